@@ -1,5 +1,6 @@
 //! `CapacityClaim`: the controller's only memory. Doc comments here are the text of `kubectl explain`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use kube::api::DynamicObject;
@@ -8,7 +9,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::{Condition, Standing};
-pub use super::round::Part;
 use super::round::Round;
 use super::time::Moment;
 use super::{Meta, parse};
@@ -88,6 +88,13 @@ pub struct ClaimStatus {
     /// The latest Events, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Note>,
+}
+
+impl ClaimStatus {
+    /// The pods that any round has chosen for release.
+    pub fn seats(&self) -> BTreeSet<&str> {
+        self.rounds.iter().flat_map(Round::seats).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -111,6 +111,14 @@ impl Standing {
         self.reason.parse().is_ok_and(Reason::is_warning)
     }
 
+    /// Says whom the message is about.
+    pub fn about(&self, subject: &str) -> Self {
+        Self {
+            reason: self.reason.clone(),
+            message: clip(&format!("{subject}: {}", self.message), MAX_MESSAGE),
+        }
+    }
+
     /// Adds a sentence to the message.
     pub fn and(&self, more: &str) -> Self {
         let room = MAX_MESSAGE.saturating_sub(more.len() + 1);

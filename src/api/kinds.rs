@@ -1,10 +1,9 @@
 //! Every kind of object that raygate reads.
 
-use std::fmt;
-
 use kube::api::{ApiResource, GroupVersionKind};
+use strum::{Display, VariantArray};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, VariantArray)]
 pub enum Kind {
     RayCluster,
     RayJob,
@@ -20,18 +19,7 @@ pub enum Kind {
 
 impl Kind {
     pub const RAY: [Self; 4] = [Self::RayCluster, Self::RayJob, Self::RayService, Self::RayCronJob];
-    pub const ALL: [Self; 10] = [
-        Self::RayCluster,
-        Self::RayJob,
-        Self::RayService,
-        Self::RayCronJob,
-        Self::Namespace,
-        Self::Pod,
-        Self::PodTemplate,
-        Self::ProvisioningRequest,
-        Self::CapacityClaim,
-        Self::CapacityPolicy,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn ray(name: &str) -> Option<Self> {
         Self::RAY.into_iter().find(|kind| kind.to_string() == name)
@@ -45,11 +33,5 @@ impl Kind {
             Self::CapacityClaim | Self::CapacityPolicy => ("raygate.dev", "v1alpha1"),
         };
         ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &self.to_string()))
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
     }
 }

@@ -159,6 +159,14 @@ impl Lineage {
         }
     }
 
+    /// Whether two readings agree on all that the deletion of a pod, or an opt-out, rests on.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let facts = |l: &Self| {
+            (l.cluster.meta.uid.clone(), l.cluster.generation, l.opt_in().is_some(), l.is_in_use())
+        };
+        facts(self) == facts(other)
+    }
+
     /// Whether deleting its workers would disturb work or traffic.
     pub fn is_in_use(&self) -> bool {
         self.cluster.was_ready()

@@ -1,5 +1,6 @@
 //! The slim record that raygate keeps of a Ray head or worker pod.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -112,6 +113,11 @@ impl Pod {
     pub fn passes_through(&self) -> bool {
         (self.consumes.is_some() && self.round.is_none())
             || self.gates.iter().any(|gate| gate == KUEUE_TOPOLOGY_GATE)
+    }
+
+    /// Whether it waits for a grant, given the `seats` of the pods that have theirs.
+    pub fn is_held(&self, seats: &BTreeSet<&str>) -> bool {
+        self.is_gated() && !self.passes_through() && !seats.contains(self.seat())
     }
 
     /// How a claim records it.

@@ -128,6 +128,9 @@ pub struct Attempt {
     /// Fingerprints of requests without accelerators that were granted before. They are asked for last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proven: Vec<String>,
+    /// Fingerprints of the requests whose refusal made the round withdraw its others. The last is asked for first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bottlenecks: Vec<String>,
     /// Classes that are not to be tried now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skip>,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -50,13 +50,5 @@ impl Connection {
             concat!("raygate/", env!("CARGO_PKG_VERSION")).try_into()?,
         ));
         Ok(config)
-    }
-}
-
-/// The API server's own words, or why it could not be reached.
-pub fn explain(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        other => anyhow!("the API server cannot be reached: {}", anyhow::Error::from(other).root_cause()),
     }
 }

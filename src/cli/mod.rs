@@ -7,6 +7,7 @@ mod output;
 mod plan;
 mod run;
 mod scene;
+mod signals;
 mod status;
 mod target;
 mod uninstall;

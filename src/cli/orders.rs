@@ -7,7 +7,7 @@ use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use super::connect::{Connection, explain};
+use super::connect::Connection;
 use super::output::{self, count, safe};
 use super::scene::Feed;
 use super::target::Target;
@@ -81,7 +81,7 @@ async fn order(client: &Client, claim: &Claim, annotation: &str) -> Result<()> {
         .patch(&claim.meta.name, &PatchParams::default(), &Patch::Merge(patch))
         .await
         .map(drop)
-        .map_err(explain)
+        .map_err(|error| anyhow!(live::cause(&error)))
 }
 
 pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode> {
@@ -113,7 +113,7 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
     let everywhere = args.all && (args.all_namespaces || connection.namespace.is_none());
     let namespace = if everywhere { "" } else { client.default_namespace() };
     let mut code = ExitCode::SUCCESS;
-    let mut held = load(&client, namespace, args.target.as_ref()).await?;
+    let held = load(&client, namespace, args.target.as_ref()).await?;
     if held.is_empty() {
         output::remark(
             &args
@@ -131,7 +131,7 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
             }
         }
     }
-    for snapshot in held.drain(..) {
+    for snapshot in held {
         let writes = release_by_hand(&snapshot);
         let outcome =
             if args.dry_run.is_on() { Ok(()) } else { carry_out(&client, &snapshot, &writes).await };

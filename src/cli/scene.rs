@@ -8,7 +8,6 @@ use futures::StreamExt;
 use futures::stream::{BoxStream, SelectAll};
 use kube::Client;
 use kube::api::DynamicObject;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 
 use super::output;
@@ -50,10 +49,8 @@ impl Feed {
         let mut listing: BTreeSet<Kind> = kinds.iter().copied().collect();
         listing.extend(target.into_iter().flat_map(|target| [Kind::RayCluster, target.kind]));
         listing.extend(listing.contains(&Kind::RayCronJob).then_some(Kind::RayJob));
-        let watch = |kind: &Kind| {
-            let (kind, events) = (*kind, live::watch(client, *kind, namespace).default_backoff());
-            events.map(move |event| (kind, event)).boxed()
-        };
+        let watch =
+            |&kind: &Kind| live::watch(client, kind, namespace).map(move |event| (kind, event)).boxed();
         let events = futures::stream::select_all(listing.iter().map(watch));
         let mut feed = Self { scene: Scene::default(), events, listing };
         feed.advance(true).await?;
@@ -89,8 +86,7 @@ impl Feed {
                     self.listing.remove(&kind);
                 }
                 Err(watcher::Error::InitialListFailed(error)) if is_first => {
-                    return Err(super::connect::explain(error)
-                        .context(format!("cannot list {}", kind.resource().plural)));
+                    bail!("cannot list {}: {}", kind.resource().plural, live::cause(&error));
                 }
                 Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
                 Err(_) if is_first => {}

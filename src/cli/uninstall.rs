@@ -3,24 +3,26 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use kube::Client;
+use kube::api::DynamicObject;
 
-use super::connect::{Connection, explain};
+use super::connect::Connection;
 use super::orders::{summary, title};
 use super::output::{self, safe};
 use super::scene::Feed;
 use crate::api::Meta;
 use crate::api::condition::{self, Condition};
 use crate::api::kinds::Kind;
-use crate::controller::Applier;
+use crate::controller::{Applier, live};
 use crate::decide::{Write, release_by_hand};
 use crate::names::{MANAGER, TLS_SECRET};
 
 /// How long API servers may go on calling a deleted webhook, and honouring a deleted binding.
 const SETTLE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
-const GIVE_UP: Duration = Duration::from_secs(30);
+const RETRY_FOR: Duration = Duration::from_secs(30);
+const GIVE_UP: Duration = Duration::from_mins(4);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,24 +49,12 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     ] {
         delete(&client, &path).await?;
     }
-    let stopped = Instant::now();
-    loop {
-        let settled = stopped.elapsed() > SETTLE;
-        let (touched, failures) = sweep(&client).await?;
-        if settled && touched == 0 {
-            break;
+    let failures = sweep_until_clean(&client).await?;
+    if !failures.is_empty() {
+        for failure in failures {
+            output::remark(&format!("error: {failure}"));
         }
-        if stopped.elapsed() > GIVE_UP && !failures.is_empty() && touched == failures.len() {
-            for failure in failures {
-                output::remark(&format!("error: {failure}"));
-            }
-            return Ok(ExitCode::FAILURE);
-        }
-        ensure!(
-            stopped.elapsed() < GIVE_UP * 8 || touched == 0,
-            "claims keep coming back; stop any raygate run outside the cluster, and run this again"
-        );
-        tokio::time::sleep(PAUSE).await;
+        return Ok(ExitCode::FAILURE);
     }
     delete(&client, &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{MANAGER}")).await?;
     delete(&client, &format!("/api/v1/namespaces/{namespace}/secrets/{TLS_SECRET}")).await?;
@@ -75,12 +65,35 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
 async fn delete(client: &Client, path: &str) -> Result<()> {
     match client.request_text(axum::http::Request::delete(path).body(Vec::new())?).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        answer => answer.map(drop).map_err(explain),
+        answer => answer.map(drop).map_err(|error| anyhow!(live::cause(&error))),
     }
 }
 
-/// Returns how many objects had something of raygate's, and why some still have.
-async fn sweep(client: &Client) -> Result<(usize, Vec<String>)> {
+/// Returns the failures that lasted.
+async fn sweep_until_clean(client: &Client) -> Result<Vec<String>> {
+    let stopped = Instant::now();
+    loop {
+        let elapsed = stopped.elapsed();
+        let Swept { cleaned, failures } = sweep(client).await?;
+        if cleaned == 0 && elapsed > if failures.is_empty() { SETTLE } else { RETRY_FOR } {
+            return Ok(failures);
+        }
+        ensure!(
+            elapsed < GIVE_UP,
+            "claims keep coming back; stop any raygate run outside the cluster, and run this again"
+        );
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+#[derive(Default)]
+struct Swept {
+    /// Objects that had something of raygate's.
+    cleaned: usize,
+    failures: Vec<String>,
+}
+
+async fn sweep(client: &Client) -> Result<Swept> {
     let kinds = [
         Kind::RayCluster,
         Kind::RayService,
@@ -90,35 +103,32 @@ async fn sweep(client: &Client) -> Result<(usize, Vec<String>)> {
         Kind::PodTemplate,
     ];
     let scene = Feed::open(client, "", &kinds, None).await?.scene;
-    let (mut touched, mut failures) = (0, Vec::new());
+    let mut swept = Swept::default();
     for snapshot in scene.clusters() {
         let mut writes = release_by_hand(&snapshot);
         let was_held = !writes.is_empty();
         writes.extend(snapshot.claim.is_some().then_some(Write::DeleteClaim));
-        touched += usize::from(!writes.is_empty());
-        match Applier::new(client, &snapshot.lineage.cluster.meta.namespace)
-            .write_all(&snapshot, &writes)
-            .await
-        {
+        let applier = Applier::new(client, &snapshot.lineage.cluster.meta.namespace);
+        if let Err(failure) = applier.write_all(&snapshot, &writes).await {
+            swept.failures.push(format!("{}: {failure}", title(&snapshot)));
+            continue;
+        }
+        swept.cleaned += usize::from(!writes.is_empty());
+        if was_held {
             // A closed pipe must not leave the other clusters held.
-            Ok(()) if was_held => {
-                drop(output::print(&(safe(format!("{}: {}", title(&snapshot), summary(&writes))) + "\n")))
-            }
-            Ok(()) => {}
-            Err(failure) => failures.push(format!("{}: {failure}", title(&snapshot))),
+            let _ = output::print(&(safe(format!("{}: {}", title(&snapshot), summary(&writes))) + "\n"));
         }
     }
+    let has_conditions = |object: &&DynamicObject| !condition::agree(&Condition::read_all(&object.data), &[]);
     for kind in [Kind::RayCluster, Kind::RayService] {
-        for object in
-            scene.all(kind).filter(|object| !condition::agree(&Condition::read_all(&object.data), &[]))
-        {
-            let meta = Meta::read(&object.metadata);
-            touched += 1;
-            if let Err(failure) = Applier::new(client, &meta.namespace).set_conditions(kind, &meta, &[]).await
-            {
-                failures.push(format!("{kind}/{} in {}: {failure}", meta.name, meta.namespace));
+        for meta in scene.all(kind).filter(has_conditions).map(|object| Meta::read(&object.metadata)) {
+            match Applier::new(client, &meta.namespace).set_conditions(kind, &meta, &[]).await {
+                Ok(()) => swept.cleaned += 1,
+                Err(failure) => {
+                    swept.failures.push(format!("{kind}/{} in {}: {failure}", meta.name, meta.namespace))
+                }
             }
         }
     }
-    Ok((touched, failures))
+    Ok(swept)
 }

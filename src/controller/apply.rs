@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::header::ACCEPT;
 use axum::http::{HeaderValue, Request};
@@ -14,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::{debug, warn};
 
+use super::failure::{Failure, call, on_behalf_of, unless_stale};
 use super::{Key, bodies, live, now};
 use crate::api::Meta;
 use crate::api::claim::{Claim, ClaimStatus};
@@ -21,66 +21,13 @@ use crate::api::condition::{Condition, Standing};
 use crate::api::kinds::Kind;
 use crate::api::lineage::Lineage;
 use crate::api::pod::Pod;
-use crate::decide::{Refusal, Snapshot, Write};
-use crate::names::{MANAGER, clip};
+use crate::decide::{Snapshot, Write};
+use crate::names::MANAGER;
 
 const POD_CONCURRENCY: usize = 32;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    /// The decision rested on an old view. The watch brings the new one.
-    #[error("it changed meanwhile; try again")]
-    Stale,
-    /// The API server will not take this write until someone changes something.
-    #[error("{}", .0.message)]
-    Refused(Refusal),
-    #[error("{0}")]
-    Unavailable(String),
-}
-
-impl Failure {
-    pub fn is_stale(&self) -> bool {
-        matches!(self, Self::Stale)
-    }
-}
-
-impl From<kube::Error> for Failure {
-    fn from(error: kube::Error) -> Self {
-        let kube::Error::Api(status) = &error else { return Self::Unavailable(error.to_string()) };
-        let causes = status.details.iter().flat_map(|details| &details.causes);
-        match status.code {
-            404 | 409 => Self::Stale,
-            // A failed test of a JSON Patch names no cause, and a changed UID names only that.
-            422 if status.message.contains("the server rejected our request") => Self::Stale,
-            422 if causes.into_iter().any(|cause| cause.field == "metadata.uid") => Self::Stale,
-            400 | 403 | 413 | 422 => {
-                Self::Refused(Refusal { request: None, message: clip(&status.message, 600) })
-            }
-            _ => Self::Unavailable(clip(&status.message, 600)),
-        }
-    }
-}
-
-/// For writes whose purpose is met, or moot, if the object has gone, come or changed.
-fn unless_stale(result: Result<(), Failure>) -> Result<(), Failure> {
-    result.or_else(|failure| if failure.is_stale() { Ok(()) } else { Err(failure) })
-}
-
-fn on_behalf_of(request: &str, result: Result<(), Failure>) -> Result<(), Failure> {
-    result.map_err(|failure| match failure {
-        Failure::Refused(refusal) => {
-            Failure::Refused(Refusal { request: Some(request.to_owned()), ..refusal })
-        }
-        other => other,
-    })
-}
-
-async fn call<T>(call: impl Future<Output = Result<T, kube::Error>>) -> Result<T, Failure> {
-    let answer = tokio::time::timeout(CALL_TIMEOUT, call).await;
-    Ok(answer.map_err(|_| Failure::Unavailable("the API server did not answer in time".into()))??)
-}
+type Call = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
 fn from_json<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, Failure> {
     serde_json::from_value(value).map_err(|error| Failure::Unavailable(error.to_string()))
@@ -138,31 +85,29 @@ impl<'a> Applier<'a> {
     fn record(&self, kind: Kind, version: Option<&str>) {
         let mut effects = self.effects.lock();
         let newest = effects.written.entry(kind).or_default();
-        *newest = version.and_then(|version| version.parse().ok()).unwrap_or(0).max(*newest);
+        *newest = live::revision(version).max(*newest);
     }
 
     /// Makes a write, and returns its resourceVersion. The API server is spared encoding the rest of the object.
-    async fn send(
-        &self,
-        write: Result<Request<Vec<u8>>, kube::core::request::Error>,
-    ) -> Result<String, Failure> {
+    async fn send(&self, write: Call) -> Result<String, Failure> {
         let mut write = write.map_err(kube::Error::BuildRequest)?;
         write.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
         Ok(call(self.client.request::<Written>(write)).await?.metadata.resource_version)
     }
 
-    pub async fn confirm_lineage(&self, cached: &Lineage) -> Result<(), Failure> {
-        let fresh = call(live::lineage(self.client, &Key::of(&cached.cluster.meta))).await?;
-        let facts = |l: &Lineage| {
-            (l.cluster.meta.uid.clone(), l.cluster.generation, l.opt_in().is_some(), l.is_in_use())
-        };
-        if fresh.is_some_and(|fresh| facts(&fresh) == facts(cached)) { Ok(()) } else { Err(Failure::Stale) }
+    /// The same for a kind that is watched.
+    async fn send_and_record(&self, kind: Kind, write: Call) -> Result<(), Failure> {
+        self.send(write).await.map(|version| self.record(kind, Some(&version)))
     }
 
-    /// A request that the cache does not show must not be given up for lost: if its deletion then failed, nothing
-    /// would remember it, and its successor would ask for the same pods.
+    pub async fn confirm_lineage(&self, cached: &Lineage) -> Result<(), Failure> {
+        let fresh = call(live::lineage(self.client, &Key::of(&cached.cluster.meta))).await?;
+        if fresh.is_some_and(|fresh| fresh.agrees_with(cached)) { Ok(()) } else { Err(Failure::Stale) }
+    }
+
     pub async fn confirm_absent(&self, request: &str) -> Result<(), Failure> {
-        let only = ListParams::default().fields(&format!("metadata.name={request}"));
+        let only =
+            ListParams::default().labels(&live::own_objects()).fields(&format!("metadata.name={request}"));
         match call(self.api(Kind::ProvisioningRequest).list_metadata(&only)).await {
             Ok(found) if found.items.is_empty() => Ok(()),
             // The CRD is gone, and its objects with it.
@@ -185,8 +130,7 @@ impl<'a> Applier<'a> {
         let body = json!({"metadata": {"name": name, "uid": uid, "resourceVersion": version}, "spec": {}, "status": status});
         let body = bodies::typed(Kind::CapacityClaim, body).to_string().into();
         let write = self.calls(Kind::CapacityClaim).replace_subresource("status", name, &post(), body);
-        self.record(Kind::CapacityClaim, Some(&self.send(write).await?));
-        Ok(())
+        self.send_and_record(Kind::CapacityClaim, write).await
     }
 
     /// Server-side apply touches only raygate's entries of the list, and removes those that it leaves out.
@@ -199,8 +143,7 @@ impl<'a> Applier<'a> {
         let body = json!({"metadata": {"name": object.name, "uid": object.uid}, "status": {"conditions": conditions}});
         let (patch, params) = (Patch::Apply(bodies::typed(kind, body)), PatchParams::apply(MANAGER).force());
         let write = self.calls(kind).patch_subresource("status", &object.name, &params, &patch);
-        self.record(kind, Some(&self.send(write).await?));
-        Ok(())
+        self.send_and_record(kind, write).await
     }
 
     /// Events go to the cluster and its parent. The claim's history has them too, so a lost one is only logged.
@@ -277,14 +220,14 @@ impl<'a> Applier<'a> {
     }
 
     async fn create(&self, kind: Kind, body: Value) -> Result<(), Failure> {
-        self.record(kind, Some(&self.send(self.calls(kind).create(&post(), body.to_string().into())).await?));
+        self.send_and_record(kind, self.calls(kind).create(&post(), body.to_string().into())).await?;
         debug!(%kind, name = body["metadata"]["name"].as_str(), "created");
         Ok(())
     }
 
     async fn patch(&self, kind: Kind, name: String, patch: Patch<Value>) -> Result<(), Failure> {
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.record(kind, Some(&self.send(self.calls(kind).patch(&name, &params, &patch)).await?));
+        self.send_and_record(kind, self.calls(kind).patch(&name, &params, &patch)).await?;
         debug!(%kind, name, "patched");
         Ok(())
     }

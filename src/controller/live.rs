@@ -1,4 +1,4 @@
-//! Reads that go past the cache.
+//! Reads and watches of the API server itself.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject};
 use kube::core::DynamicResourceScope;
+use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 
@@ -35,13 +36,21 @@ fn api_of<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
     }
 }
 
+/// The label selector of raygate's requests and templates.
+pub fn own_objects() -> String {
+    format!("{}={}", names::MANAGED_BY, names::MANAGER)
+}
+
+/// A resourceVersion as a number, by which versions of one kind can be ordered.
+pub fn revision(version: Option<&str>) -> u64 {
+    version.and_then(|version| version.parse().ok()).unwrap_or_default()
+}
+
 /// Ray's pods, raygate's requests and templates, and all of any other kind.
 pub fn watch(client: &Client, kind: Kind, namespace: &str) -> Events {
     let config = match kind {
         Kind::Pod => watcher::Config::default().labels(&format!("{} in (head,worker)", names::RAY_NODE_TYPE)),
-        Kind::PodTemplate | Kind::ProvisioningRequest => {
-            watcher::Config::default().labels(&format!("{}={}", names::MANAGED_BY, names::MANAGER))
-        }
+        Kind::PodTemplate | Kind::ProvisioningRequest => watcher::Config::default().labels(&own_objects()),
         _ => watcher::Config::default(),
     };
     if kind == Kind::Pod {
@@ -59,7 +68,7 @@ fn slim<const IS_POD: bool>(api: Api<Slim<IS_POD>>, config: watcher::Config) -> 
         Event::Init => Event::Init,
         Event::InitDone => Event::InitDone,
     };
-    watcher::watcher(api, config).map_ok(unwrap).boxed()
+    watcher::watcher(api, config).default_backoff().map_ok(unwrap).boxed()
 }
 
 /// `None` if the cluster or anything above it is gone.
@@ -83,7 +92,11 @@ pub async fn lineage(client: &Client, key: &Key) -> Result<Option<Lineage>, kube
     Ok(Some(Lineage { cluster: Arc::new(cluster), owners, namespace: Arc::new(Namespace::read(&namespace)) }))
 }
 
-/// The API server's own words, if it answered.
+/// The API server's own words, or why it could not be reached.
 pub fn cause(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error { status.message.clone() } else { error.to_string() }
+    if let kube::Error::Api(status) = error {
+        return status.message.clone();
+    }
+    let root = anyhow::Chain::new(error).next_back().unwrap_or(error);
+    format!("the API server cannot be reached: {root}")
 }

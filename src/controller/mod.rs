@@ -3,6 +3,7 @@
 mod apply;
 pub mod bodies;
 mod cache;
+mod failure;
 mod lease;
 pub mod live;
 mod reconcile;
@@ -82,7 +83,7 @@ impl Controller {
             workers: Workers::default(),
             turns: Turns::default(),
         });
-        for kind in Kind::ALL {
+        for &kind in Kind::ALL {
             tokio::spawn(watch::run(controller.clone(), kind));
         }
         tokio::spawn(turns::run(controller.clone(), repeat_interval));

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tracing::{Instrument, debug, info, info_span, warn};
 
-use super::apply::{Applier, Failure};
+use super::apply::Applier;
+use super::failure::Failure;
 use super::workers::Work;
 use super::{Controller, Key, now};
 use crate::api::kinds::Kind;
 use crate::api::time::Moment;
-use crate::decide::{self, Decision, Refusal, Snapshot, Turn, Write};
+use crate::decide::{self, Decision, Refusal, Snapshot, Turn};
 
 /// How long a pass waits for the caches to show the writes of the one before.
 const OWN_WRITES: Duration = Duration::from_secs(2);
@@ -76,17 +77,16 @@ async fn cluster(
     key: &Key,
     memory: &mut Memory,
 ) -> Result<Option<Moment>, Failure> {
+    // There is one thread, and no await before the turn is set, so room that is freed meanwhile is not missed.
     let has_turn = controller.turns.take(key);
-    // Listed before the snapshot is taken, so that room freed during this pass is not missed.
-    controller.turns.set(key, Moment::default(), Turn::IfFreed);
     let Some(snapshot) = controller.cache.read().snapshot(key) else {
-        controller.turns.set(key, Moment::default(), Turn::None);
+        controller.turns.set(key, Moment::default(), Turn::None, false);
         return Ok(None);
     };
     memory.pods = snapshot.pods.len().try_into().unwrap_or(u32::MAX);
     let snapshot = Snapshot { has_turn, refusal: memory.refusal.clone(), ..snapshot };
     let decision = decide::decide(&snapshot, &controller.settings, now());
-    controller.turns.set(key, snapshot.lineage.cluster.meta.created, decision.turn);
+    controller.turns.set(key, snapshot.lineage.cluster.meta.created, decision.turn, decision.keeps_turn);
     apply(controller, applier, &snapshot, &decision).await.map(|()| decision.wake_at)
 }
 
@@ -100,12 +100,8 @@ async fn apply(
     if decision.needs_fresh_lineage && !decision.writes.is_empty() {
         applier.confirm_lineage(lineage).await?;
     }
-    for write in &decision.writes {
-        if let Write::DeleteRequest(name) = write
-            && !snapshot.requests.iter().any(|request| request.meta.name == *name)
-        {
-            applier.confirm_absent(name).await?;
-        }
+    for request in &decision.presumed_absent {
+        applier.confirm_absent(request).await?;
     }
     let stored = match (&snapshot.claim, &decision.status) {
         (Some(claim), Some(status)) => applier.store(claim, status).await,

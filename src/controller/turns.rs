@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::workers::Work;
 use super::{Controller, Key};
@@ -15,10 +15,15 @@ use crate::decide::Turn;
 /// Freed room wakes many clusters at once. They all get to queue before the oldest is picked.
 const GATHER: Duration = Duration::from_millis(100);
 
+/// The autoscaler answers in no order, so two clusters that ask together could each get a part of the room. A turn
+/// therefore lasts until its cluster has its answers, but at most this many intervals.
+const LONGEST_TURN: u32 = 4;
+
 #[derive(Default)]
 pub struct Turns {
     state: Mutex<State>,
     wanted: Notify,
+    holder: watch::Sender<Option<Key>>,
 }
 
 #[derive(Default)]
@@ -38,7 +43,7 @@ impl Turns {
         std::mem::take(&mut self.state.lock().refused)
     }
 
-    pub fn set(&self, key: &Key, created: Moment, turn: Turn) {
+    pub fn set(&self, key: &Key, created: Moment, turn: Turn, keeps_turn: bool) {
         let mut state = self.state.lock();
         state.queue.remove(key);
         state.refused.remove(key);
@@ -51,6 +56,9 @@ impl Turns {
                 self.wanted.notify_one();
             }
         }
+        if !keeps_turn && !state.given.contains(key) {
+            self.holder.send_if_modified(|holder| holder.take_if(|holder| holder == key).is_some());
+        }
     }
 
     fn give_to_oldest(&self) -> Option<Key> {
@@ -58,7 +66,12 @@ impl Turns {
         let key = state.queue.iter().min_by_key(|(key, created)| (**created, *key))?.0.clone();
         state.queue.remove(&key);
         state.given.insert(key.clone());
+        self.holder.send_replace(Some(key.clone()));
         Some(key)
+    }
+
+    async fn ended(&self) {
+        let _ = self.holder.subscribe().wait_for(Option::is_none).await;
     }
 }
 
@@ -68,7 +81,8 @@ pub async fn run(controller: Arc<Controller>, interval: Duration) {
         tokio::time::sleep(GATHER).await;
         while let Some(key) = controller.turns.give_to_oldest() {
             controller.wake(vec![Work::Cluster(key)]);
-            tokio::time::sleep(interval).await;
+            let ended = tokio::time::timeout(interval * LONGEST_TURN, controller.turns.ended());
+            let _ = tokio::join!(tokio::time::sleep(interval), ended);
         }
     }
 }
@@ -82,12 +96,27 @@ mod tests {
         let turns = Turns::default();
         let key = |name| Key::new("ns", name);
         for (name, age) in [("young", 3), ("granted-meanwhile", 1), ("old", 2)] {
-            turns.set(&key(name), Moment::default() + Duration::from_secs(age), Turn::Wanted);
+            turns.set(&key(name), Moment::default() + Duration::from_secs(age), Turn::Wanted, false);
         }
-        turns.set(&key("granted-meanwhile"), Moment::default(), Turn::None);
+        turns.set(&key("granted-meanwhile"), Moment::default(), Turn::None, false);
         assert_eq!(turns.give_to_oldest(), Some(key("old")));
         assert!(!turns.take(&key("young")));
         assert!(turns.take(&key("old")) && !turns.take(&key("old")));
         assert_eq!([turns.give_to_oldest(), turns.give_to_oldest()], [Some(key("young")), None]);
+    }
+
+    #[test]
+    fn a_turn_lasts_until_its_cluster_has_used_it_and_has_its_answers() {
+        let (turns, key) = (Turns::default(), Key::new("ns", "c"));
+        let has_ended_after = |key: &Key, turn, keeps_turn| {
+            turns.set(key, Moment::default(), turn, keeps_turn);
+            futures::FutureExt::now_or_never(turns.ended()).is_some()
+        };
+        assert!(has_ended_after(&key, Turn::Wanted, false));
+        turns.give_to_oldest();
+        assert!(!has_ended_after(&key, Turn::Wanted, false), "a pass that began before the turn");
+        assert!(turns.take(&key) && !has_ended_after(&key, Turn::None, true));
+        assert!(!has_ended_after(&Key::new("ns", "other"), Turn::None, false));
+        assert!(has_ended_after(&key, Turn::IfFreed, false));
     }
 }

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::DynamicObject;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use tracing::{error, info, warn};
 
@@ -16,10 +14,6 @@ use crate::api::kinds::Kind;
 
 /// How often a missing CRD is looked for.
 const CRD_POLL: Duration = Duration::from_secs(3);
-
-fn version(object: &DynamicObject) -> u64 {
-    object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default()
-}
 
 pub async fn run(controller: Arc<Controller>, kind: Kind) {
     loop {
@@ -31,7 +25,7 @@ pub async fn run(controller: Arc<Controller>, kind: Kind) {
 
 /// Returns when the API server does not serve the kind.
 async fn follow(controller: &Arc<Controller>, kind: Kind) {
-    let mut events = live::watch(&controller.client, kind, "").default_backoff().boxed();
+    let mut events = live::watch(&controller.client, kind, "");
     let (mut unlisted, mut newest) = (HashSet::new(), 0);
     while let Some(event) = events.next().await {
         let event = match event {
@@ -60,7 +54,7 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
                 );
                 work = cache.set(kind, &key, Some(object).filter(|_| !matches!(event, Event::Delete(_))));
                 unlisted.remove(&key);
-                newest = version(object).max(newest);
+                newest = live::revision(meta.resource_version.as_deref()).max(newest);
             }
             Event::InitDone => work.extend(unlisted.drain().flat_map(|key| cache.set(kind, &key, None))),
         }

@@ -1,14 +1,13 @@
 //! Takes a waiting round one step: asks, repeats, falls back or gives up.
 
 use super::classes::{self, Choice};
-use super::{Measure, NewRequest, Pass, Turn, Write, failure};
+use super::{Pass, asking, failure, start};
 use crate::api::claim::Needs;
 use crate::api::condition::{Reason, Standing};
 use crate::api::policy::{Class, WhenExhausted};
 use crate::api::round::{Ask, AskState, Part, Round};
 use crate::api::time::Span;
 use crate::demand::Wanted;
-use crate::names::{self, digest};
 
 #[derive(Clone, Copy)]
 pub enum Outcome<'a> {
@@ -79,14 +78,15 @@ fn try_class<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Outco
         (round.attempt.began_at, round.attempt.next_retry) = (Some(pass.now), None);
     }
 
+    asking::step_aside(round, class, &wanted);
     let granted = round.requests.iter().filter(|ask| is_granted(pass, ask, class)).count();
     if granted == wanted.len() {
         round.attempt.next_retry = None;
         return Outcome::Granted(class);
     }
     if may_ask && pass.policy.deadline.is_none_or(|deadline| pass.now < round.opened_at + deadline.0) {
-        repeat_refused(pass, round);
-        ask_in_order(pass, round, class, &wanted);
+        asking::repeat_refused(pass, round);
+        asking::ask_in_order(pass, round, class, &wanted);
     }
     if let Some(timeout) = class.timeout {
         pass.is_due(round.attempt.began_at.unwrap_or(pass.now) + timeout.0);
@@ -96,8 +96,7 @@ fn try_class<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Outco
 }
 
 fn after_failure(round: &Round, next: &str) -> Standing {
-    let without = || Reason::WaitingForPods.says("Waiting for KubeRay to create the pods.");
-    round.attempt.last_failure.as_ref().map_or_else(without, |failure| failure.and(next))
+    round.attempt.last_failure.as_ref().map_or_else(start::waiting_for_pods, |failure| failure.and(next))
 }
 
 fn usable_class<'a>(pass: &mut Pass<'a>, round: &mut Round) -> Option<(&'a Class, Vec<Wanted>)> {
@@ -140,87 +139,6 @@ fn missing_detail<'c>(pass: &Pass, ask: &Ask, class: &'c Class) -> Option<&'c St
 
 pub fn is_granted(pass: &Pass, ask: &Ask, class: &Class) -> bool {
     ask.state == AskState::Granted && missing_detail(pass, ask, class).is_none()
-}
-
-/// The autoscaler looks at a refused request again only after up to ten minutes, but at a new one at once.
-fn repeat_refused(pass: &mut Pass, round: &mut Round) {
-    let is_refused = |ask: &Ask| ask.state == AskState::Refused;
-    let Some(asked_at) = round.requests.iter().filter(|ask| is_refused(ask)).map(|ask| ask.asked_at).min()
-    else {
-        round.attempt.next_retry = None;
-        return;
-    };
-    if round.attempt.next_retry.is_none() {
-        round.attempt.next_retry = Some(classes::backoff(pass, round, round.attempt.refusals));
-        round.attempt.refusals = round.attempt.refusals.saturating_add(1);
-        pass.measure(round, Measure::Denied(Reason::NoCapacity.to_string()));
-    }
-    let freed = pass.snapshot.freed_at.is_some_and(|freed| freed > asked_at);
-    if !freed && round.attempt.next_retry.is_some_and(|at| !pass.is_due(at)) {
-        pass.turn = pass.turn.max(Turn::IfFreed);
-    } else if pass.snapshot.has_turn {
-        round.requests.retain(|ask| !is_refused(ask));
-        round.attempt.next_retry = None;
-    } else {
-        pass.turn = Turn::Wanted;
-    }
-}
-
-/// Cheap first, so that no accelerator is bought for a cluster whose head fits nowhere. A cheap request
-/// that has been granted before goes last, so that its nodes are not bought again and again.
-fn ask_in_order(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]) {
-    let rank = |want: &Wanted| match (want.is_costly(class), round.attempt.proven.contains(&want.fingerprint))
-    {
-        (false, false) => 0,
-        (true, _) => 1,
-        (false, true) => 2,
-    };
-    let find = |want: &Wanted| round.requests.iter().find(|ask| ask.fingerprint == want.fingerprint);
-    let open = wanted.iter().filter(|want| find(want).is_none_or(|ask| ask.state != AskState::Granted));
-    let current = open.map(rank).min();
-    let mut new = Vec::new();
-    for want in wanted {
-        if let Some(ask) = find(want) {
-            create_templates(pass, ask, want);
-        } else if Some(rank(want)) == current {
-            new.push(create(pass, round, class, want));
-        }
-    }
-    round.requests.append(&mut new);
-}
-
-fn create(pass: &mut Pass, round: &Round, class: &Class, want: &Wanted) -> Ask {
-    let template = |set: &crate::demand::PodSet| {
-        names::child(&pass.cluster.meta.name, &format!("{}-{}", round.id, digest(&(&set.part, &set.shape))))
-    };
-    let ask = Ask {
-        templates: want.pod_sets.iter().map(template).collect(),
-        name: pass.new_request_name(),
-        class: class.name.clone(),
-        asked_at: pass.now,
-        fingerprint: want.fingerprint.clone(),
-        shapes: want.pod_sets.iter().map(|set| set.part.clone()).collect(),
-        ..Ask::default()
-    };
-    create_templates(pass, &ask, want);
-    pass.creates.push(Write::CreateRequest(NewRequest {
-        name: ask.name.clone(),
-        class: class.name.clone(),
-        parameters: class.parameters.clone(),
-        pod_sets: ask.templates.iter().cloned().zip(want.pod_sets.iter().map(|set| set.count)).collect(),
-        fingerprint: want.fingerprint.clone(),
-        group: round.group.clone(),
-    }));
-    ask
-}
-
-fn create_templates(pass: &mut Pass, ask: &Ask, want: &Wanted) {
-    for (name, set) in ask.templates.iter().zip(&want.pod_sets) {
-        if !pass.snapshot.templates.iter().any(|template| template.name == *name) {
-            let (name, shape, request) = (name.clone(), Box::new(set.shape.clone()), ask.name.clone());
-            pass.creates.push(Write::CreateTemplate { name, shape, request });
-        }
-    }
 }
 
 /// Messages name neither requests nor times, so that a repeated request does not rewrite the conditions.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::Pass;
 use super::placement::Doomed;
-use crate::api::claim::{Needs, Part};
+use crate::api::claim::Needs;
 use crate::api::cluster::{Cluster, Group};
 use crate::api::pod::Pod;
-use crate::api::round::Round;
+use crate::api::round::Part;
 use crate::demand::Shape;
-use crate::names::digest;
+use crate::names::{GATE, digest};
 
 /// The gated hosts of one replica. They are requested and released together.
 pub type Replica<'a> = Vec<&'a Arc<Pod>>;
@@ -41,7 +41,7 @@ pub struct Count<'a> {
 impl<'a> Census<'a> {
     pub fn take(pass: &Pass<'a>, doomed: &Doomed) -> Self {
         let cluster = pass.cluster;
-        let seats: BTreeSet<&str> = pass.status.rounds.iter().flat_map(Round::seats).collect();
+        let seats = pass.status.seats();
         let mut by_group: BTreeMap<Option<&str>, Vec<&Arc<Pod>>> = BTreeMap::new();
         for pod in pass.live_pods().filter(|pod| !doomed.contains(pod.seat())) {
             by_group.entry(pod.group.as_deref()).or_default().push(pod);
@@ -94,7 +94,7 @@ impl<'a> Census<'a> {
             let outdated = pod.template.as_ref().is_some_and(|digest| *digest != group.template.digest);
             if outdated && !out.iter().any(|other| other.is_sibling_of(pod)) {
                 self.discarded.push(pod);
-            } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != crate::names::GATE) {
+            } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != GATE) {
                 self.other_gate = Some(gate);
             } else {
                 self.shapes.entry(&pod.footprint.id).or_insert_with(|| {

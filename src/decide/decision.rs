@@ -26,8 +26,13 @@ pub struct Decision {
     pub measures: Vec<(String, Measure)>,
     /// The writes would do harm if the cluster's spec or opt-in were stale, so both are read again first.
     pub needs_fresh_lineage: bool,
+    /// Requests that `status` forgets and that no cache has shown. It is stored only if a fresh read finds none: were
+    /// a deletion then to fail, nothing would remember the request, and its successor would ask for the same pods.
+    pub presumed_absent: Vec<String>,
     pub wake_at: Option<Moment>,
     pub turn: Turn,
+    /// It awaits an answer that is due within a loop of the autoscaler.
+    pub keeps_turn: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

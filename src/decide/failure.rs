@@ -1,8 +1,8 @@
 //! What counts as a failed attempt, and what follows from one.
 
-use super::{Measure, Pass, Write};
+use super::{Measure, Pass, Write, asking};
 use crate::api::condition::{Reason, Standing};
-use crate::api::policy::{Class, WhenExhausted};
+use crate::api::policy::{Class, ClassKind, WhenExhausted};
 use crate::api::round::{Ask, AskState, Round, Skip};
 use crate::api::time::Span;
 use crate::demand::Wanted;
@@ -29,8 +29,7 @@ pub struct Failure {
 /// Looks for a failure among the answers, and drops the requests that can simply be made again.
 pub fn find(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]) -> Option<Failure> {
     let (asks, attempt) = (&mut round.requests, &mut round.attempt);
-    let is_cheap =
-        |ask: &Ask| wanted.iter().any(|want| want.fingerprint == ask.fingerprint && !want.accelerators);
+    let is_cheap = |ask: &Ask| asking::is_cheap(ask, wanted);
     // Losing a cheap grant is forgiven once. After that, two requests could take turns buying nodes.
     let renewing = asks.iter().any(|ask| attempt.proven.contains(&ask.fingerprint));
     let is_costly = |ask: &Ask| class.kind().buys_nodes() && (renewing || !is_cheap(ask));
@@ -103,7 +102,7 @@ pub fn charge(pass: &mut Pass, round: &mut Round, failure: Failure) {
     let class_key = std::mem::take(&mut attempt.class_key);
     if failure.needs_edit {
         attempt.skipped.push(Skip { class_key, until: None });
-    } else if failure.paid && crate::api::policy::ClassKind::of(&attempt.class).buys_nodes() {
+    } else if failure.paid && ClassKind::of(&attempt.class).buys_nodes() {
         // Until they scale down, the autoscaler would grant the same nodes again, even dead ones.
         attempt.skipped.push(Skip { class_key, until: Some(pass.now + pass.timers.scale_down) });
     }

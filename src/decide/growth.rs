@@ -17,12 +17,13 @@ const MAX_WAITING_ROUNDS: usize = 8;
 
 /// Workers exit after a minute without a head, so a new one cannot wait for a request.
 pub fn replacement_head<'a>(pass: &Pass<'a>, census: &mut Census<'a>) -> Vec<&'a Arc<Pod>> {
-    let chosen = |pod: &Pod| pass.status.rounds.iter().flat_map(Round::seats).any(|seat| seat == pod.seat());
     if let Some(head) = census.groups.first_mut() {
         head.waiting.clear();
     }
-    let heads = pass.live_pods().filter(|pod| pod.group.is_none() && pod.is_gated() && !pod.passes_through());
-    heads.filter(|pod| !chosen(pod) && !census.discarded.contains(pod)).collect()
+    let seats = pass.status.seats();
+    pass.live_pods()
+        .filter(|pod| pod.group.is_none() && pod.is_held(&seats) && !census.discarded.contains(pod))
+        .collect()
 }
 
 /// Returns the pods that go without a request.

@@ -4,7 +4,9 @@
 //! from the claim and the world. That is what makes a crash between two writes harmless.
 
 mod answers;
+mod asking;
 mod attempt;
+mod by_hand;
 mod census;
 mod classes;
 mod decision;
@@ -25,8 +27,8 @@ mod suspend;
 #[cfg(test)]
 mod simulation;
 
+pub use by_hand::release_by_hand;
 pub use decision::{Decision, Measure, NewRequest, Turn, Ungate, Write};
-pub use orders::release_by_hand;
 pub use service::service_condition;
 pub use snapshot::{Refusal, Settings, Snapshot, Timers};
 

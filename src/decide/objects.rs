@@ -11,19 +11,25 @@ fn asks(status: &ClaimStatus) -> impl Iterator<Item = &Ask> {
 }
 
 pub fn delete_all(snapshot: &Snapshot) -> Vec<Write> {
-    delete_unused(snapshot, None, &ClaimStatus::default())
+    delete_unused(snapshot, &ClaimStatus::default())
 }
 
-pub fn delete_unused(snapshot: &Snapshot, before: Option<&ClaimStatus>, after: &ClaimStatus) -> Vec<Write> {
+/// The requests that are given up although the cache has yet to show them.
+pub fn unseen(snapshot: &Snapshot, before: Option<&ClaimStatus>, after: &ClaimStatus) -> Vec<String> {
+    let young = before.into_iter().flat_map(asks).filter(|ask| ask.state == AskState::Unanswered);
+    let is_known = |name: &String| {
+        asks(after).any(|ask| ask.name == *name) || snapshot.requests.iter().any(|r| r.meta.name == *name)
+    };
+    young.map(|ask| ask.name.clone()).filter(|name| !is_known(name)).collect()
+}
+
+pub fn delete_unused(snapshot: &Snapshot, after: &ClaimStatus) -> Vec<Write> {
     let mut requests: BTreeSet<&String> = snapshot
         .requests
         .iter()
         .filter(|request| !request.meta.deleting)
         .map(|request| &request.meta.name)
         .collect();
-    // The cache may not show a young request yet, and it must be gone before its successor is made.
-    let young = before.into_iter().flat_map(asks).filter(|ask| ask.state == AskState::Unanswered);
-    requests.extend(young.map(|ask| &ask.name));
     let mut templates: BTreeSet<&String> = snapshot
         .templates
         .iter()

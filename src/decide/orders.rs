@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Pass;
 use super::census::Census;
-use super::{Pass, Snapshot, Ungate, Write, release};
 use crate::api::condition::Reason;
 use crate::api::pod::Pod;
-use crate::api::policy::ClassKind;
-use crate::api::request::Request;
 use crate::api::round::{AskState, Attempt, Round};
 
 /// Acts once on each new value of the two annotations.
@@ -51,43 +49,12 @@ pub fn release<'a>(pass: &mut Pass<'a>, census: &mut Census<'a>) -> Vec<&'a Arc<
     pass.status.rounds.retain(|round| !round.is_waiting());
     census.groups.iter_mut().for_each(|count| count.waiting.clear());
 
-    let is_chosen =
-        |pod: &Pod| pass.status.rounds.iter().flat_map(Round::seats).any(|seat| seat == pod.seat());
-    let is_held = |pod: &&Arc<Pod>| {
-        pod.is_gated() && !pod.passes_through() && !is_chosen(pod) && !census.discarded.contains(pod)
-    };
-    let held: Vec<_> = pass.live_pods().filter(is_held).collect();
+    let seats = pass.status.seats();
+    let held: Vec<_> =
+        pass.live_pods().filter(|pod| pod.is_held(&seats) && !census.discarded.contains(pod)).collect();
     let is_coming = pass.cluster.marked_suspended
         || pass.cluster.is_emptied()
         || (!census.is_complete() && !census.groups.is_empty());
     pass.status.releasing = is_coming || !held.is_empty();
     held
-}
-
-/// What `raygate release` does itself, so that it works with the controller gone. A vendor's request stays
-/// while pods live on it, because their nodes depend on it.
-pub fn release_by_hand(snapshot: &Snapshot) -> Vec<Write> {
-    let live = || snapshot.pods.iter().filter(|pod| pod.is_live());
-    let consumes =
-        |pod: &Pod, request: &Request| pod.consumes.as_ref().is_some_and(|c| c.request == request.meta.name);
-    let (kept, dropped): (Vec<_>, Vec<_>) = snapshot.requests.iter().partition(|request| {
-        request.meta.deleting
-            || (ClassKind::of(&request.class) == ClassKind::Vendor
-                && live().any(|pod| consumes(pod, request)))
-    });
-    let mut writes: Vec<Write> =
-        dropped.iter().map(|request| Write::DeleteRequest(request.meta.name.clone())).collect();
-    let unused =
-        snapshot.templates.iter().filter(|t| !kept.iter().any(|request| request.templates.contains(&t.name)));
-    writes.extend(unused.map(|template| Write::DeleteTemplate(template.name.clone())));
-    let is_stranded = |pod: &&Arc<Pod>| {
-        pod.round.is_some()
-            && pod.consumes.is_some()
-            && !pod.is_bound()
-            && !kept.iter().any(|request| consumes(pod, request))
-    };
-    writes.extend(Write::for_pods(Write::HandOver, live().filter(is_stranded)));
-    writes.extend(release::waves(live().filter(|pod| pod.is_gated()).map(Ungate::plain).collect()));
-    writes.extend(snapshot.lineage.cluster.marked_suspended.then_some(Write::Resume));
-    writes
 }

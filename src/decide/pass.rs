@@ -26,6 +26,7 @@ pub struct Pass<'a> {
     /// Templates and requests to create.
     pub creates: Vec<Write>,
     pub turn: Turn,
+    pub keeps_turn: bool,
     events: Vec<Standing>,
     measures: Vec<(String, Measure)>,
     wake_at: Option<Moment>,
@@ -57,6 +58,7 @@ impl<'a> Pass<'a> {
             status,
             creates: Vec::new(),
             turn: Turn::None,
+            keeps_turn: false,
             events: Vec::new(),
             measures: Vec::new(),
             wake_at: None,
@@ -126,7 +128,10 @@ impl<'a> Pass<'a> {
 
     /// Old requests go before new ones come, and both before `pod_writes`.
     pub fn finish(mut self, pod_writes: Vec<Write>) -> Decision {
-        let mut writes = objects::delete_unused(self.snapshot, self.claim.stored(), &self.status);
+        let presumed_absent = objects::unseen(self.snapshot, self.claim.stored(), &self.status);
+        // A create whose reply was lost can still land after the check.
+        let mut writes: Vec<Write> = presumed_absent.iter().cloned().map(Write::DeleteRequest).collect();
+        writes.extend(objects::delete_unused(self.snapshot, &self.status));
         writes.append(&mut self.creates);
         writes.extend(pod_writes);
 
@@ -143,6 +148,8 @@ impl<'a> Pass<'a> {
             measures: self.measures,
             wake_at: self.wake_at,
             turn: self.turn,
+            keeps_turn: self.keeps_turn,
+            presumed_absent,
         }
     }
 }

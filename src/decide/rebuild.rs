@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::Pass;
-use crate::api::claim::Part;
+use super::{Pass, start};
 use crate::api::condition::Reason;
 use crate::api::pod::Pod;
 use crate::api::policy::ClassKind;
 use crate::api::request::Request;
-use crate::api::round::{Ask, AskState, Release, Round, Stage};
+use crate::api::round::{Ask, AskState, Part, Release, Round, Stage};
 
 pub fn from_pods_and_requests(pass: &mut Pass) {
     released_rounds(pass);
@@ -42,11 +41,11 @@ fn waiting_rounds(pass: &mut Pass) {
         };
         match pass.status.rounds.iter_mut().find(|round| request.group.is_none() && round.is_waiting_start())
         {
-            Some(start) if start.requests.iter().any(|other| other.fingerprint == ask.fingerprint) => {}
-            Some(start) => start.requests.push(ask),
+            Some(round) if round.requests.iter().any(|other| other.fingerprint == ask.fingerprint) => {}
+            Some(round) => round.requests.push(ask),
             None => {
                 let mut round = Round { requests: vec![ask], ..pass.new_round(request.group.clone()) };
-                round.standing = Reason::WaitingForPods.says("Waiting for KubeRay to create the pods.");
+                round.standing = start::waiting_for_pods();
                 // A growth round takes as many of its group's pods as it counts.
                 round
                     .shapes

@@ -6,7 +6,8 @@ use crate::api::claim::Phase;
 use crate::api::condition::{
     self, CAPACITY_GRANTED, Condition, PODS_PLACED, Reason, SCALE_UP_PENDING, Standing,
 };
-use crate::api::round::{Round, Stage};
+use crate::api::round::Stage;
+use crate::api::time::Moment;
 
 pub fn write_refused(refusal: &Refusal) -> Standing {
     Reason::WriteRefused.says(format!(
@@ -70,7 +71,7 @@ pub fn active(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) {
 fn no_pods_yet(pass: &mut Pass, census: &Census) -> Standing {
     let stored = pass.claim.stored();
     let since = match stored.map(|status| &status.summary) {
-        Some(summary) if summary.is(Reason::PodsMissing) => crate::api::time::Moment::default(),
+        Some(summary) if summary.is(Reason::PodsMissing) => Moment::default(),
         Some(summary) if summary.is(Reason::WaitingForPods) => pass.status.waiting_since.unwrap_or(pass.now),
         _ => pass.now,
     };
@@ -80,14 +81,12 @@ fn no_pods_yet(pass: &mut Pass, census: &Census) -> Standing {
 }
 
 fn placement(pass: &Pass) -> (bool, Standing) {
-    let placing = || pass.status.rounds.iter().filter(|round| round.stage() == Some(Stage::Placing));
-    let chosen: std::collections::BTreeSet<&str> = placing().flat_map(Round::seats).collect();
-    if pass.live_pods().all(|pod| {
-        pod.is_placed() || (pod.is_gated() && !pod.passes_through() && !chosen.contains(pod.seat()))
-    }) {
+    let seats = pass.status.seats();
+    if pass.live_pods().all(|pod| pod.is_placed() || pod.is_held(&seats)) {
         return (true, Reason::Placed.says("Every released pod is on a working node."));
     }
-    let handed_over = placing().map(|round| &round.standing).find(|standing| standing.is(Reason::HandedOver));
+    let placing = pass.status.rounds.iter().filter(|round| round.stage() == Some(Stage::Placing));
+    let handed_over = placing.map(|round| &round.standing).find(|standing| standing.is(Reason::HandedOver));
     let waiting = || {
         Reason::WaitingForNodes.says(
             "Released pods wait for their nodes. If this lasts, read their Events with kubectl describe pod.",
@@ -102,15 +101,11 @@ fn growth(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) -> Optio
     let worst =
         waiting.min_by_key(|round| (!round.standing.is(Reason::Exhausted), !round.standing.is_warning()));
     if let Some(round) = worst {
-        let Standing { reason, message } = &round.standing;
-        let message = format!("Group {}: {message}", round.group.as_deref().unwrap_or_default());
-        return Some(Standing { reason: reason.clone(), message: crate::names::clip(&message, 1024) });
+        return Some(round.standing.about(&format!("Group {}", round.group.as_deref().unwrap_or_default())));
     }
-    let chosen: std::collections::BTreeSet<&str> = pass.status.rounds.iter().flat_map(Round::seats).collect();
-    let is_held = |pod: &&std::sync::Arc<crate::api::pod::Pod>| {
-        pod.group.is_some() && pod.is_gated() && !pod.passes_through() && !chosen.contains(pod.seat())
-    };
-    let oldest = pass.live_pods().filter(is_held).map(|pod| pod.meta.created).min()?;
+    let seats = pass.status.seats();
+    let held = pass.live_pods().filter(|pod| pod.group.is_some() && pod.is_held(&seats));
+    let oldest = held.map(|pod| pod.meta.created).min()?;
     if obstacle.is_some() {
         obstacle
     } else if census.waiting().next().is_some() {

@@ -28,9 +28,8 @@ fn verdict(
     active: Option<&ClaimStatus>,
     pending: Option<&ClaimStatus>,
 ) -> Option<(bool, Standing)> {
-    let of = |role: &str, name: &Option<String>, why: &Standing| Standing {
-        reason: why.reason.clone(),
-        message: format!("{role} cluster {}: {}", name.as_deref().unwrap_or_default(), why.message),
+    let of = |role: &str, name: &Option<String>, why: &Standing| {
+        why.about(&format!("{role} cluster {}", name.as_deref().unwrap_or_default()))
     };
     let clusters = [("Pending", &service.pending, pending), ("Active", &service.active, active)];
     let with = |kind: &'static str| {

@@ -1,22 +1,21 @@
 //! The start round: the whole cluster, released as one piece.
 
 use super::attempt::{self, Outcome};
-use super::census::Census;
+use super::census::{Census, Replica};
 use super::placement::Doomed;
 use super::{Pass, classes, release, suspend};
 use crate::api::condition::{Reason, Standing};
 use crate::api::policy::{Class, ReleaseMode};
-use crate::api::round::{Ask, AskState, Round, Stage};
+use crate::api::round::{Ask, AskState, Part, Round, Stage};
+use crate::api::time::Moment;
 
 /// A cluster whose released pods are all gone or going starts again.
 pub fn notice_restart(pass: &mut Pass, doomed: &Doomed) {
     if pass.status.started.is_none() || pass.status.releasing {
         return;
     }
-    let mut staying = pass.live_pods().filter(|pod| !doomed.contains(pod.seat()));
-    let is_chosen =
-        |seat: &str| pass.status.rounds.iter().flat_map(Round::seats).any(|chosen| chosen == seat);
-    if !staying.any(|pod| !pod.is_gated() || pod.passes_through() || is_chosen(pod.seat())) {
+    let seats = pass.status.seats();
+    if pass.live_pods().all(|pod| doomed.contains(pod.seat()) || pod.is_held(&seats)) {
         pass.status.started = None;
         pass.status
             .rounds
@@ -126,7 +125,7 @@ fn has_accelerator_grant(round: &Round) -> bool {
     granted.any(|id| round.shapes.iter().any(|part| part.id == *id && part.shape.has_accelerators()))
 }
 
-pub fn replan(round: &mut Round, shapes: Vec<crate::api::claim::Part>) {
+pub fn replan(round: &mut Round, shapes: Vec<Part>) {
     if round.shapes != shapes {
         if !round.shapes.is_empty() {
             round.attempt.proven.clear();
@@ -159,15 +158,12 @@ fn release_granted_workers(pass: &mut Pass, round: &mut Round, census: &mut Cens
         .filter(|ask| attempt::is_granted(pass, ask, class))
         .flat_map(|ask| ask.shapes.clone())
         .collect();
-    let shapes_of = |replica: &[&std::sync::Arc<crate::api::pod::Pod>]| -> Vec<String> {
+    let shapes_of = |replica: &Replica| -> Vec<String> {
         replica.iter().map(|pod| census.shape_id(pod).to_owned()).collect()
     };
     // A request is consumed whole and a replica is released whole, so shapes that share either stay together.
-    let ties: Vec<Vec<String>> = census
-        .waiting()
-        .map(|r| shapes_of(r))
-        .chain(round.requests.iter().map(|ask| ask.shapes.clone()))
-        .collect();
+    let ties: Vec<Vec<String>> =
+        census.waiting().map(shapes_of).chain(round.requests.iter().map(|ask| ask.shapes.clone())).collect();
     granted.retain(|id| Some(id) != head_shape.as_ref());
     while let Some(tie) = ties
         .iter()
@@ -196,7 +192,7 @@ fn release_granted_workers(pass: &mut Pass, round: &mut Round, census: &mut Cens
 }
 
 /// Why the pods of the spec do not all wait at the gate, as has been so from `since`.
-pub fn absent_pods(pass: &mut Pass, census: &Census, since: crate::api::time::Moment) -> Standing {
+pub fn absent_pods(pass: &mut Pass, census: &Census, since: Moment) -> Standing {
     if let Some(failure) = pass.cluster.replica_failure() {
         // The API server's message names each new pod, and the condition would change with every try.
         let cause = failure.split_once("is forbidden: ").map_or(failure, |(_, cause)| cause);
@@ -214,5 +210,9 @@ pub fn absent_pods(pass: &mut Pass, census: &Census, since: crate::api::time::Mo
             "KubeRay has not created all the pods, so nothing is requested. Check the RayCluster's Events and that KubeRay runs.",
         );
     }
+    waiting_for_pods()
+}
+
+pub fn waiting_for_pods() -> Standing {
     Reason::WaitingForPods.says("Waiting for KubeRay to create the pods.")
 }

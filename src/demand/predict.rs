@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Footprint, Shape};
 use crate::api::cluster::Cluster;
 use crate::api::{Strings, parse};
-use crate::names::RAY_NODE_TYPE;
+use crate::names::{RAY_NODE_TYPE, label_value};
 
 const METRICS_PORT: u16 = 8080;
 
@@ -83,7 +83,7 @@ fn labels(cluster: &str, group: Option<&str>, raw: &Value) -> Result<Strings, St
     };
     let mut labels = owned(&[
         ("ray.io/is-ray-node", "yes"),
-        ("ray.io/identifier", &crate::names::label_value(&format!("{cluster}-{node_type}"))),
+        ("ray.io/identifier", &label_value(&format!("{cluster}-{node_type}"))),
         ("app.kubernetes.io/name", "kuberay"),
         ("app.kubernetes.io/created-by", "kuberay-operator"),
     ]);
@@ -94,7 +94,7 @@ fn labels(cluster: &str, group: Option<&str>, raw: &Value) -> Result<Strings, St
         labels.extend(own.into_iter().flatten());
     }
     labels.extend(owned(&[
-        ("ray.io/cluster", &crate::names::label_value(cluster)),
+        ("ray.io/cluster", &label_value(cluster)),
         (RAY_NODE_TYPE, node_type),
         ("ray.io/group", group.unwrap_or("headgroup")),
     ]));

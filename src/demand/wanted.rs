@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Shape;
-use crate::api::claim::Part;
 use crate::api::policy::{Class, ClassKind, PolicySpec};
+use crate::api::round::Part;
 use crate::names::digest;
 
 /// The API's limit for one request.

@@ -28,7 +28,7 @@ use tracing::info;
 
 pub use self::certificate::Certificate;
 pub use self::register::Address;
-use crate::controller::Controller;
+use crate::controller::{Controller, live};
 
 /// The review of an update holds two objects of up to 3 MiB each.
 const MAX_BODY: usize = 7 << 20;
@@ -45,7 +45,7 @@ pub enum Error {
     Certificate(#[from] rcgen::Error),
     #[error("the Secret raygate-tls holds no usable tls.crt and tls.key: {0}")]
     Unusable(std::io::Error),
-    #[error("{}", crate::controller::live::cause(.0))]
+    #[error("{}", live::cause(.0))]
     Api(#[from] kube::Error),
     #[error("cannot serve the webhooks")]
     Serve(#[from] std::io::Error),

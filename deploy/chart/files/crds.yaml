@@ -198,6 +198,13 @@ spec:
                           format: date-time
                           nullable: true
                           type: string
+                        bottlenecks:
+                          description: >-
+                            Fingerprints of the requests whose refusal made the round withdraw its others.
+                            The last is asked for first.
+                          items:
+                            type: string
+                          type: array
                         class:
                           type: string
                         classIndex:

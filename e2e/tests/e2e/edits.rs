@@ -9,7 +9,7 @@ const CPU: &str = "/template/spec/containers/0/resources/limits/cpu";
 #[test]
 fn an_edited_template_replaces_the_held_pods_and_lets_the_cluster_start() {
     let lane = Lane::new();
-    lane.apply(cluster("c", &[cpu("w", 2).with(CPU, "9")]));
+    lane.apply(cluster("c", &[gpu("w", 2).with(CPU, "9")]));
     lane.reason("c", GRANTED, "NoCapacity");
     let (head, workers) = (uids(&lane.group("c", "headgroup")), uids(&lane.group("c", "w")));
     lane.edit(CLUSTERS, "c", &format!("/spec/workerGroupSpecs/0{CPU}"), "3");

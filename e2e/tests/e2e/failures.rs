@@ -223,31 +223,3 @@ fn fail_job_fires_a_deletion_rule_on_the_deployment_status() {
     lane.nothing_is_asked();
     assert!(lane.released().is_empty());
 }
-
-#[test]
-fn three_jobs_with_room_for_one_run_back_to_back_without_waiting_out_a_backoff() {
-    let lane = Lane::new();
-    let policy = lane.policy(
-        json!({"classes": [{"name": "atomic-scale-up"}], "retry": {"initialDelay": "1h", "maxDelay": "1h"}}),
-    );
-    let wide = [cpu("w", 6).with("/template/spec/containers/0/resources/limits/cpu", "7")];
-    let names = ["first", "second", "third"];
-    for name in names {
-        let manifest = job(name, &wide)
-            .policy(policy)
-            .with("/spec/shutdownAfterJobFinishes", true)
-            .with("/spec/submissionMode", "HTTPMode");
-        lane.apply(manifest.annotated(raygate_e2e::standin::ray::OUTCOME, "RUNNING"));
-        let cluster = child(&lane, name);
-        lane.reason(&cluster, GRANTED, if name == "first" { "Granted" } else { "NoCapacity" });
-    }
-    let mut left = names.to_vec();
-    while !left.is_empty() {
-        let runs = |name: &&str| lane.get(JOBS, name)["status"]["jobDeploymentStatus"] == "Running";
-        let name = lane.find("the next job runs", || left.iter().copied().find(runs));
-        assert_eq!(left.iter().copied().filter(runs).count(), 1);
-        lane.patch(JOBS, name, &json!({}).annotated(raygate_e2e::standin::ray::OUTCOME, "SUCCEEDED"));
-        reaches(&lane, name, "Complete");
-        left.retain(|other| *other != name);
-    }
-}

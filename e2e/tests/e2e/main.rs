@@ -17,6 +17,7 @@ mod jobs;
 mod kueue;
 mod metrics;
 mod outages;
+mod queues;
 mod recorded;
 mod removal;
 mod rights;

@@ -5,7 +5,6 @@ use std::time::Duration;
 use kube::api::{DeleteParams, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Finding, post};
 use crate::api::Meta;
@@ -26,18 +25,15 @@ const FIX: &str = "Run Cluster Autoscaler with --enable-provisioning-requests, a
     --kube-api-content-type=application/json. Let it read PodTemplates, and read and write ProvisioningRequests and \
     their status. A vendor's autoscaler may answer its own class only.";
 
-pub async fn probe(client: &Client, patience: Span) -> Result<Finding, kube::Error> {
+/// The probe is deleted even if it is `interrupted`.
+pub async fn probe(
+    client: &Client,
+    patience: Span,
+    interrupted: impl Future<Output = ()>,
+) -> Result<Finding, kube::Error> {
     let namespace = client.default_namespace();
     let apis = [Kind::ProvisioningRequest, Kind::PodTemplate].map(|kind| live::api(client, kind, namespace));
     let name = format!("raygate-doctor-{}", names::digest(&(jiff::Timestamp::now(), std::process::id())));
-    let interrupted = async {
-        match (signal(SignalKind::interrupt()), signal(SignalKind::terminate())) {
-            (Ok(mut interrupt), Ok(mut terminate)) => {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            }
-            _ => std::future::pending().await,
-        }
-    };
     let finding = tokio::select! {
         biased;
         () = interrupted => Ok(Finding::fault("interrupted before the autoscaler answered", "Run this again.")),

@@ -12,9 +12,11 @@ use anyhow::Result;
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::connect::{Connection, explain};
+use super::connect::Connection;
 use super::output::{self, BAD, Format, GOOD, WAITING, paint, safe};
+use super::signals;
 use crate::api::time::Span;
+use crate::controller::live;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,9 +48,7 @@ impl Finding {
         match result {
             Ok(finding) => finding,
             Err(kube::Error::Api(status)) if status.code == 403 => Self::Skipped(status.message),
-            Err(error) => {
-                Self::fault(explain(error).to_string(), "Check the API server, and run this again.")
-            }
+            Err(error) => Self::fault(live::cause(&error), "Check the API server, and run this again."),
         }
     }
 
@@ -107,7 +107,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         }
         Err(error) => {
             let fault = Finding::fault(
-                explain(error).to_string(),
+                live::cause(&error),
                 "Check --kubeconfig and --context, and that kubectl works.",
             );
             report.add("Kubernetes", Ok(fault))?;
@@ -134,7 +134,7 @@ async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> 
     report.add("Opt-in webhook", opt_in)?;
     report.add("Pod webhook", webhooks::pods(client).await)?;
     let answer = if has_requests {
-        autoscaler::probe(client, args.timeout).await
+        autoscaler::probe(client, args.timeout, signals::stop()?).await
     } else {
         needs("the ProvisioningRequest API")
     };

@@ -12,7 +12,6 @@ use axum::http::Response;
 use futures::FutureExt;
 use kube::client::{ClientBuilder, DynBody};
 use kube::{Api, Client, Config};
-use tokio::signal::unix::{SignalKind, signal};
 use tower::BoxError;
 use tower::util::MapResultLayer;
 use tracing::info;
@@ -20,6 +19,7 @@ use tracing_subscriber::EnvFilter;
 
 pub use self::args::Args;
 use super::connect::Connection;
+use super::signals;
 use crate::controller::{Candidate, Controller};
 use crate::metrics::Metrics;
 use crate::webhook::{self, Address};
@@ -38,12 +38,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     }
     let (listener, metrics_listener) =
         (bind(&args.listen()?)?, args.metrics_listen().as_deref().map(bind).transpose()?);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        info!("stopping");
-    }
-    .shared();
+    let stop = signals::stop()?.inspect(|()| info!("stopping")).shared();
 
     start_log(&args.log_format);
     info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, namespace = config.default_namespace, "starting");

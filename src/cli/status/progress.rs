@@ -22,7 +22,7 @@ impl Progress {
         let live = || snapshot.pods.iter().filter(|pod| pod.is_live());
         let pods = snapshot.lineage.cluster.pods().max(live().count() as u64);
         let released = live().filter(|pod| !pod.is_gated()).count() as u64;
-        let chosen: std::collections::BTreeSet<&str> = status.rounds.iter().flat_map(Round::seats).collect();
+        let chosen = status.seats();
         let mut granted =
             released + live().filter(|pod| pod.is_gated() && chosen.contains(pod.seat())).count() as u64;
         for round in waiting(status) {

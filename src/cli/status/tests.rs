@@ -13,8 +13,8 @@ struct Line {
 fn view(line: &str) -> String {
     let mut scene = Scene::default();
     for object in serde_saphyr::from_multiple::<Value>(include_str!("scene.yaml")).unwrap() {
-        let kind = Kind::ALL.into_iter().find(|kind| object["kind"] == kind.to_string()).unwrap();
-        scene.set(kind, serde_json::from_value(object).unwrap());
+        let kind = Kind::ALL.iter().find(|kind| object["kind"] == kind.to_string()).unwrap();
+        scene.set(*kind, serde_json::from_value(object).unwrap());
     }
     let now = "2026-01-01T10:05:00Z".parse::<jiff::Timestamp>().unwrap().into();
     let text = render(&Line::parse_from(line.split(' ')).args, &scene, "ml", now).unwrap();

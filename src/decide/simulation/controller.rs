@@ -1,9 +1,9 @@
-//! The shell as the simulation models it: lagging caches, guarded writes, and crashes between them.
+//! The shell as the simulation models it: lagging caches, guarded writes that may fail, and crashes between them.
 
 use std::sync::Arc;
 
 use super::promises;
-use super::world::{Record, State, World};
+use super::world::{Record, State, Weather, World};
 use crate::api::Meta;
 use crate::api::claim::{Claim, Orders};
 use crate::api::condition::TYPES;
@@ -100,13 +100,13 @@ impl World {
         self.wake_at = if decision.turn == Turn::Wanted { Some(self.now) } else { decision.wake_at };
         self.caches.decided = self.caches.reached.iter().min().copied();
 
-        let facts = |l: &Lineage| (l.cluster.generation, l.opt_in().is_some(), l.is_in_use());
-        let lineage_is_stale = facts(&view.lineage) != facts(&lineage(&self.state, &self.state));
+        let lineage_is_stale = !view.lineage.agrees_with(&lineage(&self.state, &self.state));
         let version = |claim: &Option<Arc<Claim>>| claim.as_ref().map(|claim| claim.meta.version.clone());
         let claim_is_stale = view.claim.is_some() && version(&view.claim) != version(&self.state.claim);
         let writes_something = !decision.writes.is_empty();
         if (decision.needs_fresh_lineage && writes_something && lineage_is_stale)
             || ((decision.status.is_some() || writes_something) && claim_is_stale)
+            || self.state.requests.iter().any(|request| decision.presumed_absent.contains(&request.meta.name))
         {
             self.caches.decided = None;
             return Ok(());
@@ -147,7 +147,9 @@ impl World {
             if !survives(self) {
                 return Ok(());
             }
-            if !self.write(&view, &write)? {
+            // The call fails, and raygate goes on with the caches that it has.
+            let fails = self.weather == Weather::Storm && self.rng.u8(..12) == 0;
+            if fails || !self.write(&view, &write)? {
                 self.caches.decided = None;
                 break;
             }
