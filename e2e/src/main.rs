@@ -62,20 +62,21 @@ async fn until_signal(command: &Command) -> Result<ExitCode> {
 
 async fn run(command: &Command) -> Result<()> {
     match command {
-        Command::Demo { file: Some(file) } => ensure!(file.exists(), "{} does not exist", file.display()),
-        Command::Serve { kubeconfig, .. } => {
-            let old = std::fs::read_to_string(kubeconfig).unwrap_or_default();
-            let is_ours = old.is_empty() || old.contains("raygate-sandbox-");
-            ensure!(
-                is_ours,
-                "{} is not a sandbox's kubeconfig; name a file that may be overwritten",
-                kubeconfig.display()
-            );
-            let _ = std::fs::remove_file(kubeconfig);
+        Command::Demo { file } => {
+            if let Some(file) = file {
+                ensure!(file.exists(), "{} does not exist", file.display());
+            }
+            demo::run(&start(false).await?, file.as_deref()).await
         }
-        Command::Demo { file: None } | Command::Soak(_) => {}
-        Command::Bench(args) => return Box::pin(bench::run(args)).await,
+        Command::Bench(args) => Box::pin(bench::run(args)).await,
+        Command::Soak(args) => {
+            Box::pin(soak::run(&start(false).await?, args)).await.map(|said| println!("{said}"))
+        }
+        Command::Serve { kubeconfig, without_raygate } => serve(kubeconfig, *without_raygate).await,
     }
+}
+
+async fn start(without_raygate: bool) -> Result<Sandbox> {
     let which = |real: bool| if real { "real" } else { "stand-in" };
     eprintln!(
         "Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager, with a {} KubeRay, a {} \
@@ -83,16 +84,7 @@ async fn run(command: &Command) -> Result<()> {
         which(has_real_kuberay()),
         which(has_real_autoscaler())
     );
-    let without_raygate = matches!(command, Command::Serve { without_raygate: true, .. });
-    let sandbox =
-        Sandbox::start(Options { program: std::env::current_exe()?, without: Vec::new(), without_raygate })
-            .await?;
-    match command {
-        Command::Demo { file } => demo::run(&sandbox, file.as_deref()).await,
-        Command::Serve { kubeconfig, .. } => serve(&sandbox, kubeconfig).await,
-        Command::Soak(args) => Box::pin(soak::run(&sandbox, args)).await.map(|said| println!("{said}")),
-        Command::Bench(_) => Ok(()),
-    }
+    Sandbox::start(Options { without_raygate, ..Options::new(std::env::current_exe()?) }).await
 }
 
 struct RemoveOnDrop<'a>(&'a Path);
@@ -103,7 +95,15 @@ impl Drop for RemoveOnDrop<'_> {
     }
 }
 
-async fn serve(sandbox: &Sandbox, kubeconfig: &Path) -> Result<()> {
+async fn serve(kubeconfig: &Path, without_raygate: bool) -> Result<()> {
+    let old = std::fs::read_to_string(kubeconfig).unwrap_or_default();
+    ensure!(
+        old.is_empty() || old.contains("raygate-sandbox-"),
+        "{} is not a sandbox's kubeconfig; name a file that may be overwritten",
+        kubeconfig.display()
+    );
+    let _ = std::fs::remove_file(kubeconfig);
+    let sandbox = start(without_raygate).await?;
     let config = std::fs::read(sandbox.file("admin.kubeconfig"))?;
     // Renamed into place, so that whoever waits for the file never reads half of it.
     let partial = kubeconfig.with_added_extension("partial");

@@ -1,6 +1,7 @@
 //! Runs a KubeRay operator or a Cluster Autoscaler that the user supplies, in place of its stand-in.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use crate::world::{World, kind};
 /// The real autoscaler reads its node groups once, so the pools of this many lanes exist from the start.
 pub const LANES: usize = 120;
 
-pub const SCAN: std::time::Duration = std::time::Duration::from_secs(1);
+const SCAN: Duration = Duration::from_secs(1);
 
 pub fn kuberay() -> Option<PathBuf> {
     std::env::var_os("RAYGATE_E2E_KUBERAY").map(PathBuf::from)
@@ -47,7 +48,12 @@ pub fn start_kuberay(plane: &ControlPlane, program: &Path, dashboard: u16) -> Re
 }
 
 /// It must be built with the kwok provider, which makes Node objects and no machines.
-pub async fn start_autoscaler(plane: &ControlPlane, world: &World, program: &Path) -> Result<()> {
+pub async fn start_autoscaler(
+    plane: &ControlPlane,
+    world: &World,
+    program: &Path,
+    scan: Option<Duration>,
+) -> Result<()> {
     let lanes = (1..=LANES).map(|n| format!("lane-{n}")).chain([COMMON.to_owned()]);
     let templates = lanes.flat_map(|lane| {
         pools(&lane).iter().map(move |pool| {
@@ -84,7 +90,7 @@ pub async fn start_autoscaler(plane: &ControlPlane, world: &World, program: &Pat
         ("kube-api-content-type", "application/json"),
         ("address", &format!("127.0.0.1:{}", free_port()?)),
         ("leader-elect", "false"),
-        ("scan-interval", &format!("{SCAN:?}")),
+        ("scan-interval", &format!("{:?}", scan.unwrap_or(SCAN))),
         ("scale-down-enabled", "false"),
         ("kube-client-qps", "100"),
         ("kube-client-burst", "200"),

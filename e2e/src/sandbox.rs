@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
@@ -43,6 +44,14 @@ pub struct Options {
     pub without: Vec<Kind>,
     /// Nothing of raygate is installed or started.
     pub without_raygate: bool,
+    /// The autoscaler's loop, if it is not to be scaled down.
+    pub scan: Option<Duration>,
+}
+
+impl Options {
+    pub fn new(program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), without: Vec::new(), without_raygate: false, scan: None }
+    }
 }
 
 pub struct Sandbox {
@@ -82,7 +91,7 @@ impl Sandbox {
 
         let mut tasks = JoinSet::new();
         tasks.spawn(world.clone().mirror());
-        start_nodes(&mut tasks, &plane, &world, &lanes).await?;
+        start_nodes(&mut tasks, &plane, &world, &lanes, options.scan).await?;
         start_kuberay(&mut tasks, &plane, &world).await?;
         let vendor_webhook = start_vendor(&mut tasks, &plane, &world, &lanes).await?;
 
@@ -232,6 +241,7 @@ async fn start_nodes(
     plane: &ControlPlane,
     world: &World,
     lanes: &Lanes,
+    scan: Option<Duration>,
 ) -> Result<()> {
     let own = lanes.clone();
     tasks.spawn(control(world.clone(), NODES, move |world, node| {
@@ -239,8 +249,8 @@ async fn start_nodes(
     }));
     tasks.spawn(control(world.clone(), PODS, standin::kubelet::run_pod));
     match real::autoscaler() {
-        Some(program) => real::start_autoscaler(plane, world, &program).await?,
-        None => drop(tasks.spawn(standin::autoscaler::run(world.clone(), lanes.clone()))),
+        Some(program) => real::start_autoscaler(plane, world, &program, scan).await?,
+        None => drop(tasks.spawn(standin::autoscaler::run(world.clone(), lanes.clone(), scan))),
     }
     Ok(())
 }

@@ -18,7 +18,7 @@ use crate::world::{CLUSTERS, PODS, REQUESTS, TEMPLATES, kind};
 const CREATES: u32 = 200;
 
 pub async fn run(runs: u8) -> Result<()> {
-    let rig = Rig::start(false, None).await?;
+    let rig = Rig::plain().await?;
     webhook(&rig, runs).await?;
     first_request(&rig, runs.saturating_mul(3)).await
 }

@@ -1,4 +1,4 @@
-//! Ten jobs for a pool that fits one, in the whole sandbox with its autoscaler.
+//! Ten jobs for a pool that fits one, in the whole sandbox. The autoscaler and raygate have their default timers.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,73 +11,63 @@ use crate::json::Object;
 use crate::manifests::{Edit, cpu, job};
 use crate::sandbox::{Options, Sandbox, has_real_autoscaler};
 use crate::standin::ray::OUTCOME;
-use crate::world::{CLUSTERS, JOBS, PODS, REQUESTS};
+use crate::world::{JOBS, PODS, REQUESTS, World};
 
-const JOB_COUNT: usize = 10;
-const PATIENCE: Duration = Duration::from_mins(5);
+const JOB_COUNT: u32 = 10;
+const SCAN: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_mins(10);
+
+/// It takes six of the pool's ten nodes. The head has a shape of its own, and ten heads would fill the pool.
+fn manifest(number: u32) -> Value {
+    let limit = "/template/spec/containers/0/resources/limits/cpu";
+    job(&format!("job-{number}"), &[cpu("w", 5).with(limit, "7")])
+        .with(&format!("/spec/rayClusterSpec/headGroupSpec{limit}"), "6")
+        .with("/spec/submissionMode", "HTTPMode")
+        .with("/spec/shutdownAfterJobFinishes", true)
+        .annotated(OUTCOME, "RUNNING")
+}
 
 pub async fn run() -> Result<()> {
-    let sandbox = Sandbox::start(Options {
-        program: std::env::current_exe()?,
-        without: Vec::new(),
-        without_raygate: false,
-    })
-    .await?;
-    let scan = if has_real_autoscaler() { crate::real::SCAN } else { crate::standin::autoscaler::SCAN };
-    // As in production, where the first backoff is three loops.
-    let [interval, first, last] = [1, 3, 60].map(|loops| format!("{}ms", scan.as_millis() * loops));
+    let sandbox =
+        Sandbox::start(Options { scan: Some(SCAN), ..Options::new(std::env::current_exe()?) }).await?;
     sandbox.kill_raygate()?;
-    sandbox
-        .start_raygate(&[
-            ("repeat-interval", &interval),
-            ("retry-initial-delay", &first),
-            ("retry-max-delay", &last),
-        ])
-        .await?;
-
-    // Six of the pool's ten nodes, in one shape: the grants of ten heads would fill it.
+    let _raygate = sandbox.installation.start(&[]).await?;
+    sandbox.await_webhooks().await?;
     let (world, lane) = (&sandbox.world, sandbox.open_lane(1).await?);
-    let (limits, whole_node) =
-        ("/template/spec/containers/0/resources/limits", json!({"cpu": "7", "memory": "1Gi"}));
     for number in 0..JOB_COUNT {
-        let manifest = job(&format!("job-{number}"), &[cpu("w", 5).with(limits, whole_node.clone())])
-            .with(&format!("/spec/rayClusterSpec/headGroupSpec{limits}"), whole_node.clone())
-            .with("/spec/submissionMode", "HTTPMode")
-            .with("/spec/shutdownAfterJobFinishes", true)
-            .with("/metadata/namespace", &*lane);
-        world.create(JOBS, manifest.annotated(OUTCOME, "RUNNING")).await?;
+        world.create(JOBS, manifest(number).with("/metadata/namespace", &*lane)).await?;
     }
+    running(world).await?;
+    let is_answered = |request: &Arc<Value>| !request.condition("Provisioned").is_null();
+    world.until(PATIENCE, || world.all(REQUESTS).iter().all(is_answered).then_some(())).await?;
+
     let mut gaps = Samples::default();
-    for _ in 1..JOB_COUNT {
-        let is_running = |job: &Arc<Value>| job["status"]["jobDeploymentStatus"] == "Running";
-        let all_refused = || {
-            world.all(REQUESTS).iter().all(|request| request.condition("Provisioned")["status"] == "False")
-        };
-        let job = world
-            .until(PATIENCE, || world.all(JOBS).into_iter().find(is_running).filter(|_| all_refused()))
-            .await?;
-        let name = job["status"]["rayClusterName"].text();
-        let is_its = |pod: &Arc<Value>| pod.label("ray.io/cluster") == name;
-        ensure!(world.all(PODS).iter().all(|pod| is_its(pod) || pod.is_gated()), "two jobs run at once");
-        world
-            .patch(JOBS, &lane, job.name(), &json!({"metadata": {"annotations": {OUTCOME: "SUCCEEDED"}}}))
-            .await?;
-        world
-            .until(PATIENCE, || {
-                (world.get(CLUSTERS, &lane, name).is_none() && !world.all(PODS).iter().any(is_its))
-                    .then_some(())
-            })
-            .await?;
-        let ended = Instant::now();
-        world.until(PATIENCE, || world.all(PODS).iter().any(|pod| !pod.is_gated()).then_some(())).await?;
-        gaps.0.push(ended.elapsed());
+    for number in 1..JOB_COUNT {
+        let job = running(world).await?;
+        // The job's work, which ends at another point of the autoscaler's loop each time.
+        tokio::time::sleep(SCAN + SCAN * number / (JOB_COUNT - 1)).await;
+        gaps.0.push(gap_after(world, &job).await?);
     }
-    println!(
-        "Ten jobs for a pool that fits one, {} autoscaler with a loop of {scan:?}",
-        if has_real_autoscaler() { "real" } else { "stand-in" }
-    );
+    let which = if has_real_autoscaler() { "real" } else { "stand-in" };
+    println!("Ten jobs for a pool that fits one, {which} autoscaler with a loop of {SCAN:?}");
     row("last pod gone to next released", &gaps);
-    goal("in loops, median", gaps.median() / scan.as_secs_f64(), 2.0);
-    goal("in loops, longest", gaps.0.iter().max().map_or(f64::NAN, |gap| gap.div_duration_f64(scan)), 2.0);
+    goal("in loops, median", gaps.median() / SCAN.as_secs_f64(), 2.0);
+    goal("in loops, longest", gaps.0.iter().max().map_or(f64::NAN, |gap| gap.div_duration_f64(SCAN)), 2.0);
     Ok(())
+}
+
+async fn running(world: &World) -> Result<Arc<Value>> {
+    let is_running = |job: &Arc<Value>| job["status"]["jobDeploymentStatus"] == "Running";
+    world.until(PATIENCE, || world.all(JOBS).into_iter().find(is_running)).await
+}
+
+/// Ends a job. Returns the time from when its pods are gone until another's are released.
+async fn gap_after(world: &World, job: &Value) -> Result<Duration> {
+    let is_its = |pod: &Arc<Value>| pod.label("ray.io/cluster") == job["status"]["rayClusterName"].text();
+    ensure!(world.all(PODS).iter().all(|pod| is_its(pod) || pod.is_gated()), "two jobs run at once");
+    world.patch(JOBS, job.namespace(), job.name(), &json!({}).annotated(OUTCOME, "SUCCEEDED")).await?;
+    world.until(PATIENCE, || (!world.all(PODS).iter().any(is_its)).then_some(())).await?;
+    let ended = Instant::now();
+    world.until(PATIENCE, || world.all(PODS).iter().any(|pod| !pod.is_gated()).then_some(())).await?;
+    Ok(ended.elapsed())
 }

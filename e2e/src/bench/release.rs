@@ -56,7 +56,7 @@ async fn by_bare_client(
 }
 
 pub async fn run(runs: u8) -> Result<()> {
-    let rig = Rig::start(false, None).await?;
+    let rig = Rig::plain().await?;
     let client = kube::Client::try_from(config(&rig.plane.raygate_config).await?)?;
     let mut trials = Vec::new();
     for concurrency in CONCURRENCIES {

@@ -61,8 +61,17 @@ pub async fn post(world: &World, kind: Kind, mut object: Value) -> Result<Value>
 }
 
 impl Rig {
-    /// `kueue` is its binary and manifests; without it the controller is raygate.
-    pub async fn start(with_kuberay: bool, kueue: Option<(&Path, &Path)>) -> Result<Self> {
+    /// raygate with its defaults, and pods that the benchmark makes.
+    pub async fn plain() -> Result<Self> {
+        Self::start(false, None, &[]).await
+    }
+
+    /// `kueue` is its binary and manifests; without it the controller is raygate, with `flags`.
+    pub async fn start(
+        with_kuberay: bool,
+        kueue: Option<(&Path, &Path)>,
+        flags: &[(&str, &str)],
+    ) -> Result<Self> {
         let plane = Arc::new(ControlPlane::start().await?);
         let world = World::new(plane.client.clone());
         for crd in crds::all()? {
@@ -73,7 +82,7 @@ impl Rig {
         } else {
             let installation = Installation::new(plane.clone(), std::env::current_exe()?).await?;
             installation.install(&[])?;
-            let replica = installation.start(&[]).await?;
+            let replica = installation.start(flags).await?;
             installation.route_to(replica.webhook_port)?;
             Controller::Raygate(replica)
         };

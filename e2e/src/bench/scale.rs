@@ -10,13 +10,19 @@ const PODS_EACH: u32 = 3;
 
 /// Microseconds of CPU, and KiB above the idle process.
 async fn each_pod(label: &str, pods: u32, work: impl AsyncFn(&Rig) -> Result<Usage>) -> Result<[f64; 2]> {
-    let rig = Rig::start(false, None).await?;
+    // Only the larger size takes long enough for its requests to be reported as unanswered, which is other work.
+    let rig = Rig::start(false, None, &[("no-answer-after", "1h")]).await?;
+    let writes = rig.writes()?;
     let (before, after) = (rig.usage()?, work(&rig).await?);
     let cpu = (after.cpu_seconds - before.cpu_seconds) * 1e6 / f64::from(pods);
     let memory = (after.resident_mib - before.resident_mib) * 1024.0 / f64::from(pods);
     row(
         label,
-        format!("{cpu:.0} µs and {memory:.1} KiB for each pod; {:.1} MiB resident", after.resident_mib),
+        format!(
+            "{cpu:.0} µs and {memory:.1} KiB for each pod; {:.1} MiB resident, {} writes",
+            after.resident_mib,
+            rig.writes()? - writes
+        ),
     );
     Ok([cpu, memory])
 }

@@ -25,7 +25,7 @@ struct Start {
 }
 
 async fn start_with(runs: u8, kueue: Kueue<'_>) -> Result<Start> {
-    let rig = Rig::start(true, kueue).await?;
+    let rig = Rig::start(true, kueue, &[]).await?;
     let (mut bound, mut cpu) = ([Samples::default(), Samples::default()], String::new());
     for (pods, samples) in SIZES.into_iter().zip(&mut bound) {
         for run in 0..runs {
@@ -77,7 +77,7 @@ pub async fn hold(rig: &Rig, clusters: u32, pods: u32, requests_each: u32) -> Re
 pub async fn waiting(kueue: Kueue<'_>) -> Result<()> {
     println!("500 waiting clusters of 10 pods (one run)");
     let measure = async |name: &str, kueue: Kueue<'_>| {
-        let rig = Rig::start(true, kueue).await?;
+        let rig = Rig::start(true, kueue, &[]).await?;
         idle().await?;
         let (before, began) = (rig.usage()?, Instant::now());
         let mut used = hold(&rig, 500, 10, if kueue.is_some() { 1 } else { 2 }).await?;

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::workloads::GROWTH;
 use crate::json::Object;
 use crate::standin::autoscaler::CONSUME;
-
-/// The workers that a workload of the soak adds.
-const GROWTH: u64 = 4;
 
 #[derive(Default)]
 pub struct Verdict {
@@ -43,7 +41,15 @@ struct Ledger {
 /// Calls are taken in the order of their arrival, which is causal: the order of the log's lines is not.
 pub fn check(log: &str) -> Verdict {
     let mut entries: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    entries.retain(|entry| entry["responseStatus"]["code"].as_u64() < Some(300));
+    let code = |entry: &Value| entry["responseStatus"]["code"].as_u64().unwrap_or_default();
+    let name = |entry: &Value| entry["objectRef"]["name"].text().to_owned();
+    let existed: BTreeSet<String> = entries.iter().filter(|entry| code(entry) < 300).map(name).collect();
+    // A call that a stopping API server answers with a 5xx may still take effect. It counts if its object is known to
+    // have existed, except a patch, whose repeat would make it count twice.
+    entries.retain(|entry| {
+        code(entry) < 300
+            || (code(entry) >= 500 && entry["verb"] != "patch" && existed.contains(&name(entry)))
+    });
     entries.sort_by_cached_key(|entry| entry["requestReceivedTimestamp"].text().to_owned());
     let mut ledger = Ledger::default();
     for entry in &entries {
@@ -86,7 +92,7 @@ impl Ledger {
             consumers: 0,
         };
         // A scale-up whose pods come slowly is asked for in parts.
-        let is_part = |old: &Request| old.is_growth && new.is_growth && old.size + new.size <= GROWTH;
+        let is_part = |old: &Request| old.is_growth && new.is_growth && old.size + new.size <= GROWTH.into();
         let overlaps = |old: &Request| {
             old.live
                 && !is_part(old)

@@ -14,6 +14,9 @@ use crate::sandbox::Sandbox;
 use crate::standin::ray::OUTCOME;
 use crate::world::{CLAIMS, CLUSTERS, JOBS, Kind, PODS, POLICIES, REQUESTS, SERVICES, TEMPLATES, World};
 
+/// The workers that a workload adds if it grows.
+pub const GROWTH: u8 = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Story {
     Runs,
@@ -144,8 +147,8 @@ impl Workload {
             Story::Grows => {
                 let workers =
                     self.manifest["spec"]["workerGroupSpecs"][0]["replicas"].as_u64().unwrap_or_default();
-                set("/spec/workerGroupSpecs/0/replicas", (workers + 4).into()).await?;
-                self.runs(world, self.pods + 4, "").await.map(drop)
+                set("/spec/workerGroupSpecs/0/replicas", (workers + u64::from(GROWTH)).into()).await?;
+                self.runs(world, self.pods + usize::from(GROWTH), "").await.map(drop)
             }
             Story::Upgrade => {
                 let is_serving = || {

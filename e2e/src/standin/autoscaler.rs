@@ -17,7 +17,7 @@ pub const CHECK_CAPACITY: &str = "check-capacity.autoscaling.x-k8s.io";
 pub const CONSUME: &str = "autoscaling.x-k8s.io/consume-provisioning-request";
 
 /// Ten seconds upstream.
-pub const SCAN: Duration = Duration::from_millis(150);
+const SCAN: Duration = Duration::from_millis(150);
 /// Thirty seconds upstream, for any request with GPUs. Timestamps are whole seconds, so this is at most one.
 const GPU_DELAY: Duration = Duration::from_secs(1);
 /// Up to ten minutes upstream, before a refused request gets another look.
@@ -25,7 +25,7 @@ const RETRY: Duration = Duration::from_mins(2);
 /// Ten minutes upstream, or fifteen for a node that never became Ready.
 const SCALE_DOWN: Duration = Duration::from_mins(1);
 
-pub async fn run(world: World, lanes: Lanes) {
+pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
     let mut last_used = HashMap::new();
     loop {
         let (pods, requests, nodes) = (world.all(PODS), world.all(REQUESTS), world.all(NODES));
@@ -59,7 +59,7 @@ pub async fn run(world: World, lanes: Lanes) {
                 let _ = world.delete(NODES, &node, false).await;
             }
         }
-        tokio::time::sleep(SCAN).await;
+        tokio::time::sleep(scan.unwrap_or(SCAN)).await;
     }
 }
 

@@ -26,9 +26,9 @@ pub fn wait<T>(future: impl Future<Output = anyhow::Result<T>>) -> T {
 
 fn start(without: &[Kind], without_raygate: bool) -> Arc<Sandbox> {
     let options = Options {
-        program: env!("CARGO_BIN_EXE_raygate-sandbox").into(),
         without: without.to_vec(),
         without_raygate,
+        ..Options::new(env!("CARGO_BIN_EXE_raygate-sandbox"))
     };
     Arc::new(wait(Sandbox::start(options)))
 }
