@@ -92,11 +92,14 @@ pub async fn lineage(client: &Client, key: &Key) -> Result<Option<Lineage>, kube
     Ok(Some(Lineage { cluster: Arc::new(cluster), owners, namespace: Arc::new(Namespace::read(&namespace)) }))
 }
 
-/// The API server's own words, or why it could not be reached.
+/// The API server's own words, or why there are none.
 pub fn cause(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return status.message.clone();
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        kube::Error::HyperError(_) | kube::Error::Service(_) => {
+            let root = anyhow::Chain::new(error).next_back().unwrap_or(error);
+            format!("the API server cannot be reached: {root}")
+        }
+        other => other.to_string(),
     }
-    let root = anyhow::Chain::new(error).next_back().unwrap_or(error);
-    format!("the API server cannot be reached: {root}")
 }

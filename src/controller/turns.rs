@@ -19,6 +19,10 @@ const GATHER: Duration = Duration::from_millis(100);
 /// therefore lasts until its cluster has its answers, but at most this many intervals.
 const LONGEST_TURN: u32 = 4;
 
+/// One turn in this many goes to the cluster that has queued longest. Otherwise an old cluster that fits nowhere
+/// would take every turn for as long as others keep freeing room.
+const FAIR_TURN: u64 = 4;
+
 #[derive(Default)]
 pub struct Turns {
     state: Mutex<State>,
@@ -28,8 +32,10 @@ pub struct Turns {
 
 #[derive(Default)]
 struct State {
-    /// With each cluster's creation time.
-    queue: HashMap<Key, Moment>,
+    /// With the `count` at which each cluster joined, and its creation time.
+    queue: HashMap<Key, (u64, Moment)>,
+    /// The turns given so far.
+    count: u64,
     given: HashSet<Key>,
     refused: HashSet<Key>,
 }
@@ -45,14 +51,14 @@ impl Turns {
 
     pub fn set(&self, key: &Key, created: Moment, turn: Turn, keeps_turn: bool) {
         let mut state = self.state.lock();
-        state.queue.remove(key);
+        let joined = state.queue.remove(key).map_or(state.count, |(joined, _)| joined);
         state.refused.remove(key);
         match turn {
             Turn::None => {}
             Turn::IfFreed => drop(state.refused.insert(key.clone())),
             Turn::Wanted if state.given.contains(key) => {}
             Turn::Wanted => {
-                state.queue.insert(key.clone(), created);
+                state.queue.insert(key.clone(), (joined, created));
                 self.wanted.notify_one();
             }
         }
@@ -61,10 +67,15 @@ impl Turns {
         }
     }
 
-    fn give_to_oldest(&self) -> Option<Key> {
+    fn give(&self) -> Option<Key> {
         let mut state = self.state.lock();
-        let key = state.queue.iter().min_by_key(|(key, created)| (**created, *key))?.0.clone();
+        let is_fair = state.count % FAIR_TURN == FAIR_TURN - 1;
+        let queue = state.queue.iter();
+        let key =
+            queue.min_by_key(|(key, (joined, created))| (is_fair.then_some(*joined), *created, *key))?;
+        let key = key.0.clone();
         state.queue.remove(&key);
+        state.count += 1;
         state.given.insert(key.clone());
         self.holder.send_replace(Some(key.clone()));
         Some(key)
@@ -79,7 +90,7 @@ pub async fn run(controller: Arc<Controller>, interval: Duration) {
     loop {
         controller.turns.wanted.notified().await;
         tokio::time::sleep(GATHER).await;
-        while let Some(key) = controller.turns.give_to_oldest() {
+        while let Some(key) = controller.turns.give() {
             controller.wake(vec![Work::Cluster(key)]);
             let ended = tokio::time::timeout(interval * LONGEST_TURN, controller.turns.ended());
             let _ = tokio::join!(tokio::time::sleep(interval), ended);
@@ -99,10 +110,23 @@ mod tests {
             turns.set(&key(name), Moment::default() + Duration::from_secs(age), Turn::Wanted, false);
         }
         turns.set(&key("granted-meanwhile"), Moment::default(), Turn::None, false);
-        assert_eq!(turns.give_to_oldest(), Some(key("old")));
+        assert_eq!(turns.give(), Some(key("old")));
         assert!(!turns.take(&key("young")));
         assert!(turns.take(&key("old")) && !turns.take(&key("old")));
-        assert_eq!([turns.give_to_oldest(), turns.give_to_oldest()], [Some(key("young")), None]);
+        assert_eq!([turns.give(), turns.give()], [Some(key("young")), None]);
+    }
+
+    #[test]
+    fn old_clusters_that_always_want_a_turn_do_not_take_them_all() {
+        let turns = Turns::default();
+        let next = |_| {
+            for (name, age) in [("a", 1), ("b", 2), ("c", 3)] {
+                let created = Moment::default() + Duration::from_secs(age);
+                turns.set(&Key::new("ns", name), created, Turn::Wanted, false);
+            }
+            turns.give().filter(|key| turns.take(key)).unwrap().name
+        };
+        assert_eq!((0..12).map(next).collect::<String>(), "aaabaaacaaab");
     }
 
     #[test]
@@ -113,7 +137,7 @@ mod tests {
             futures::FutureExt::now_or_never(turns.ended()).is_some()
         };
         assert!(has_ended_after(&key, Turn::Wanted, false));
-        turns.give_to_oldest();
+        turns.give();
         assert!(!has_ended_after(&key, Turn::Wanted, false), "a pass that began before the turn");
         assert!(turns.take(&key) && !has_ended_after(&key, Turn::None, true));
         assert!(!has_ended_after(&Key::new("ns", "other"), Turn::None, false));

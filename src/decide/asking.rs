@@ -21,7 +21,7 @@ pub fn step_aside(round: &mut Round, class: &Class, wanted: &[Wanted]) {
     if asks.len() > 1
         && class.kind() == ClassKind::Atomic
         && class.release == ReleaseMode::Together
-        && attempt.proven.is_empty()
+        && !wanted.iter().any(|want| attempt.proven.contains(&want.fingerprint))
         && attempt.bottlenecks.len() < MAX_BOTTLENECKS
         && asks.iter().all(|ask| is_cheap(ask, wanted))
         && let Some(refused) = asks.iter().find(|ask| ask.state == AskState::Refused).cloned()
@@ -67,10 +67,12 @@ enum Step {
 }
 
 pub fn ask_in_order(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]) {
+    let is_wanted = |fingerprint: &&String| wanted.iter().any(|want| want.fingerprint == **fingerprint);
+    let bottleneck = round.attempt.bottlenecks.iter().rfind(is_wanted);
     let step = |want: &Wanted| match &want.fingerprint {
         _ if want.is_costly(class) => Step::Costly,
         fingerprint if round.attempt.proven.contains(fingerprint) => Step::Renewal,
-        fingerprint if round.attempt.bottlenecks.last() == Some(fingerprint) => Step::Bottleneck,
+        fingerprint if bottleneck == Some(fingerprint) => Step::Bottleneck,
         _ => Step::Cheap,
     };
     let find = |want: &Wanted| round.requests.iter().find(|ask| ask.fingerprint == want.fingerprint);
@@ -123,5 +125,31 @@ fn create_templates(pass: &mut Pass, ask: &Ask, want: &Wanted) {
             let (name, shape, request) = (name.clone(), Box::new(set.shape.clone()), ask.name.clone());
             pass.creates.push(Write::CreateTemplate { name, shape, request });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::policy::ATOMIC;
+
+    /// What is left of a granted head and refused workers.
+    fn kept(proven: &str, workers_use_accelerators: bool) -> Vec<String> {
+        let ask = |name: &str, state| Ask { fingerprint: name.into(), state, ..Ask::default() };
+        let want =
+            |name: &str, accelerators| Wanted { pod_sets: vec![], fingerprint: name.into(), accelerators };
+        let requests = vec![ask("head", AskState::Granted), ask("workers", AskState::Refused)];
+        let mut round = Round { requests, ..Round::default() };
+        round.attempt.proven.push(proven.into());
+        let class = Class { name: ATOMIC.into(), ..Class::default() };
+        step_aside(&mut round, &class, &[want("head", false), want("workers", workers_use_accelerators)]);
+        round.requests.into_iter().map(|ask| ask.fingerprint).collect()
+    }
+
+    #[test]
+    fn a_grant_steps_aside_unless_it_is_a_renewal_or_accelerators_are_awaited() {
+        assert_eq!(kept("another class's head", false), ["workers"]);
+        assert_eq!(kept("head", false), ["head", "workers"]);
+        assert_eq!(kept("another class's head", true), ["head", "workers"]);
     }
 }

@@ -129,6 +129,7 @@ pub fn replan(round: &mut Round, shapes: Vec<Part>) {
     if round.shapes != shapes {
         if !round.shapes.is_empty() {
             round.attempt.proven.clear();
+            round.attempt.bottlenecks.clear();
         }
         round.shapes = shapes;
     }

@@ -97,6 +97,7 @@ impl World {
     pub fn reconcile(&mut self, crash_after: Option<usize>) -> Result<(), String> {
         let view = self.snapshot();
         let decision = decide(&view, &Settings::default(), self.now);
+        promises::on_decision(&view, &decision)?;
         self.wake_at = if decision.turn == Turn::Wanted { Some(self.now) } else { decision.wake_at };
         self.caches.decided = self.caches.reached.iter().min().copied();
 

@@ -10,8 +10,8 @@ use crate::api::claim::{Claim, ClaimStatus, Phase};
 use crate::api::condition::{CAPACITY_GRANTED, Condition, SCALE_UP_PENDING, find, holds};
 use crate::api::pod::Pod;
 use crate::api::policy::{ClassKind, Hold, PolicySpec, ReleaseMode, ScaleUp, WhenExhausted};
-use crate::api::round::{Round, Stage};
-use crate::decide::{Settings, Snapshot, Write, decide};
+use crate::api::round::{Ask, AskState, Round, Stage};
+use crate::decide::{Decision, Settings, Snapshot, Write, decide};
 
 macro_rules! promise {
     ($holds:expr, $($violation:tt)*) => {
@@ -47,6 +47,26 @@ pub fn always(world: &World) -> Result<(), String> {
             consumes.request
         );
     }
+    Ok(())
+}
+
+/// Other clusters wait while this one keeps its turn.
+pub fn on_decision(view: &Snapshot, decision: &Decision) -> Result<(), String> {
+    let status = decision.status.as_ref().or_else(|| view.claim.as_ref()?.stored());
+    let is_quick = |(round, ask): &(&Round, &Ask)| {
+        matches!(ask.state, AskState::Unanswered | AskState::Accepted)
+            && ClassKind::of(&ask.class) != ClassKind::Vendor
+            && !round.shapes.iter().any(|part| ask.shapes.contains(&part.id) && part.shape.has_accelerators())
+    };
+    let rounds = status.iter().flat_map(|status| &status.rounds);
+    let asks = rounds.flat_map(|round| round.requests.iter().map(move |ask| (round, ask)));
+    let quick: Vec<&String> = asks.filter(is_quick).map(|(_, ask)| &ask.name).collect();
+    let asks_now = |write: &Write| matches!(write, Write::CreateRequest(new) if quick.contains(&&new.name));
+    promise!(
+        if decision.keeps_turn { !quick.is_empty() } else { !decision.writes.iter().any(asks_now) },
+        "never stuck in silence: keeps_turn is {} while it awaits {quick:?}",
+        decision.keeps_turn
+    );
     Ok(())
 }
 
