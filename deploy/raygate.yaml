@@ -277,28 +277,26 @@ spec:
       - {operations: [UPDATE, DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
       - {operations: [UPDATE], apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs]}
   matchConditions:
-    - name: by-raygate
-      expression: request.userInfo.username == 'system:serviceaccount:raygate-system:raygate'
+    # The API server converts both objects three more times for a write that matches, so only a violation does.
+    - name: raygate-breaks-a-rule
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:raygate-system:raygate' && !(
+        (request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/'))))
+        && (request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)))
+        && (request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))))
   validations:
     - message: raygate may write only the head and worker pods of a RayCluster
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || (
-        oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker']
-        && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')))
+        request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')))
     - message: raygate may not change a pod's containers
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || object == null || (
-        object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image)
-        && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
+        request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
     - message: raygate may change only suspend and activeDeadlineSeconds in the spec of a Ray object
       reason: Forbidden
       expression: >-
-        request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)],
-        [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field,
-        field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))
+        request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))
 ---
 # Source: raygate/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,3 +1,22 @@
+{{- define "raygate.rules" -}}
+- message: raygate may write only the head and worker pods of a RayCluster
+  expression: >-
+    request.resource.resource != 'pods' || (
+    oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker']
+    && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+    owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')))
+- message: raygate may not change a pod's containers
+  expression: >-
+    request.resource.resource != 'pods' || object == null || (
+    object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image)
+    && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
+- message: raygate may change only suspend and activeDeadlineSeconds in the spec of a Ray object
+  expression: >-
+    request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)],
+    [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field,
+    field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))
+{{- end -}}
+{{- $rules := include "raygate.rules" . | fromYamlArray -}}
 # RBAC can limit neither which pods nor which fields raygate writes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -9,28 +28,20 @@ spec:
       - {operations: [UPDATE, DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
       - {operations: [UPDATE], apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs]}
   matchConditions:
-    - name: by-raygate
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:raygate'
+    # The API server converts both objects three more times for a write that matches, so only a violation does.
+    - name: raygate-breaks-a-rule
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:raygate' && !(
+        {{- range $index, $rule := $rules }}
+        {{ if $index }}&& {{ end }}({{ $rule.expression }})
+        {{- end }})
   validations:
-    - message: raygate may write only the head and worker pods of a RayCluster
+    {{- range $rules }}
+    - message: {{ .message }}
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || (
-        oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker']
-        && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')))
-    - message: raygate may not change a pod's containers
-      reason: Forbidden
-      expression: >-
-        request.resource.resource != 'pods' || object == null || (
-        object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image)
-        && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
-    - message: raygate may change only suspend and activeDeadlineSeconds in the spec of a Ray object
-      reason: Forbidden
-      expression: >-
-        request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)],
-        [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field,
-        field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))
+        {{ .expression }}
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
