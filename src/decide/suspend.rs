@@ -21,6 +21,10 @@ fn obstacle(pass: &Pass, round: &Round) -> Option<&'static str> {
     }
 }
 
+fn all_gated(pass: &Pass) -> bool {
+    pass.live_pods().all(|pod| pod.is_gated() && !pod.passes_through())
+}
+
 /// Ends a suspension whose shapes or grounds no longer hold.
 pub fn review(pass: &mut Pass, round: &mut Round) {
     let (cluster, Some(suspension)) = (pass.cluster, &round.suspension) else { return };
@@ -31,7 +35,13 @@ pub fn review(pass: &mut Pass, round: &mut Round) {
         round.resumed_by_other = true;
     }
     let edited = cluster.groups_digest() != suspension.groups;
-    if overtaken || edited || pass.policy.hold != Hold::Suspend || obstacle(pass, round).is_some() {
+    let would_evict = !in_force && !all_gated(pass);
+    if overtaken
+        || edited
+        || would_evict
+        || pass.policy.hold != Hold::Suspend
+        || obstacle(pass, round).is_some()
+    {
         round.suspension = None;
     }
 }
@@ -51,11 +61,10 @@ pub fn consider(pass: &mut Pass, round: &mut Round, present: bool) {
         round.standing = round.standing.and(&fallback);
         return;
     }
-    let all_gated = pass.live_pods().all(|pod| pod.is_gated() && !pod.passes_through())
-        && pass.status.rounds.iter().all(Round::is_waiting);
     if round.suspension.is_none()
         && present
-        && all_gated
+        && all_gated(pass)
+        && pass.status.rounds.iter().all(Round::is_waiting)
         && (round.attempt.refusals > 0 || pass.is_due(round.opened_at + pass.timers.suspend))
     {
         round.suspension =

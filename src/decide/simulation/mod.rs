@@ -59,6 +59,11 @@ fn check(seed: u64, lines: usize) -> Option<(String, String)> {
 }
 
 #[test]
+fn a_suspension_that_was_not_written_is_dropped_once_a_pod_has_escaped() {
+    assert_eq!(check(29257, 30), None);
+}
+
+#[test]
 fn the_promises_hold_in_random_histories() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let (seeds, lines) = match number("RAYGATE_SEED") {
