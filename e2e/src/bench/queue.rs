@@ -17,17 +17,30 @@ const JOB_COUNT: u32 = 10;
 const SCAN: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_mins(10);
 
-/// It takes six of the pool's ten nodes. The head has a shape of its own, and ten heads would fill the pool.
-fn manifest(number: u32) -> Value {
-    let limit = "/template/spec/containers/0/resources/limits/cpu";
-    job(&format!("job-{number}"), &[cpu("w", 5).with(limit, "7")])
-        .with(&format!("/spec/rayClusterSpec/headGroupSpec{limit}"), "6")
+/// It takes six of the pool's ten nodes, and ten heads would fill the pool.
+fn manifest(number: u32, head_cpu: &str) -> Value {
+    let workers = |cpu_each| cpu("w", 5).with("/template/spec/containers/0/resources/limits/cpu", cpu_each);
+    job(&format!("job-{number}"), &[workers("7")])
+        .with("/spec/rayClusterSpec/headGroupSpec/template", workers(head_cpu)["template"].take())
         .with("/spec/submissionMode", "HTTPMode")
         .with("/spec/shutdownAfterJobFinishes", true)
         .annotated(OUTCOME, "RUNNING")
 }
 
 pub async fn run() -> Result<()> {
+    let which = if has_real_autoscaler() { "real" } else { "stand-in" };
+    for (shapes, head_cpu) in [("one shape", "7"), ("two shapes", "6")] {
+        println!("Ten jobs of {shapes} for a pool that fits one, {which} autoscaler with a loop of {SCAN:?}");
+        let gaps = gaps(head_cpu).await?;
+        let longest = gaps.0.iter().max().map_or(f64::NAN, |gap| gap.div_duration_f64(SCAN));
+        row("last pod gone to next released", &gaps);
+        goal("in loops, median", gaps.median() / SCAN.as_secs_f64(), 2.0);
+        goal("in loops, longest", longest, 2.0);
+    }
+    Ok(())
+}
+
+async fn gaps(head_cpu: &str) -> Result<Samples> {
     let sandbox =
         Sandbox::start(Options { scan: Some(SCAN), ..Options::new(std::env::current_exe()?) }).await?;
     sandbox.kill_raygate()?;
@@ -35,7 +48,7 @@ pub async fn run() -> Result<()> {
     sandbox.await_webhooks().await?;
     let (world, lane) = (&sandbox.world, sandbox.open_lane(1).await?);
     for number in 0..JOB_COUNT {
-        world.create(JOBS, manifest(number).with("/metadata/namespace", &*lane)).await?;
+        world.create(JOBS, manifest(number, head_cpu).with("/metadata/namespace", &*lane)).await?;
     }
     running(world).await?;
     let is_answered = |request: &Arc<Value>| !request.condition("Provisioned").is_null();
@@ -48,12 +61,7 @@ pub async fn run() -> Result<()> {
         tokio::time::sleep(SCAN + SCAN * number / (JOB_COUNT - 1)).await;
         gaps.0.push(gap_after(world, &job).await?);
     }
-    let which = if has_real_autoscaler() { "real" } else { "stand-in" };
-    println!("Ten jobs for a pool that fits one, {which} autoscaler with a loop of {SCAN:?}");
-    row("last pod gone to next released", &gaps);
-    goal("in loops, median", gaps.median() / SCAN.as_secs_f64(), 2.0);
-    goal("in loops, longest", gaps.0.iter().max().map_or(f64::NAN, |gap| gap.div_duration_f64(SCAN)), 2.0);
-    Ok(())
+    Ok(gaps)
 }
 
 async fn running(world: &World) -> Result<Arc<Value>> {
