@@ -62,7 +62,7 @@ impl Narrator<'_> {
         let service = include_str!("../../examples/rayservice.yaml");
         self.apply("rayservice.yaml", service)?;
         let chat = |world: &World| world.get(SERVICES, "default", "chat").unwrap_or_default();
-        self.follow(|world| chat(world).holds("Ready") && all_placed(world)).await?;
+        self.follow(|world| chat(world).serves() && all_placed(world)).await?;
 
         say("\n== A new image. The upgrade needs 3 more GPUs, so it is held while the old cluster serves")?;
         self.apply("rayservice.yaml", &service.replace("ray:2.52.0", "ray:2.53.0"))?;

@@ -57,6 +57,12 @@ pub trait Object {
         self.condition(kind)["status"] == "True"
     }
 
+    /// Whether a RayService is ready to be upgraded. KubeRay can call it Ready while its first cluster is still
+    /// pending, and an edit then replaces that cluster.
+    fn serves(&self) -> bool {
+        self.holds("Ready") && self.json()["status"]["activeServiceStatus"]["rayClusterName"].is_string()
+    }
+
     /// The node that a pod is bound to, or "".
     fn node(&self) -> &str {
         self.json()["spec"]["nodeName"].text()

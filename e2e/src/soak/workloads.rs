@@ -151,9 +151,8 @@ impl Workload {
                 self.runs(world, self.pods + usize::from(GROWTH), "").await.map(drop)
             }
             Story::Upgrade => {
-                let is_serving = || {
-                    world.get(SERVICES, first.namespace(), self.manifest.name()).filter(|s| s.holds("Ready"))
-                };
+                let is_serving =
+                    || world.get(SERVICES, first.namespace(), self.manifest.name()).filter(|s| s.serves());
                 world.until(PATIENCE, is_serving).await?;
                 set("/spec/rayClusterConfig/rayVersion", "2.53.0".into()).await?;
                 self.runs(world, self.pods, first.name()).await.map(drop)

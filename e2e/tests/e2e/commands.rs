@@ -46,7 +46,7 @@ fn status_shows_a_held_upgrade_from_the_service_down_to_the_answer() {
     assert_eq!(lane.raygate("status").unwrap(), "");
     assert_says(&lane.raygate("status rayservice/s").unwrap_err(), "RayService/s does not exist");
     lane.apply(service("s", &[cpu("w", 1)]));
-    lane.until("it serves", || lane.get(SERVICES, "s").holds("Ready"));
+    lane.until("it serves", || lane.get(SERVICES, "s").serves());
     lane.edit(SERVICES, "s", "/spec/rayClusterConfig", too_big("")["spec"].clone());
     let tree = lane.find("it shows the refusal", || {
         lane.raygate("status rayservice/s")
