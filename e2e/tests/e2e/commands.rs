@@ -134,6 +134,9 @@ fn release_frees_one_workload_once_and_later_pods_are_held_again() {
     lane.raygate("release raycluster/c").unwrap();
     assert_says(&lane.reason("c", GRANTED, "ReleasedWithoutGrant"), "raygate release");
     lane.running("c", 2);
+    let tree = lane.raygate("status c").unwrap();
+    assert_says(&tree, "0/2 granted, 2/2 released");
+    assert_says(&tree, "ReleasedWithoutGrant");
     assert_eq!(
         (lane.gated("other").len(), lane.asked_by("c").len(), lane.raygate("release c").unwrap()),
         (2, 2, String::new())

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::claim::{ClaimStatus, Phase};
-use crate::api::condition::Reason;
+use crate::api::condition::{Reason, Standing};
 use crate::api::round::{AskState, Round};
 use crate::api::time::Moment;
 use crate::cli::output::duration;
@@ -11,7 +11,7 @@ use crate::decide::Snapshot;
 
 pub struct Progress {
     pub pods: u64,
-    /// Past the gate, or covered by a grant.
+    /// Past the gate, or covered by a grant. After a start without a grant, only the latter.
     pub granted: u64,
     pub released: u64,
     pub placed: u64,
@@ -23,8 +23,9 @@ impl Progress {
         let pods = snapshot.lineage.cluster.pods().max(live().count() as u64);
         let released = live().filter(|pod| !pod.is_gated()).count() as u64;
         let chosen = status.seats();
-        let mut granted =
-            released + live().filter(|pod| pod.is_gated() && chosen.contains(pod.seat())).count() as u64;
+        let had_grant = ungranted(status).is_none();
+        let gone = live().filter(|pod| !pod.is_gated() || chosen.contains(pod.seat()));
+        let mut granted = gone.filter(|pod| had_grant || pod.consumes.is_some()).count() as u64;
         for round in waiting(status) {
             let asks = round.requests.iter().filter(|ask| ask.state == AskState::Granted);
             granted += asks.map(|ask| u64::from(round.needs_of(ask).pods)).sum::<u64>();
@@ -36,6 +37,11 @@ impl Progress {
             placed: live().filter(|pod| pod.is_placed()).count() as u64,
         }
     }
+}
+
+/// Why the cluster started without a grant, if it did.
+pub fn ungranted(status: &ClaimStatus) -> Option<&Standing> {
+    status.started.as_ref().filter(|how| how.is(Reason::ReleasedWithoutGrant))
 }
 
 pub fn waiting(status: &ClaimStatus) -> impl Iterator<Item = &Round> {
@@ -66,7 +72,10 @@ pub fn next_step(snapshot: &Snapshot, status: &ClaimStatus, now: Moment) -> Opti
         (Reason::Exhausted, _) => {
             format!("run raygate retry {named}, or release it.")
         }
-        (Reason::NoAnswer | Reason::RequestApiMissing | Reason::WriteRefused, _) => {
+        (Reason::NoAnswer, _) => {
+            "run raygate doctor. If it finds no fault, check that the autoscaler knows this class.".into()
+        }
+        (Reason::RequestApiMissing | Reason::WriteRefused, _) => {
             "run raygate doctor, which prints the fix.".into()
         }
         (Reason::NoCapacity, Some(wait)) => {
@@ -76,6 +85,9 @@ pub fn next_step(snapshot: &Snapshot, status: &ClaimStatus, now: Moment) -> Opti
         (Reason::WaitingForPods, _) => "KubeRay creates the pods, and raygate asks for them.".into(),
         (Reason::WaitingForOtherGates, _) => {
             "the other gate's owner removes it, and raygate asks for the pods.".into()
+        }
+        (Reason::WaitingForNodes, _) if ungranted(status).is_some() => {
+            "ordinary autoscaling adds nodes if it can, so the cluster may start in part.".into()
         }
         (Reason::WaitingForNodes | Reason::HandedOver, _) => {
             "the nodes come up, and the scheduler binds the pods.".into()

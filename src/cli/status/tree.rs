@@ -76,6 +76,7 @@ fn cluster(snapshot: &Snapshot, wide: bool, now: Moment) -> Node {
         format!("{}: {}", status.summary.reason, status.summary.message),
         format!("Pods: {granted}/{pods} granted, {released}/{pods} released, {placed}/{pods} placed"),
     ];
+    details.extend(progress::ungranted(status).map(|how| format!("{}: {}", how.reason, how.message)));
     details.extend(progress::next_step(snapshot, status, now).map(|step| format!("Next: {step}")));
     let mut children: Vec<Node> = status.rounds.iter().map(|open| round(open, now)).collect();
     children.extend(wide.then(|| history(status, now)));
