@@ -1,6 +1,6 @@
 //! `cargo demo`: applies a manifest and tells what happens to it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -9,8 +9,9 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::json::Object;
+use crate::manifests::Edit;
 use crate::sandbox::Sandbox;
-use crate::world::{CLAIMS, CLUSTERS, CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, REQUESTS, SERVICES, World};
+use crate::world::{CLAIMS, CLUSTERS, CRON_JOBS, JOBS, NODES, PODS, REQUESTS, SERVICES, World};
 
 /// A manifest is given up on when nothing new has happened for this long.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -77,12 +78,23 @@ impl Narrator<'_> {
     }
 
     async fn own(&mut self, manifest: &Path) -> Result<()> {
-        let opt_in = json!({"metadata": {"annotations": {"raygate.dev/class": "atomic-scale-up"}}});
-        self.sandbox.world.patch(NAMESPACES, "", "default", &opt_in).await?;
-        say(
-            "\nNamespace default is opted in with atomic-scale-up; an annotation in the manifest wins over that.",
-        )?;
-        say(self.sandbox.kubectl(&["apply", "-f", &manifest.to_string_lossy()])?.trim_end())?;
+        let file = manifest.to_string_lossy();
+        let named = self.sandbox.kubectl(&[
+            "apply",
+            "--dry-run=client",
+            "-o",
+            "jsonpath={..metadata.namespace}",
+            "-f",
+            &file,
+        ])?;
+        for name in named.split_whitespace().collect::<BTreeSet<_>>() {
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+            self.apply("namespace.json", &namespace.class("atomic-scale-up").to_string())?;
+            say(&format!(
+                "\nNamespace {name} is opted in with atomic-scale-up; an annotation in the manifest wins over that."
+            ))?;
+        }
+        say(self.sandbox.kubectl(&["apply", "-f", &file])?.trim_end())?;
         if self.sandbox.kubectl(&["get", "-A", "-o", "name", "rayclusters,rayjobs,rayservices"])?.is_empty()
             && self.sandbox.world.all(CRON_JOBS).is_empty()
         {

@@ -9,6 +9,7 @@ mod availability;
 mod certificates;
 mod chart;
 mod commands;
+mod demo;
 mod doctor;
 mod edits;
 mod failures;

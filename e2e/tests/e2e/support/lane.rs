@@ -18,7 +18,7 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap()
 static SHARED: LazyLock<Arc<Sandbox>> = LazyLock::new(|| start(&[], false));
 static NEXT: AtomicUsize = AtomicUsize::new(1);
 /// Two cores carry the shared control plane and one more.
-static PRIVATE: Mutex<()> = Mutex::new(());
+pub static PRIVATE: Mutex<()> = Mutex::new(());
 
 pub fn wait<T>(future: impl Future<Output = anyhow::Result<T>>) -> T {
     RUNTIME.block_on(future).unwrap()
