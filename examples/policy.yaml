@@ -1,8 +1,9 @@
-# Spare capacity first, then new nodes. Select it with the annotation raygate.dev/policy: spare-first.
+# Spare capacity first, then new nodes; a job that waits six hours fails.
+# Select it with the annotation raygate.dev/policy: six-hours.
 apiVersion: raygate.dev/v1alpha1
 kind: CapacityPolicy
 metadata:
-  name: spare-first
+  name: six-hours
 spec:
   classes:
     - name: check-capacity
