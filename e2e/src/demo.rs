@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::json::Object;
 use crate::manifests::Edit;
 use crate::sandbox::Sandbox;
-use crate::world::{CLAIMS, CLUSTERS, CRON_JOBS, JOBS, NODES, PODS, REQUESTS, SERVICES, World};
+use crate::world::{CLAIMS, CLUSTERS, CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, REQUESTS, SERVICES, World};
 
 /// A manifest is given up on when nothing new has happened for this long.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -88,8 +88,11 @@ impl Narrator<'_> {
             &file,
         ])?;
         for name in named.split_whitespace().collect::<BTreeSet<_>>() {
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-            self.apply("namespace.json", &namespace.class("atomic-scale-up").to_string())?;
+            // Had kubectl applied the annotation, applying the manifest's own Namespace would remove it.
+            let namespace = json!({"metadata": {"name": name}}).class("atomic-scale-up");
+            if self.sandbox.world.patch(NAMESPACES, "", name, &namespace).await.is_err() {
+                self.sandbox.world.create(NAMESPACES, namespace).await?;
+            }
             say(&format!(
                 "\nNamespace {name} is opted in with atomic-scale-up; an annotation in the manifest wins over that."
             ))?;
