@@ -8,7 +8,8 @@ const MANIFEST: &str = include_str!("../deploy/raygate.yaml");
 /// The object of this kind that is named `raygate`.
 pub fn object(kind: &str) -> Value {
     let objects: Vec<Value> = serde_saphyr::from_multiple(MANIFEST).unwrap_or_default();
-    let is_wanted =
-        |object: &Value| object["kind"] == kind && object["metadata"]["name"] == crate::names::MANAGER;
+    let is_wanted = |object: &Value| {
+        object["kind"] == kind && object["metadata"]["name"] == crate::names::MANAGER
+    };
     objects.into_iter().find(is_wanted).unwrap_or_default()
 }

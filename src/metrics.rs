@@ -50,10 +50,14 @@ impl Metrics {
         let mut registry = Registry::with_prefix("raygate");
         let r = &mut registry;
         // From a quarter of a second to three days, and from a quarter of a millisecond to four seconds.
-        let waits =
-            || By::<Histogram>::new_with_constructor(|| Histogram::new(exponential_buckets(0.25, 2.0, 21)));
-        let calls =
-            By::<Histogram>::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 2.0, 15)));
+        let waits = || {
+            By::<Histogram>::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.25, 2.0, 21))
+            })
+        };
+        let calls = By::<Histogram>::new_with_constructor(|| {
+            Histogram::new(exponential_buckets(0.000_25, 2.0, 15))
+        });
         Self {
             classes: [ATOMIC, CHECK_CAPACITY, GKE_QUEUED]
                 .map(String::from)
@@ -81,18 +85,48 @@ impl Metrics {
                 "The age of the oldest release with accelerators that is not yet placed",
                 Gauge::default(),
             ),
-            escaped: add(r, "escaped_pods", "Live pods that were created without the gate", Gauge::default()),
-            to_grant: add(r, "time_to_grant_seconds", "From a round's opening to its release", waits()),
+            escaped: add(
+                r,
+                "escaped_pods",
+                "Live pods that were created without the gate",
+                Gauge::default(),
+            ),
+            to_grant: add(
+                r,
+                "time_to_grant_seconds",
+                "From a round's opening to its release",
+                waits(),
+            ),
             to_placement: add(
                 r,
                 "time_to_placement_seconds",
                 "From a round's release until its pods are placed",
                 waits(),
             ),
-            attempts: add(r, "attempts", "Grants, refusals and failures", By::default()),
-            webhooks: add(r, "webhook_duration_seconds", "Time inside an admission webhook", calls),
-            api_errors: add(r, "api_errors", "Calls to the API server that failed", By::default()),
-            ready: add(r, "ready", "Whether this replica serves the webhooks", Gauge::default()),
+            attempts: add(
+                r,
+                "attempts",
+                "Grants, refusals and failures",
+                By::default(),
+            ),
+            webhooks: add(
+                r,
+                "webhook_duration_seconds",
+                "Time inside an admission webhook",
+                calls,
+            ),
+            api_errors: add(
+                r,
+                "api_errors",
+                "Calls to the API server that failed",
+                By::default(),
+            ),
+            ready: add(
+                r,
+                "ready",
+                "Whether this replica serves the webhooks",
+                Gauge::default(),
+            ),
             leader: add(r, "leader", "Whether this replica leads", Gauge::default()),
             certificate_expiry: add(
                 r,
@@ -105,13 +139,23 @@ impl Metrics {
     }
 
     pub fn record(&self, class: &str, measure: &Measure) {
-        let class =
-            ("class", self.classes.iter().find(|known| *known == class).map_or("other", |c| c).to_owned());
+        let class = (
+            "class",
+            self.classes
+                .iter()
+                .find(|known| *known == class)
+                .map_or("other", |c| c)
+                .to_owned(),
+        );
         let attempt = |outcome: &str| {
-            self.attempts.get_or_create(&vec![class.clone(), ("outcome", outcome.into())]).inc()
+            self.attempts
+                .get_or_create(&vec![class.clone(), ("outcome", outcome.into())])
+                .inc()
         };
         let observe = |histogram: &By<Histogram>, time: &Duration| {
-            histogram.get_or_create(&vec![class.clone()]).observe(time.as_secs_f64())
+            histogram
+                .get_or_create(&vec![class.clone()])
+                .observe(time.as_secs_f64())
         };
         match measure {
             Measure::Granted(waited) => {
@@ -124,13 +168,18 @@ impl Metrics {
     }
 
     pub fn webhook_took(&self, webhook: &str, time: Duration) {
-        self.webhooks.get_or_create(&vec![("webhook", webhook.into())]).observe(time.as_secs_f64());
+        self.webhooks
+            .get_or_create(&vec![("webhook", webhook.into())])
+            .observe(time.as_secs_f64());
     }
 
     /// `code` is the HTTP status, if there was an answer.
     pub fn api_failed(&self, code: Option<u16>) {
         self.api_errors
-            .get_or_create(&vec![("code", code.map_or("none".into(), |code| code.to_string()))])
+            .get_or_create(&vec![(
+                "code",
+                code.map_or("none".into(), |code| code.to_string()),
+            )])
             .inc();
     }
 
@@ -139,11 +188,14 @@ impl Metrics {
         for (index, family) in self.held.iter().enumerate() {
             family.clear();
             for (reason, counts) in &totals.held {
-                family.get_or_create(&vec![("reason", reason.clone())]).set(counts[index]);
+                family
+                    .get_or_create(&vec![("reason", reason.clone())])
+                    .set(counts[index]);
             }
         }
         self.unplaced.set(totals.unplaced);
-        self.longest_unplaced.set(totals.longest_unplaced.as_secs().cast_signed());
+        self.longest_unplaced
+            .set(totals.longest_unplaced.as_secs().cast_signed());
         self.escaped.set(totals.escaped);
         let mut text = String::new();
         prometheus_text::encode(&mut text, &registry).map(|()| text)
@@ -166,29 +218,47 @@ fn accelerators(resources: &Resources) -> i64 {
 
 impl Totals {
     pub fn add_claim(&mut self, status: &ClaimStatus, now: Moment) {
-        for round in
-            status.rounds.iter().filter(|round| round.shapes.iter().any(|part| part.shape.has_accelerators()))
-        {
-            let placing = round.release.as_ref().filter(|release| release.stage == Stage::Placing);
-            self.longest_unplaced =
-                self.longest_unplaced.max(now.since(placing.map_or(now, |release| release.at)));
+        for round in status.rounds.iter().filter(|round| {
+            round
+                .shapes
+                .iter()
+                .any(|part| part.shape.has_accelerators())
+        }) {
+            let placing = round
+                .release
+                .as_ref()
+                .filter(|release| release.stage == Stage::Placing);
+            self.longest_unplaced = self
+                .longest_unplaced
+                .max(now.since(placing.map_or(now, |release| release.at)));
         }
         self.escaped += i64::from(status.escaped_pods);
-        if !matches!(status.phase, Phase::Held | Phase::Growing | Phase::Exhausted) {
+        if !matches!(
+            status.phase,
+            Phase::Held | Phase::Growing | Phase::Exhausted
+        ) {
             return;
         }
         let mut waiting: Vec<Needs> = Vec::new();
         for round in status.rounds.iter().filter(|round| round.is_waiting()) {
-            let granted = round.requests.iter().filter(|ask| ask.state == AskState::Granted);
-            self.unplaced += granted.map(|ask| accelerators(&round.needs_of(ask).resources)).sum::<i64>();
+            let granted = round
+                .requests
+                .iter()
+                .filter(|ask| ask.state == AskState::Granted);
+            self.unplaced += granted
+                .map(|ask| accelerators(&round.needs_of(ask).resources))
+                .sum::<i64>();
             waiting.push(round.needs());
         }
         // A start that cannot ask, for want of its policy say, has no round.
         if waiting.is_empty() && status.started.is_none() {
             waiting.extend(status.needs.clone());
         }
-        let reason =
-            status.summary.reason.parse().map_or("Other".into(), |reason: Reason| reason.to_string());
+        let reason = status
+            .summary
+            .reason
+            .parse()
+            .map_or("Other".into(), |reason: Reason| reason.to_string());
         let [clusters, pods, held_accelerators] = self.held.entry(reason).or_default();
         *clusters += 1;
         for needs in waiting {

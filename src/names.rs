@@ -47,10 +47,13 @@ const MAX_LABEL: usize = 63;
 pub fn digest(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).unwrap_or_default();
     let hash = ring::digest::digest(&ring::digest::SHA256, &json);
-    hash.as_ref().iter().take(5).fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    hash.as_ref()
+        .iter()
+        .take(5)
+        .fold(String::new(), |mut hex, byte| {
+            let _ = write!(hex, "{byte:02x}");
+            hex
+        })
 }
 
 /// The first field of a UID: random, and short enough to repeat.
@@ -70,14 +73,20 @@ pub fn is_dns_name(name: &str) -> bool {
     let is_label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
-            && label.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+            && label
+                .bytes()
+                .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
     };
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
 /// A cluster's name as a label value.
 pub fn label_value(cluster: &str) -> String {
-    if cluster.len() <= MAX_LABEL { cluster.to_owned() } else { child(cluster, &digest(&cluster)) }
+    if cluster.len() <= MAX_LABEL {
+        cluster.to_owned()
+    } else {
+        child(cluster, &digest(&cluster))
+    }
 }
 
 /// Someone else's text, made fit for a message: one line of at most `limit` bytes and no control characters.
@@ -86,7 +95,10 @@ pub fn clip(text: &str, limit: usize) -> String {
     if line.len() <= limit {
         return line;
     }
-    format!("{}...", &line[..line.floor_char_boundary(limit.saturating_sub(3))])
+    format!(
+        "{}...",
+        &line[..line.floor_char_boundary(limit.saturating_sub(3))]
+    )
 }
 
 #[cfg(test)]

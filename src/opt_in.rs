@@ -10,7 +10,10 @@ use crate::api::policy::{ATOMIC, CHECK_CAPACITY, Class, GKE_QUEUED, PolicySpec, 
 use crate::names::{self, clip, is_dns_name};
 
 const OUT: &str = "none";
-const SHORT_NAMES: [(&str, &str); 2] = [("atomic-scale-up", ATOMIC), ("check-capacity", CHECK_CAPACITY)];
+const SHORT_NAMES: [(&str, &str); 2] = [
+    ("atomic-scale-up", ATOMIC),
+    ("check-capacity", CHECK_CAPACITY),
+];
 
 /// The limits of the ProvisioningRequest API.
 const MAX_PARAMETERS: usize = 100;
@@ -34,7 +37,8 @@ pub struct Install {
 
 impl Install {
     fn allows(&self, class: &str) -> bool {
-        self.allowed_classes.is_empty() || self.allowed_classes.iter().any(|allowed| allowed == class)
+        self.allowed_classes.is_empty()
+            || self.allowed_classes.iter().any(|allowed| allowed == class)
     }
 
     fn not_allowed(&self, class: &str) -> Standing {
@@ -48,7 +52,10 @@ impl Install {
 /// The full name of a class, given its short or full one.
 pub fn class_name(written: &str) -> Result<String, String> {
     let name = written.trim();
-    if let Some((_, full)) = SHORT_NAMES.iter().find(|(short, _)| name.eq_ignore_ascii_case(short)) {
+    if let Some((_, full)) = SHORT_NAMES
+        .iter()
+        .find(|(short, _)| name.eq_ignore_ascii_case(short))
+    {
         return Ok((*full).to_owned());
     }
     if name.contains('.') && is_dns_name(name) {
@@ -57,7 +64,11 @@ pub fn class_name(written: &str) -> Result<String, String> {
     let shown = clip(name, 80);
     let likeness = |candidate: &str| strsim::jaro_winkler(&shown.to_lowercase(), candidate);
     let known = [SHORT_NAMES[0].0, SHORT_NAMES[1].0, OUT, ATOMIC, GKE_QUEUED];
-    let nearest = known.into_iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or(OUT);
+    let nearest = known
+        .into_iter()
+        .rev()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .unwrap_or(OUT);
     Err(format!(
         "{shown:?} is not a class; did you mean {nearest:?}? \
          Use atomic-scale-up, check-capacity, a full class name with a dot, or none"
@@ -68,32 +79,50 @@ impl OptIn {
     /// `None` if the object has neither annotation.
     pub fn read(annotations: &Strings) -> Option<Self> {
         let parameters = annotations.iter().filter_map(|(key, value)| {
-            Some((key.strip_prefix(names::PARAMETER_PREFIX)?.to_owned(), value.clone()))
+            Some((
+                key.strip_prefix(names::PARAMETER_PREFIX)?.to_owned(),
+                value.clone(),
+            ))
         });
         let read = |key: &str| annotations.get(key).map(|value| value.trim().to_owned());
-        let opt_in =
-            Self { class: read(names::CLASS), policy: read(names::POLICY), parameters: parameters.collect() };
+        let opt_in = Self {
+            class: read(names::CLASS),
+            policy: read(names::POLICY),
+            parameters: parameters.collect(),
+        };
         (opt_in.class.is_some() || opt_in.policy.is_some()).then_some(opt_in)
     }
 
     pub fn is_out(&self) -> bool {
-        self.class.as_ref().is_some_and(|class| class.eq_ignore_ascii_case(OUT))
+        self.class
+            .as_ref()
+            .is_some_and(|class| class.eq_ignore_ascii_case(OUT))
     }
 
     /// Checks all that needs no other object, and gives the full name of the annotated class.
     pub fn check(&self, install: &Install) -> Result<Option<String>, Standing> {
-        let invalid =
-            |key: &str, problem: &str| Reason::InvalidOptIn.says(format!("Annotation {key}: {problem}."));
+        let invalid = |key: &str, problem: &str| {
+            Reason::InvalidOptIn.says(format!("Annotation {key}: {problem}."))
+        };
         if let Some(policy) = self.policy.as_ref().filter(|policy| !is_dns_name(policy)) {
             return Err(invalid(
                 names::POLICY,
-                &format!("{:?} cannot be the name of a CapacityPolicy", clip(policy, 80)),
+                &format!(
+                    "{:?} cannot be the name of a CapacityPolicy",
+                    clip(policy, 80)
+                ),
             ));
         }
-        if let Some((key, _)) = self.parameters.iter().find(|(_, v)| v.chars().count() > MAX_PARAMETER_LENGTH)
+        if let Some((key, _)) = self
+            .parameters
+            .iter()
+            .find(|(_, v)| v.chars().count() > MAX_PARAMETER_LENGTH)
         {
             let problem = format!("a parameter has at most {MAX_PARAMETER_LENGTH} characters");
-            return Err(invalid(&format!("{}{key}", names::PARAMETER_PREFIX), &problem));
+            return Err(invalid(
+                &format!("{}{key}", names::PARAMETER_PREFIX),
+                &problem,
+            ));
         }
         if self.parameters.len() > MAX_PARAMETERS {
             let problem = format!("a request takes at most {MAX_PARAMETERS} parameters");
@@ -125,21 +154,36 @@ impl OptIn {
             None => PolicySpec::with(Vec::new(), install.retry),
         };
         if let Some(name) = class {
-            policy.classes = vec![Class { name, ..Class::default() }];
+            policy.classes = vec![Class {
+                name,
+                ..Class::default()
+            }];
         }
         for class in &mut policy.classes {
-            class.name = class_name(&class.name)
-                .map_err(|problem| Reason::InvalidOptIn.says(format!("In the CapacityPolicy, {problem}.")))?;
+            class.name = class_name(&class.name).map_err(|problem| {
+                Reason::InvalidOptIn.says(format!("In the CapacityPolicy, {problem}."))
+            })?;
             for (key, value) in &self.parameters {
-                class.parameters.entry(key.clone()).or_insert_with(|| value.clone());
+                class
+                    .parameters
+                    .entry(key.clone())
+                    .or_insert_with(|| value.clone());
             }
             if class.name == GKE_QUEUED {
                 add_gke_terms(class);
             }
         }
-        let first = policy.classes.first().map(|class| class.name.clone()).unwrap_or_default();
+        let first = policy
+            .classes
+            .first()
+            .map(|class| class.name.clone())
+            .unwrap_or_default();
         policy.classes.retain(|class| install.allows(&class.name));
-        if policy.classes.is_empty() { Err(install.not_allowed(&first)) } else { Ok(policy) }
+        if policy.classes.is_empty() {
+            Err(install.not_allowed(&first))
+        } else {
+            Ok(policy)
+        }
     }
 }
 
@@ -149,7 +193,9 @@ fn usable(
     namespace: &Namespace,
 ) -> Result<PolicySpec, Standing> {
     let unreadable = |problem: &dyn std::fmt::Display| {
-        Reason::InvalidOptIn.says(format!("CapacityPolicy {name} cannot be read: {problem}. Correct it."))
+        Reason::InvalidOptIn.says(format!(
+            "CapacityPolicy {name} cannot be read: {problem}. Correct it."
+        ))
     };
     let missing = || {
         Reason::PolicyMissing.says(format!(
@@ -157,7 +203,10 @@ fn usable(
             names::POLICY
         ))
     };
-    let policy = stored.ok_or_else(missing)?.as_ref().map_err(|problem| unreadable(problem))?;
+    let policy = stored
+        .ok_or_else(missing)?
+        .as_ref()
+        .map_err(|problem| unreadable(problem))?;
     let selector = Selector::try_from(policy.namespace_selector.clone().unwrap_or_default())
         .map_err(|e| unreadable(&e))?;
     if !selector.matches(&namespace.labels) {
@@ -183,7 +232,10 @@ fn add_gke_terms(class: &mut Class) {
         class.tolerations.push(toleration);
     }
     let label = "autoscaling.gke.io/provisioning-request".to_owned();
-    class.node_selector_from_details.entry(label).or_insert_with(|| "ResizeRequestName".into());
+    class
+        .node_selector_from_details
+        .entry(label)
+        .or_insert_with(|| "ResizeRequestName".into());
 }
 
 #[cfg(test)]
@@ -196,12 +248,20 @@ mod tests {
         OptIn::read(&serde_json::from_value(annotations).unwrap()).unwrap()
     }
 
-    fn resolve(opt_in: &OptIn, spec: serde_json::Value, allowed: &[&str]) -> Result<PolicySpec, Standing> {
+    fn resolve(
+        opt_in: &OptIn,
+        spec: serde_json::Value,
+        allowed: &[&str],
+    ) -> Result<PolicySpec, Standing> {
         let install = Install {
             allowed_classes: allowed.iter().map(ToString::to_string).collect(),
             ..Install::default()
         };
-        opt_in.policy(Some(&Ok(serde_json::from_value(spec).unwrap())), &Namespace::default(), &install)
+        opt_in.policy(
+            Some(&Ok(serde_json::from_value(spec).unwrap())),
+            &Namespace::default(),
+            &install,
+        )
     }
 
     #[test]
@@ -221,7 +281,10 @@ mod tests {
             ("", "atomic-scale-up"),
         ] {
             let refusal = class_name(typo).unwrap_err();
-            assert!(refusal.contains(&format!("did you mean {nearest:?}")), "{refusal}");
+            assert!(
+                refusal.contains(&format!("did you mean {nearest:?}")),
+                "{refusal}"
+            );
         }
     }
 
@@ -230,19 +293,31 @@ mod tests {
         let annotated = opt_in(
             json!({names::POLICY: "p", "parameters.raygate.dev/a": "mine", "parameters.raygate.dev/b": "mine"}),
         );
-        let policy =
-            resolve(&annotated, json!({"classes": [{"name": "x.io", "parameters": {"a": "policy"}}]}), &[])
-                .unwrap();
-        assert_eq!(json!(policy.classes[0].parameters), json!({"a": "policy", "b": "mine"}));
+        let policy = resolve(
+            &annotated,
+            json!({"classes": [{"name": "x.io", "parameters": {"a": "policy"}}]}),
+            &[],
+        )
+        .unwrap();
+        assert_eq!(
+            json!(policy.classes[0].parameters),
+            json!({"a": "policy", "b": "mine"})
+        );
     }
 
     #[test]
     fn a_class_beside_a_policy_replaces_only_its_list() {
         let both = opt_in(json!({names::POLICY: "p", names::CLASS: "check-capacity"}));
-        let policy =
-            resolve(&both, json!({"classes": [{"name": "x.io"}, {"name": "y.io"}], "deadline": "1h"}), &[])
-                .unwrap();
-        assert_eq!(policy.classes.iter().map(|c| &c.name).collect::<Vec<_>>(), [CHECK_CAPACITY]);
+        let policy = resolve(
+            &both,
+            json!({"classes": [{"name": "x.io"}, {"name": "y.io"}], "deadline": "1h"}),
+            &[],
+        )
+        .unwrap();
+        assert_eq!(
+            policy.classes.iter().map(|c| &c.name).collect::<Vec<_>>(),
+            [CHECK_CAPACITY]
+        );
         assert_eq!(policy.deadline.unwrap().to_string(), "1h");
     }
 
@@ -250,7 +325,17 @@ mod tests {
     fn classes_that_are_not_allowed_are_left_out() {
         let named = opt_in(json!({names::POLICY: "p"}));
         let spec = json!({"classes": [{"name": "atomic-scale-up"}, {"name": "check-capacity"}]});
-        assert_eq!(resolve(&named, spec.clone(), &[CHECK_CAPACITY]).unwrap().classes[0].name, CHECK_CAPACITY);
-        assert!(resolve(&named, spec, &["x.io"]).unwrap_err().is(Reason::ClassNotAllowed));
+        assert_eq!(
+            resolve(&named, spec.clone(), &[CHECK_CAPACITY])
+                .unwrap()
+                .classes[0]
+                .name,
+            CHECK_CAPACITY
+        );
+        assert!(
+            resolve(&named, spec, &["x.io"])
+                .unwrap_err()
+                .is(Reason::ClassNotAllowed)
+        );
     }
 }

@@ -43,7 +43,10 @@ pub struct ControlPlane {
 }
 
 pub fn flags(flags: &[(&str, &str)]) -> Vec<String> {
-    flags.iter().map(|(name, value)| format!("--{name}={value}")).collect()
+    flags
+        .iter()
+        .map(|(name, value)| format!("--{name}={value}"))
+        .collect()
 }
 
 impl ControlPlane {
@@ -52,7 +55,10 @@ impl ControlPlane {
         let scratch = Scratch::new()?;
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let identity = (identity.cert.pem(), identity.signing_key.serialize_pem());
-        let (certificate, port) = (scratch.write("tls.crt", &identity.0)?, free_port()?.to_string());
+        let (certificate, port) = (
+            scratch.write("tls.crt", &identity.0)?,
+            free_port()?.to_string(),
+        );
         let (admin_token, raygate_token, rival_token) = (secret()?, secret()?, secret()?);
         let kubeconfig = |name: &str, token: &str| {
             let config = json!({
@@ -61,10 +67,15 @@ impl ControlPlane {
                 "users": [{"name": name, "user": {"token": token}}],
                 "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
             });
-            scratch.write(&format!("{name}.kubeconfig"), serde_saphyr::to_string(&config)?)
+            scratch.write(
+                &format!("{name}.kubeconfig"),
+                serde_saphyr::to_string(&config)?,
+            )
         };
-        let (admin_config, raygate_config) =
-            (kubeconfig("admin", &admin_token)?, kubeconfig("raygate", &raygate_token)?);
+        let (admin_config, raygate_config) = (
+            kubeconfig("admin", &admin_token)?,
+            kubeconfig("raygate", &raygate_token)?,
+        );
         let mut plane = Self {
             processes: Mutex::default(),
             api_server: Mutex::default(),
@@ -92,19 +103,30 @@ impl ControlPlane {
         let old = self.api_server.lock().take().map(Mutex::new);
         if let Some(old) = old {
             old.lock().signal("TERM")?;
-            self.poll("the API server to end", async || old.lock().check().err().context("it runs")).await?;
+            self.poll("the API server to end", async || {
+                old.lock().check().err().context("it runs")
+            })
+            .await?;
         }
-        let (program, log) = (tools::find("kube-apiserver")?, self.file("kube-apiserver.log"));
+        let (program, log) = (
+            tools::find("kube-apiserver")?,
+            self.file("kube-apiserver.log"),
+        );
         *self.api_server.lock() = Some(Process::spawn(&program, &self.api_server_args, &[], &log)?);
         let ready = async || {
-            Ok(self.client.request_text(axum::http::Request::get("/readyz").body(Vec::new())?).await?)
+            Ok(self
+                .client
+                .request_text(axum::http::Request::get("/readyz").body(Vec::new())?)
+                .await?)
         };
         self.poll("the API server", ready).await.map(drop)
     }
 
     fn start_etcd(&self) -> Result<String> {
-        let (url, peer) =
-            (format!("http://127.0.0.1:{}", free_port()?), format!("http://127.0.0.1:{}", free_port()?));
+        let (url, peer) = (
+            format!("http://127.0.0.1:{}", free_port()?),
+            format!("http://127.0.0.1:{}", free_port()?),
+        );
         let args = flags(&[
             ("data-dir", &self.file("etcd").display().to_string()),
             ("listen-client-urls", &url),
@@ -115,8 +137,8 @@ impl ControlPlane {
             ("unsafe-no-fsync", "true"),
         ]);
         // etcd 3.4 refuses to start on Arm without this.
-        let arch =
-            (std::env::consts::ARCH == "aarch64").then(|| ("ETCD_UNSUPPORTED_ARCH", "arm64".to_owned()));
+        let arch = (std::env::consts::ARCH == "aarch64")
+            .then(|| ("ETCD_UNSUPPORTED_ARCH", "arm64".to_owned()));
         self.spawn(&tools::find("etcd")?, &args, arch.as_slice())?;
         Ok(url)
     }
@@ -143,21 +165,40 @@ impl ControlPlane {
             ("endpoint-reconciler-type", "none"),
             ("secure-port", port),
             ("tls-cert-file", certificate),
-            ("tls-private-key-file", &self.scratch.write("tls.key", &self.identity.1)?),
-            ("token-auth-file", &self.scratch.write("tokens.csv", tokens)?),
+            (
+                "tls-private-key-file",
+                &self.scratch.write("tls.key", &self.identity.1)?,
+            ),
+            (
+                "token-auth-file",
+                &self.scratch.write("tokens.csv", tokens)?,
+            ),
             ("authorization-mode", "RBAC"),
             ("shutdown-send-retry-after", "true"),
             ("service-account-issuer", "https://127.0.0.1"),
-            ("service-account-key-file", &self.scratch.write("accounts.pub", signing.public_key_pem())?),
+            (
+                "service-account-key-file",
+                &self
+                    .scratch
+                    .write("accounts.pub", signing.public_key_pem())?,
+            ),
             (
                 "service-account-signing-key-file",
-                &self.scratch.write("accounts.key", signing.serialize_pem())?,
+                &self
+                    .scratch
+                    .write("accounts.key", signing.serialize_pem())?,
             ),
             ("service-cluster-ip-range", "10.96.0.0/16"),
             ("enable-admission-plugins", "PodNodeSelector"),
-            ("audit-policy-file", &self.scratch.write("audit.json", audit.to_string())?),
+            (
+                "audit-policy-file",
+                &self.scratch.write("audit.json", audit.to_string())?,
+            ),
             ("audit-log-maxsize", "100000"),
-            ("audit-log-path", &self.file("audit.log").display().to_string()),
+            (
+                "audit-log-path",
+                &self.file("audit.log").display().to_string(),
+            ),
         ]);
         Ok(args)
     }
@@ -181,19 +222,32 @@ impl ControlPlane {
     }
 
     pub fn spawn(&self, program: &Path, args: &[String], env: &[(&str, String)]) -> Result<()> {
-        let log = self.file(&format!("{}.log", program.file_name().unwrap_or_default().display()));
-        self.processes.lock().push(Process::spawn(program, args, env, &log)?);
+        let log = self.file(&format!(
+            "{}.log",
+            program.file_name().unwrap_or_default().display()
+        ));
+        self.processes
+            .lock()
+            .push(Process::spawn(program, args, env, &log)?);
         Ok(())
     }
 
     /// The name and PID of each process.
     pub fn processes(&self) -> Vec<(String, u32)> {
         let (api_server, others) = (self.api_server.lock(), self.processes.lock());
-        api_server.iter().chain(others.iter()).map(|process| (process.name(), process.id())).collect()
+        api_server
+            .iter()
+            .chain(others.iter())
+            .map(|process| (process.name(), process.id()))
+            .collect()
     }
 
     pub fn check(&self) -> Result<()> {
-        self.api_server.lock().iter_mut().chain(self.processes.lock().iter_mut()).try_for_each(Process::check)
+        self.api_server
+            .lock()
+            .iter_mut()
+            .chain(self.processes.lock().iter_mut())
+            .try_for_each(Process::check)
     }
 
     /// Repeats `attempt` until it succeeds, or a process has died.
@@ -220,16 +274,28 @@ impl ControlPlane {
     }
 
     /// Serves an admission webhook on loopback, and returns its `clientConfig`.
-    pub async fn serve_webhook(&self, tasks: &mut JoinSet<()>, handler: MethodRouter) -> Result<Value> {
+    pub async fn serve_webhook(
+        &self,
+        tasks: &mut JoinSet<()>,
+        handler: MethodRouter,
+    ) -> Result<Value> {
         let (certificate, key) = self.identity.clone();
-        let (tls, port) =
-            (RustlsConfig::from_pem(certificate.clone().into(), key.into()).await?, free_port()?);
+        let (tls, port) = (
+            RustlsConfig::from_pem(certificate.clone().into(), key.into()).await?,
+            free_port()?,
+        );
         let server = axum_server::bind_rustls(SocketAddr::from(([127, 0, 0, 1], port)), tls);
         let server = server.map(|tls| tls.acceptor(NoDelayAcceptor::new()));
         tasks.spawn(async move {
-            drop(server.serve(Router::new().route("/", handler).into_make_service()).await)
+            drop(
+                server
+                    .serve(Router::new().route("/", handler).into_make_service())
+                    .await,
+            )
         });
-        Ok(json!({"url": format!("https://127.0.0.1:{port}/"), "caBundle": ByteString(certificate.into())}))
+        Ok(
+            json!({"url": format!("https://127.0.0.1:{port}/"), "caBundle": ByteString(certificate.into())}),
+        )
     }
 
     /// It trusts the API server, and has no credentials.
@@ -241,9 +307,11 @@ impl ControlPlane {
 }
 
 pub async fn config(kubeconfig: &str) -> Result<Config> {
-    let mut config =
-        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default())
-            .await?;
+    let mut config = Config::from_custom_kubeconfig(
+        Kubeconfig::read_from(kubeconfig)?,
+        &KubeConfigOptions::default(),
+    )
+    .await?;
     (config.proxy_url, config.default_retry) = (None, false);
     Ok(config)
 }

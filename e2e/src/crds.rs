@@ -9,13 +9,17 @@ use crate::world::{CLUSTERS, CRON_JOBS, JOBS, Kind, REQUESTS, SERVICES};
 
 pub fn all() -> Result<Vec<Value>> {
     let Some(paths) = env::var_os("RAYGATE_E2E_CRDS") else {
-        return Ok([CLUSTERS, JOBS, SERVICES, CRON_JOBS, REQUESTS].map(minimal).into());
+        return Ok([CLUSTERS, JOBS, SERVICES, CRON_JOBS, REQUESTS]
+            .map(minimal)
+            .into());
     };
     let mut crds = Vec::new();
     for path in env::split_paths(&paths) {
         let context = || format!("cannot read {} of RAYGATE_E2E_CRDS", path.display());
         let files = if path.is_dir() {
-            path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?
+            path.read_dir()?
+                .map(|entry| Ok(entry?.path()))
+                .collect::<Result<_>>()?
         } else {
             vec![path.clone()]
         };

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use crate::json::Object;
 use crate::manifests::Edit;
 use crate::sandbox::Sandbox;
-use crate::world::{CLAIMS, CLUSTERS, CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, REQUESTS, SERVICES, World};
+use crate::world::{
+    CLAIMS, CLUSTERS, CRON_JOBS, JOBS, NAMESPACES, NODES, PODS, REQUESTS, SERVICES, World,
+};
 
 /// A manifest is given up on when nothing new has happened for this long.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -24,7 +26,11 @@ struct Narrator<'a> {
 }
 
 pub async fn run(sandbox: &Sandbox, manifest: Option<&Path>) -> Result<()> {
-    let mut narrator = Narrator { sandbox, began: Instant::now(), said: BTreeMap::new() };
+    let mut narrator = Narrator {
+        sandbox,
+        began: Instant::now(),
+        said: BTreeMap::new(),
+    };
     match manifest {
         Some(manifest) => narrator.own(manifest).await,
         None => narrator.examples().await,
@@ -36,43 +42,68 @@ fn all_placed(world: &World) -> bool {
     let is_done = |cluster: &Value| {
         cluster.holds("PodsPlaced") || cluster.condition("CapacityGranted")["reason"] == "Suspended"
     };
-    !clusters.is_empty() && clusters.iter().all(|cluster| is_done(cluster)) && world.all(REQUESTS).is_empty()
+    !clusters.is_empty()
+        && clusters.iter().all(|cluster| is_done(cluster))
+        && world.all(REQUESTS).is_empty()
 }
 
 fn say(line: &str) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", line.replace(|c: char| c.is_control() && c != '\n', " "))?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        line.replace(|c: char| c.is_control() && c != '\n', " ")
+    )?)
 }
 
 impl Narrator<'_> {
     fn apply(&self, name: &str, yaml: &str) -> Result<()> {
         let path = self.sandbox.file(name);
         std::fs::write(&path, yaml)?;
-        self.sandbox.kubectl(&["apply", "-f", &path.to_string_lossy()]).map(drop)
+        self.sandbox
+            .kubectl(&["apply", "-f", &path.to_string_lossy()])
+            .map(drop)
     }
 
     fn show(&self, command: &[&str]) -> Result<()> {
-        say(&format!("\n$ raygate {}\n{}", command.join(" "), self.sandbox.raygate(command)?.trim_end()))
+        say(&format!(
+            "\n$ raygate {}\n{}",
+            command.join(" "),
+            self.sandbox.raygate(command)?.trim_end()
+        ))
     }
 
     async fn examples(&mut self) -> Result<()> {
         say("\n== examples/raycluster.yaml: a CPU head and 4 GPU workers, from empty pools")?;
-        self.apply("raycluster.yaml", include_str!("../../examples/raycluster.yaml"))?;
+        self.apply(
+            "raycluster.yaml",
+            include_str!("../../examples/raycluster.yaml"),
+        )?;
         self.follow(all_placed).await?;
 
-        say("\n== examples/rayservice.yaml: a service with 3 GPU workers, which leaves 1 of the 8 GPUs")?;
+        say(
+            "\n== examples/rayservice.yaml: a service with 3 GPU workers, which leaves 1 of the 8 GPUs",
+        )?;
         let service = include_str!("../../examples/rayservice.yaml");
         self.apply("rayservice.yaml", service)?;
         let chat = |world: &World| world.get(SERVICES, "default", "chat").unwrap_or_default();
-        self.follow(|world| chat(world).serves() && all_placed(world)).await?;
+        self.follow(|world| chat(world).serves() && all_placed(world))
+            .await?;
 
-        say("\n== A new image. The upgrade needs 3 more GPUs, so it is held while the old cluster serves")?;
-        self.apply("rayservice.yaml", &service.replace("ray:2.52.0", "ray:2.53.0"))?;
-        self.follow(|world| chat(world).condition("CapacityGranted")["reason"] == "NoCapacity").await?;
+        say(
+            "\n== A new image. The upgrade needs 3 more GPUs, so it is held while the old cluster serves",
+        )?;
+        self.apply(
+            "rayservice.yaml",
+            &service.replace("ray:2.52.0", "ray:2.53.0"),
+        )?;
+        self.follow(|world| chat(world).condition("CapacityGranted")["reason"] == "NoCapacity")
+            .await?;
         self.show(&["status", "rayservice/chat"])?;
 
         say("\n== Deleting the training cluster frees its GPUs")?;
         self.sandbox.kubectl(&["delete", "raycluster", "train"])?;
-        self.follow(|world| !chat(world).holds("UpgradeInProgress") && all_placed(world)).await?;
+        self.follow(|world| !chat(world).holds("UpgradeInProgress") && all_placed(world))
+            .await?;
         self.show(&["status"])?;
         say("\nThe upgrade is done. Try your own manifest with: cargo demo FILE")
     }
@@ -90,7 +121,13 @@ impl Narrator<'_> {
         for name in named.split_whitespace().collect::<BTreeSet<_>>() {
             // Had kubectl applied the annotation, applying the manifest's own Namespace would remove it.
             let namespace = json!({"metadata": {"name": name}}).class("atomic-scale-up");
-            if self.sandbox.world.patch(NAMESPACES, "", name, &namespace).await.is_err() {
+            if self
+                .sandbox
+                .world
+                .patch(NAMESPACES, "", name, &namespace)
+                .await
+                .is_err()
+            {
                 self.sandbox.world.create(NAMESPACES, namespace).await?;
             }
             say(&format!(
@@ -98,10 +135,16 @@ impl Narrator<'_> {
             ))?;
         }
         say(self.sandbox.kubectl(&["apply", "-f", &file])?.trim_end())?;
-        if self.sandbox.kubectl(&["get", "-A", "-o", "name", "rayclusters,rayjobs,rayservices"])?.is_empty()
+        if self
+            .sandbox
+            .kubectl(&["get", "-A", "-o", "name", "rayclusters,rayjobs,rayservices"])?
+            .is_empty()
             && self.sandbox.world.all(CRON_JOBS).is_empty()
         {
-            bail!("{} holds no RayCluster, RayJob, RayService or RayCronJob", manifest.display());
+            bail!(
+                "{} holds no RayCluster, RayJob, RayService or RayCronJob",
+                manifest.display()
+            );
         }
         let jobs_are_done = |world: &World| {
             let jobs = world.all(JOBS);
@@ -109,7 +152,9 @@ impl Narrator<'_> {
                 && world.all(CLUSTERS).is_empty()
                 && jobs.iter().all(|j| j["status"]["jobStatus"] == "SUCCEEDED")
         };
-        let outcome = self.follow(|world| all_placed(world) || jobs_are_done(world)).await;
+        let outcome = self
+            .follow(|world| all_placed(world) || jobs_are_done(world))
+            .await;
         for claim in self.sandbox.world.all(CLAIMS) {
             self.show(&["status", "-n", claim.namespace(), claim.name()])?;
         }
@@ -119,13 +164,21 @@ impl Narrator<'_> {
 
     /// Prints what changes until `done`.
     async fn follow(&mut self, done: impl Fn(&World) -> bool) -> Result<()> {
-        let patience = PATIENCE * if crate::sandbox::has_real_autoscaler() { 5 } else { 1 };
+        let patience = PATIENCE
+            * if crate::sandbox::has_real_autoscaler() {
+                5
+            } else {
+                1
+            };
         let mut last_news = Instant::now();
         loop {
             let finished = done(&self.sandbox.world);
             for (subject, line) in facts(&self.sandbox.world) {
                 if self.said.insert(subject.clone(), line.clone()).as_ref() != Some(&line) {
-                    say(&format!("{:5.1}s  {subject}: {line}", self.began.elapsed().as_secs_f32()))?;
+                    say(&format!(
+                        "{:5.1}s  {subject}: {line}",
+                        self.began.elapsed().as_secs_f32()
+                    ))?;
                     // A refused request that is asked afresh is no progress.
                     if !subject.starts_with("request") {
                         last_news = Instant::now();
@@ -151,15 +204,23 @@ fn facts(world: &World) -> Vec<(String, String)> {
     let mut facts = Vec::new();
     for claim in world.all(CLAIMS) {
         let status = &claim["status"];
-        let Some(cluster) = world.get(CLUSTERS, claim.namespace(), claim.name()) else { continue };
+        let Some(cluster) = world.get(CLUSTERS, claim.namespace(), claim.name()) else {
+            continue;
+        };
         if status["reason"].is_null() || status["reason"] == "WaitingForPods" {
             continue;
         }
         let pods = world.owned_by(PODS, &cluster);
         if pods.iter().all(|pod| pod.is_gated()) && !pods.is_empty() {
-            facts.push((format!("pods of {}", claim.name()), format!("all {} gated", pods.len())));
+            facts.push((
+                format!("pods of {}", claim.name()),
+                format!("all {} gated", pods.len()),
+            ));
         } else if pods.iter().all(|pod| pod.holds("Ready")) && !pods.is_empty() {
-            facts.push((format!("pods of {}", claim.name()), format!("all {} running", pods.len())));
+            facts.push((
+                format!("pods of {}", claim.name()),
+                format!("all {} running", pods.len()),
+            ));
         }
         facts.push((
             format!("cluster {}", claim.name()),
@@ -167,8 +228,11 @@ fn facts(world: &World) -> Vec<(String, String)> {
         ));
     }
     for request in world.all(REQUESTS) {
-        let pods: u64 =
-            request["spec"]["podSets"].items().iter().filter_map(|set| set["count"].as_u64()).sum();
+        let pods: u64 = request["spec"]["podSets"]
+            .items()
+            .iter()
+            .filter_map(|set| set["count"].as_u64())
+            .sum();
         let answer = match request.condition("Provisioned")["status"].text() {
             _ if request.holds("Failed") => "failed",
             "True" => "granted",
@@ -182,12 +246,27 @@ fn facts(world: &World) -> Vec<(String, String)> {
     }
     let nodes = world.all(NODES);
     if nodes.iter().all(|node| node.holds("Ready")) {
-        let count = |pool: &str| nodes.iter().filter(|node| node.label("pool") == pool).count();
-        facts.push(("nodes ready".into(), format!("{} cpu, {} gpu", count("cpu"), count("gpu"))));
+        let count = |pool: &str| {
+            nodes
+                .iter()
+                .filter(|node| node.label("pool") == pool)
+                .count()
+        };
+        facts.push((
+            "nodes ready".into(),
+            format!("{} cpu, {} gpu", count("cpu"), count("gpu")),
+        ));
     }
-    for service in world.all(SERVICES).iter().filter(|service| service.holds("Ready")) {
+    for service in world
+        .all(SERVICES)
+        .iter()
+        .filter(|service| service.holds("Ready"))
+    {
         let active = service["status"]["activeServiceStatus"]["rayClusterName"].text();
-        facts.push((format!("service {}", service.name()), format!("serves from {active}")));
+        facts.push((
+            format!("service {}", service.name()),
+            format!("serves from {active}"),
+        ));
     }
     facts
 }

@@ -19,8 +19,10 @@ use crate::process::{Process, free_port, output};
 use crate::tools;
 
 pub const NAMESPACE: &str = "raygate-system";
-pub const CONFIGURATIONS: [&str; 2] =
-    ["mutatingwebhookconfiguration/raygate", "validatingwebhookconfiguration/raygate"];
+pub const CONFIGURATIONS: [&str; 2] = [
+    "mutatingwebhookconfiguration/raygate",
+    "validatingwebhookconfiguration/raygate",
+];
 
 /// A path in this checkout.
 pub fn source(path: &str) -> PathBuf {
@@ -36,12 +38,17 @@ pub struct Replica {
 impl Replica {
     /// Calls its plain HTTP port.
     pub fn get(&self, path: &str) -> impl Future<Output = Result<String>> + use<> {
-        let (url, path) = (format!("http://127.0.0.1:{}", self.metrics_port), path.to_owned());
+        let (url, path) = (
+            format!("http://127.0.0.1:{}", self.metrics_port),
+            path.to_owned(),
+        );
         async move {
             let mut config = Config::new(url.parse()?);
             config.default_retry = false;
             let client = Client::try_from(config)?;
-            Ok(client.request_text(axum::http::Request::get(path).body(Vec::new())?).await?)
+            Ok(client
+                .request_text(axum::http::Request::get(path).body(Vec::new())?)
+                .await?)
         }
     }
 }
@@ -59,21 +66,49 @@ pub struct Installation {
 impl Installation {
     pub async fn new(plane: Arc<ControlPlane>, program: PathBuf) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (port, endpoints, mut balancer) = (listener.local_addr()?.port(), Arc::default(), JoinSet::new());
+        let (port, endpoints, mut balancer) = (
+            listener.local_addr()?.port(),
+            Arc::default(),
+            JoinSet::new(),
+        );
         balancer.spawn(balance(listener, Arc::clone(&endpoints)));
-        Ok(Self { _balancer: balancer, plane, program, endpoints, port })
+        Ok(Self {
+            _balancer: balancer,
+            plane,
+            program,
+            endpoints,
+            port,
+        })
     }
 
     pub fn helm(&self, args: &[&str]) -> Result<String> {
         let mut helm = Command::new(tools::find("helm")?);
-        helm.args(["--kubeconfig", &self.plane.admin_config, "--namespace", NAMESPACE]).args(args);
+        helm.args([
+            "--kubeconfig",
+            &self.plane.admin_config,
+            "--namespace",
+            NAMESPACE,
+        ])
+        .args(args);
         output(helm.env("KUBECACHEDIR", self.plane.file("kubectl")))
     }
 
     /// Installs or upgrades the chart. `values` are arguments of helm.
     pub fn install(&self, values: &[&str]) -> Result<()> {
         let chart = source("deploy/chart").display().to_string();
-        self.helm(&[&["upgrade", "--install", "--create-namespace", "raygate", &chart], values].concat())?;
+        self.helm(
+            &[
+                &[
+                    "upgrade",
+                    "--install",
+                    "--create-namespace",
+                    "raygate",
+                    &chart,
+                ],
+                values,
+            ]
+            .concat(),
+        )?;
         self.route_to(self.port)
     }
 
@@ -89,37 +124,60 @@ impl Installation {
             "-p",
             &external.to_string(),
         ])?;
-        let port = json!([{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": port}])
-            .to_string();
-        self.plane.kubectl(&[&["patch", "--type=json", "-p", &port], &CONFIGURATIONS[..]].concat()).map(drop)
+        let port =
+            json!([{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": port}])
+                .to_string();
+        self.plane
+            .kubectl(&[&["patch", "--type=json", "-p", &port], &CONFIGURATIONS[..]].concat())
+            .map(drop)
     }
 
     /// Starts a replica, and adds it to the Service once it is ready. `more` are flags, each with its value.
     pub async fn start(&self, more: &[(&str, &str)]) -> Result<Replica> {
-        let deployment = self.plane.kubectl(&["-n", NAMESPACE, "get", "deployment/raygate", "-o", "json"])?;
+        let deployment =
+            self.plane
+                .kubectl(&["-n", NAMESPACE, "get", "deployment/raygate", "-o", "json"])?;
         let deployment: Value = serde_json::from_str(&deployment)?;
         let container = &deployment["spec"]["template"]["spec"]["containers"][0];
         let (webhook_port, metrics_port) = (free_port()?, free_port()?);
-        let (listen, metrics) = (format!("127.0.0.1:{webhook_port}"), format!("127.0.0.1:{metrics_port}"));
+        let (listen, metrics) = (
+            format!("127.0.0.1:{webhook_port}"),
+            format!("127.0.0.1:{metrics_port}"),
+        );
         let mut own = BTreeMap::from([
             ("kubeconfig", self.plane.raygate_config.as_str()),
             ("listen", &listen),
             ("metrics-listen", &metrics),
         ]);
         own.extend(more.iter().copied());
-        let command = ["raygate"].into_iter().chain(container["args"].items().iter().map(Object::text));
-        let args: Vec<String> = command.map(String::from).chain(flags(&Vec::from_iter(own))).collect();
+        let command = ["raygate"]
+            .into_iter()
+            .chain(container["args"].items().iter().map(Object::text));
+        let args: Vec<String> = command
+            .map(String::from)
+            .chain(flags(&Vec::from_iter(own)))
+            .collect();
         let process = Process::spawn(&self.program, &args, &[], &self.plane.file("raygate.log"))?;
 
-        let replica = Mutex::new(Replica { process, webhook_port, metrics_port });
+        let replica = Mutex::new(Replica {
+            process,
+            webhook_port,
+            metrics_port,
+        });
         let ready = async || {
             if let Err(death) = replica.lock().process.check() {
                 return Ok(Err(death));
             }
-            let probe = replica.lock().get(container["readinessProbe"]["httpGet"]["path"].text());
+            let probe = replica
+                .lock()
+                .get(container["readinessProbe"]["httpGet"]["path"].text());
             probe.await.map(Ok)
         };
-        let outcome = self.plane.poll("raygate to be ready", ready).await.flatten();
+        let outcome = self
+            .plane
+            .poll("raygate to be ready", ready)
+            .await
+            .flatten();
         outcome.with_context(|| replica.lock().process.tail())?;
         self.endpoints.lock().push(webhook_port);
         Ok(replica.into_inner())
@@ -127,7 +185,9 @@ impl Installation {
 
     /// Takes a replica out of the Service. As with kube-proxy, its open connections stay.
     pub fn withdraw(&self, replica: &Replica) {
-        self.endpoints.lock().retain(|port| *port != replica.webhook_port);
+        self.endpoints
+            .lock()
+            .retain(|port| *port != replica.webhook_port);
     }
 }
 
@@ -135,7 +195,9 @@ async fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<u16>>>) {
     let mut connections = JoinSet::new();
     while let Ok((mut caller, _)) = listener.accept().await {
         while connections.try_join_next().is_some() {}
-        let Some(port) = fastrand::choice(endpoints.lock().clone()) else { continue };
+        let Some(port) = fastrand::choice(endpoints.lock().clone()) else {
+            continue;
+        };
         connections.spawn(async move {
             let mut replica = TcpStream::connect(("127.0.0.1", port)).await?;
             caller.set_nodelay(true).and(replica.set_nodelay(true))?;

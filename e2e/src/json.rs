@@ -50,7 +50,11 @@ pub trait Object {
 
     /// Null if there is none.
     fn condition(&self, kind: &str) -> &Value {
-        self.json()["status"]["conditions"].items().iter().find(|c| c["type"] == kind).unwrap_or(&Value::Null)
+        self.json()["status"]["conditions"]
+            .items()
+            .iter()
+            .find(|c| c["type"] == kind)
+            .unwrap_or(&Value::Null)
     }
 
     fn holds(&self, kind: &str) -> bool {
@@ -60,7 +64,8 @@ pub trait Object {
     /// Whether a RayService is ready to be upgraded. KubeRay can call it Ready while its first cluster is still
     /// pending, and an edit then replaces that cluster.
     fn serves(&self) -> bool {
-        self.holds("Ready") && self.json()["status"]["activeServiceStatus"]["rayClusterName"].is_string()
+        self.holds("Ready")
+            && self.json()["status"]["activeServiceStatus"]["rayClusterName"].is_string()
     }
 
     /// The node that a pod is bound to, or "".
@@ -75,7 +80,8 @@ pub trait Object {
     /// The time since a timestamp; zero for anything else.
     fn age(&self) -> Duration {
         let time = self.text().parse::<Timestamp>().ok();
-        time.and_then(|time| Timestamp::now().duration_since(time).try_into().ok()).unwrap_or_default()
+        time.and_then(|time| Timestamp::now().duration_since(time).try_into().ok())
+            .unwrap_or_default()
     }
 }
 
@@ -92,7 +98,11 @@ pub fn now() -> String {
 /// Sets one condition and leaves the others, as Go controllers do.
 pub fn set_condition(object: &mut Value, kind: &str, holds: bool, reason: &str, message: &str) {
     let (old, status) = (object.condition(kind), if holds { "True" } else { "False" });
-    let since = if old["status"] == status { old["lastTransitionTime"].clone() } else { now().into() };
+    let since = if old["status"] == status {
+        old["lastTransitionTime"].clone()
+    } else {
+        now().into()
+    };
     let new = json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": since});
     let mut all = object["status"]["conditions"].items().to_vec();
     match all.iter_mut().find(|condition| condition["type"] == kind) {
@@ -103,7 +113,10 @@ pub fn set_condition(object: &mut Value, kind: &str, holds: bool, reason: &str, 
 }
 
 pub fn remove_condition(object: &mut Value, kind: &str) {
-    if let Some(all) = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut) {
+    if let Some(all) = object
+        .pointer_mut("/status/conditions")
+        .and_then(Value::as_array_mut)
+    {
         all.retain(|condition| condition["type"] != kind);
     }
 }

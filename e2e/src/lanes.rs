@@ -13,7 +13,11 @@ pub const LANE_LABEL: &str = "sandbox.raygate.dev/lane";
 pub const COMMON: &str = "common";
 
 pub fn lane_of(namespace: &str) -> &str {
-    if namespace.starts_with("lane-") { namespace } else { COMMON }
+    if namespace.starts_with("lane-") {
+        namespace
+    } else {
+        COMMON
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -23,13 +27,29 @@ pub struct Pool {
     gpu: bool,
 }
 
-pub const CPU: Pool = Pool { name: "cpu", max: 10, gpu: false };
-pub const GPU: Pool = Pool { name: "gpu", max: 8, gpu: true };
+pub const CPU: Pool = Pool {
+    name: "cpu",
+    max: 10,
+    gpu: false,
+};
+pub const GPU: Pool = Pool {
+    name: "gpu",
+    max: 8,
+    gpu: true,
+};
 /// Only in lanes, and tainted with its name: where a fallback class can go.
-pub const RESERVE: Pool = Pool { name: "reserve", max: 8, gpu: true };
+pub const RESERVE: Pool = Pool {
+    name: "reserve",
+    max: 8,
+    gpu: true,
+};
 
 pub fn pools(lane: &str) -> &'static [Pool] {
-    if lane == COMMON { &[CPU, GPU] } else { &[CPU, GPU, RESERVE] }
+    if lane == COMMON {
+        &[CPU, GPU]
+    } else {
+        &[CPU, GPU, RESERVE]
+    }
 }
 
 impl Pool {
@@ -39,7 +59,8 @@ impl Pool {
         let mut taints = Vec::new();
         if self.gpu {
             capacity["nvidia.com/gpu"] = "1".into();
-            taints.push(json!({"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}));
+            taints
+                .push(json!({"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}));
         }
         if self.name == RESERVE.name {
             taints.push(json!({"key": RESERVE.name, "effect": "NoSchedule"}));

@@ -36,7 +36,10 @@ enum Command {
 
 fn main() -> ExitCode {
     // The sandbox starts this program again as raygate, so that it always runs the code of this checkout.
-    if std::env::args_os().nth(1).is_some_and(|first| first == "raygate") {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == "raygate")
+    {
         return raygate::main(std::env::args_os().skip(1));
     }
     match until_signal(&Command::parse()) {
@@ -50,9 +53,15 @@ fn main() -> ExitCode {
 
 #[tokio::main]
 async fn until_signal(command: &Command) -> Result<ExitCode> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stopped =
-        if matches!(command, Command::Serve { .. }) { ExitCode::SUCCESS } else { ExitCode::from(130) };
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    let stopped = if matches!(command, Command::Serve { .. }) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(130)
+    };
     tokio::select! {
         result = run(command) => result.map(|()| ExitCode::SUCCESS),
         _ = interrupt.recv() => Ok(stopped),
@@ -69,10 +78,13 @@ async fn run(command: &Command) -> Result<()> {
             demo::run(&start(false).await?, file.as_deref()).await
         }
         Command::Bench(args) => Box::pin(bench::run(args)).await,
-        Command::Soak(args) => {
-            Box::pin(soak::run(&start(false).await?, args)).await.map(|said| println!("{said}"))
-        }
-        Command::Serve { kubeconfig, without_raygate } => serve(kubeconfig, *without_raygate).await,
+        Command::Soak(args) => Box::pin(soak::run(&start(false).await?, args))
+            .await
+            .map(|said| println!("{said}")),
+        Command::Serve {
+            kubeconfig,
+            without_raygate,
+        } => serve(kubeconfig, *without_raygate).await,
     }
 }
 
@@ -84,7 +96,11 @@ async fn start(without_raygate: bool) -> Result<Sandbox> {
         which(has_real_kuberay()),
         which(has_real_autoscaler())
     );
-    Sandbox::start(Options { without_raygate, ..Options::new(std::env::current_exe()?) }).await
+    Sandbox::start(Options {
+        without_raygate,
+        ..Options::new(std::env::current_exe()?)
+    })
+    .await
 }
 
 struct RemoveOnDrop<'a>(&'a Path);
@@ -107,12 +123,24 @@ async fn serve(kubeconfig: &Path, without_raygate: bool) -> Result<()> {
     let config = std::fs::read(sandbox.file("admin.kubeconfig"))?;
     // Renamed into place, so that whoever waits for the file never reads half of it.
     let partial = kubeconfig.with_added_extension("partial");
-    let file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&partial);
-    file.with_context(|| format!("cannot write {}", kubeconfig.display()))?.write_all(&config)?;
+    let file = std::fs::File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&partial);
+    file.with_context(|| format!("cannot write {}", kubeconfig.display()))?
+        .write_all(&config)?;
     std::fs::rename(partial, kubeconfig)?;
     let _file = RemoveOnDrop(kubeconfig);
-    eprintln!("Ready. Try: kubectl --kubeconfig {} apply -f examples/raycluster.yaml", kubeconfig.display());
-    eprintln!("The logs are in {}. Stop with Ctrl-C.", sandbox.file("").display());
+    eprintln!(
+        "Ready. Try: kubectl --kubeconfig {} apply -f examples/raycluster.yaml",
+        kubeconfig.display()
+    );
+    eprintln!(
+        "The logs are in {}. Stop with Ctrl-C.",
+        sandbox.file("").display()
+    );
     loop {
         sandbox.check()?;
         tokio::time::sleep(Duration::from_secs(1)).await;

@@ -18,14 +18,19 @@ pub fn cpu(name: &str, replicas: u64) -> Value {
 
 /// Workers that take a node of the `gpu` pool each. The pool has at most eight.
 pub fn gpu(name: &str, replicas: u64) -> Value {
-    let template = template(&json!({"cpu": "4", "memory": "8Gi", "nvidia.com/gpu": "1"}), "gpu");
-    let tolerations = json!([{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]);
-    cpu(name, replicas).with("/template", template).with("/template/spec/tolerations", tolerations)
+    let template = template(
+        &json!({"cpu": "4", "memory": "8Gi", "nvidia.com/gpu": "1"}),
+        "gpu",
+    );
+    let tolerations =
+        json!([{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]);
+    cpu(name, replicas)
+        .with("/template", template)
+        .with("/template/spec/tolerations", tolerations)
 }
 
 pub fn spec(groups: &[Value]) -> Value {
-    let head =
-        json!({"rayStartParams": {}, "template": template(&json!({"cpu": "2", "memory": "4Gi"}), "cpu")});
+    let head = json!({"rayStartParams": {}, "template": template(&json!({"cpu": "2", "memory": "4Gi"}), "cpu")});
     json!({"rayVersion": "2.52.0", "headGroupSpec": head, "workerGroupSpecs": groups})
 }
 
@@ -39,11 +44,19 @@ pub fn cluster(name: &str, groups: &[Value]) -> Value {
 }
 
 pub fn job(name: &str, groups: &[Value]) -> Value {
-    object("RayJob", name, &json!({"entrypoint": "python job.py", "rayClusterSpec": spec(groups)}))
+    object(
+        "RayJob",
+        name,
+        &json!({"entrypoint": "python job.py", "rayClusterSpec": spec(groups)}),
+    )
 }
 
 pub fn cron_job(name: &str, groups: &[Value]) -> Value {
-    object("RayCronJob", name, &json!({"schedule": "* * * * *", "jobTemplate": job(name, groups)["spec"]}))
+    object(
+        "RayCronJob",
+        name,
+        &json!({"schedule": "* * * * *", "jobTemplate": job(name, groups)["spec"]}),
+    )
 }
 
 pub fn service(name: &str, groups: &[Value]) -> Value {
@@ -60,7 +73,10 @@ pub trait Edit: Sized {
     fn with(self, pointer: &str, value: impl Into<Value>) -> Self;
 
     fn annotated(self, key: &str, value: &str) -> Self {
-        self.with(&format!("/metadata/annotations/{}", key.replace('/', "~1")), value)
+        self.with(
+            &format!("/metadata/annotations/{}", key.replace('/', "~1")),
+            value,
+        )
     }
 
     fn class(self, class: &str) -> Self {

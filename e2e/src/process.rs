@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// The program replaces the shell and keeps its PID. A subshell kills that PID when our end of the pipe
 /// closes, which the kernel does even after SIGKILL.
-const TETHER: &str = r#"exec 3<&0; (read _ <&3; kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
+const TETHER: &str =
+    r#"exec 3<&0; (read _ <&3; kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
 
 pub struct Process {
     child: Child,
@@ -20,12 +21,25 @@ pub struct Process {
 
 impl Process {
     /// Appends its output to `log`. It inherits no proxy, so that its traffic stays on loopback.
-    pub fn spawn(program: &Path, args: &[String], env: &[(&str, String)], log: &Path) -> Result<Self> {
+    pub fn spawn(
+        program: &Path,
+        args: &[String],
+        env: &[(&str, String)],
+        log: &Path,
+    ) -> Result<Self> {
         let output = File::options().create(true).append(true).open(log)?;
         let mut command = Command::new("sh");
-        command.args(["-c", TETHER, "sh"]).arg(program).args(args).process_group(0);
+        command
+            .args(["-c", TETHER, "sh"])
+            .arg(program)
+            .args(args)
+            .process_group(0);
         without_proxy(&mut command).envs(env.iter().cloned());
-        let child = command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output).spawn();
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(output.try_clone()?)
+            .stderr(output)
+            .spawn();
         Ok(Self {
             child: child.with_context(|| format!("cannot start {}", program.display()))?,
             log: log.to_owned(),
@@ -38,12 +52,21 @@ impl Process {
 
     /// That of its log.
     pub fn name(&self) -> String {
-        self.log.file_stem().unwrap_or_default().display().to_string()
+        self.log
+            .file_stem()
+            .unwrap_or_default()
+            .display()
+            .to_string()
     }
 
     pub fn signal(&self, name: &str) -> Result<()> {
-        output(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.id().to_string()]))
-            .map(drop)
+        output(Command::new("sh").args([
+            "-c",
+            r#"kill -s "$0" "$1""#,
+            name,
+            &self.id().to_string(),
+        ]))
+        .map(drop)
     }
 
     /// The end of its log.
@@ -56,7 +79,11 @@ impl Process {
     /// Fails if the process has exited.
     pub fn check(&mut self) -> Result<()> {
         match self.child.try_wait()? {
-            Some(status) => bail!("{} ends with {status}:\n{}", self.log.display(), self.tail()),
+            Some(status) => bail!(
+                "{} ends with {status}:\n{}",
+                self.log.display(),
+                self.tail()
+            ),
             None => Ok(()),
         }
     }
@@ -71,9 +98,19 @@ impl Drop for Process {
 
 /// Runs a command to its end, and returns its standard output. The error has all that it printed.
 pub fn output(command: &mut Command) -> Result<String> {
-    let output = without_proxy(command).output().with_context(|| format!("cannot run {command:?}"))?;
-    let (text, errors) = (String::from_utf8(output.stdout)?, String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{}: {text}{}", output.status, errors.trim_end());
+    let output = without_proxy(command)
+        .output()
+        .with_context(|| format!("cannot run {command:?}"))?;
+    let (text, errors) = (
+        String::from_utf8(output.stdout)?,
+        String::from_utf8_lossy(&output.stderr),
+    );
+    ensure!(
+        output.status.success(),
+        "{}: {text}{}",
+        output.status,
+        errors.trim_end()
+    );
     Ok(text)
 }
 
@@ -91,12 +128,22 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let path = tempfile::Builder::new().prefix("raygate-sandbox-").tempdir()?.keep();
+        let path = tempfile::Builder::new()
+            .prefix("raygate-sandbox-")
+            .tempdir()?
+            .keep();
         // A process that is dying at the same moment may still add a file, hence the second try.
         let script = r#"read _; rm -rf "$1" 2>/dev/null || { sleep 1; rm -rf "$1"; }"#;
         let mut command = Command::new("sh");
-        command.args(["-c", script, "sh"]).arg(&path).process_group(0);
-        let remover = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        command
+            .args(["-c", script, "sh"])
+            .arg(&path)
+            .process_group(0);
+        let remover = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
         Ok(Self { path, remover })
     }
 
@@ -117,7 +164,8 @@ impl Drop for Scratch {
 pub fn free_port() -> Result<u16> {
     static TRIED: AtomicU32 = AtomicU32::new(0);
     for _ in 0..1000 {
-        let offset = (std::process::id() % 300 * 64 + TRIED.fetch_add(1, Ordering::Relaxed)) % 20_000;
+        let offset =
+            (std::process::id() % 300 * 64 + TRIED.fetch_add(1, Ordering::Relaxed)) % 20_000;
         let port = u16::try_from(12_000 + offset)?;
         if TcpListener::bind(("127.0.0.1", port)).is_ok() {
             return Ok(port);

@@ -48,10 +48,13 @@ impl Proxy {
     pub async fn start(plane: &ControlPlane) -> Result<Self> {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        let mut config: Value = serde_saphyr::from_str(&std::fs::read_to_string(&plane.raygate_config)?)?;
+        let mut config: Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(&plane.raygate_config)?)?;
         config["clusters"][0]["cluster"] = json!({"server": format!("http://{address}")});
-        let kubeconfig =
-            plane.scratch.write(&format!("proxy-{}.kubeconfig", address.port()), config.to_string())?;
+        let kubeconfig = plane.scratch.write(
+            &format!("proxy-{}.kubeconfig", address.port()),
+            config.to_string(),
+        )?;
         let rule: Rule = Box::new(|_, _| None);
         let shared = Arc::new(Shared {
             upstream: plane.anonymous_client().await?,
@@ -59,9 +62,15 @@ impl Proxy {
             cut: Notify::new(),
         });
         let mut server = JoinSet::new();
-        let routes = axum::Router::new().fallback(forward).with_state(shared.clone());
+        let routes = axum::Router::new()
+            .fallback(forward)
+            .with_state(shared.clone());
         server.spawn(axum::serve(listener, routes).into_future());
-        Ok(Self { _server: server, shared, kubeconfig })
+        Ok(Self {
+            _server: server,
+            shared,
+            kubeconfig,
+        })
     }
 
     pub fn inject(&self, rule: impl FnMut(&str, &str) -> Option<Fault> + Send + 'static) {
@@ -79,7 +88,10 @@ fn status(code: u16) -> Value {
 }
 
 fn broken() -> Response {
-    Body::from_stream(futures::stream::iter([Err::<Bytes, _>(std::io::Error::other("lost"))])).into_response()
+    Body::from_stream(futures::stream::iter([Err::<Bytes, _>(
+        std::io::Error::other("lost"),
+    )]))
+    .into_response()
 }
 
 async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
@@ -88,18 +100,28 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
     let fault = shared.rule.lock()(parts.method.as_str(), &uri);
     match fault {
         Some(Fault::Status(code)) => {
-            return (StatusCode::from_u16(code).unwrap_or_default(), axum::Json(status(code)))
+            return (
+                StatusCode::from_u16(code).unwrap_or_default(),
+                axum::Json(status(code)),
+            )
                 .into_response();
         }
         Some(Fault::Expired) => {
-            return format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into_response();
+            return format!("{}\n", json!({"type": "ERROR", "object": status(410)}))
+                .into_response();
         }
         Some(Fault::Hang) => return std::future::pending().await,
         Some(Fault::LostReply) | None => {}
     }
-    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return broken() };
+    let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else {
+        return broken();
+    };
     parts.headers.remove(header::HOST);
-    match shared.upstream.send(Request::from_parts(parts, body.into())).await {
+    match shared
+        .upstream
+        .send(Request::from_parts(parts, body.into()))
+        .await
+    {
         Ok(reply) if fault.is_none() && uri.contains("watch=true") => {
             let cut = async move { shared.cut.notified().await };
             reply.map(|body| Body::from_stream(Body::new(body).into_data_stream().take_until(cut)))

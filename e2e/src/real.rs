@@ -54,7 +54,9 @@ pub async fn start_autoscaler(
     program: &Path,
     scan: Option<Duration>,
 ) -> Result<()> {
-    let lanes = (1..=LANES).map(|n| format!("lane-{n}")).chain([COMMON.to_owned()]);
+    let lanes = (1..=LANES)
+        .map(|n| format!("lane-{n}"))
+        .chain([COMMON.to_owned()]);
     let templates = lanes.flat_map(|lane| {
         pools(&lane).iter().map(move |pool| {
             let (mut node, group) = (pool.node(&lane), format!("{lane}-{}", pool.name));
@@ -67,7 +69,8 @@ pub async fn start_autoscaler(
             node
         })
     });
-    let templates = json!({"apiVersion": "v1", "kind": "List", "items": templates.collect::<Value>()});
+    let templates =
+        json!({"apiVersion": "v1", "kind": "List", "items": templates.collect::<Value>()});
     let config = json!({
         "apiVersion": "v1alpha1",
         "readNodesFrom": "configmap",
@@ -75,12 +78,14 @@ pub async fn start_autoscaler(
         "nodegroups": {"fromNodeLabelKey": "node-group"},
         "nodes": {"skipTaint": true},
     });
-    for (name, key, value) in
-        [("kwok-provider-config", "config", config), ("kwok-provider-templates", "templates", templates)]
-    {
-        let map =
-            json!({"metadata": {"namespace": "kube-system", "name": name}, "data": {key: value.to_string()}});
-        world.create(kind("v1", "ConfigMap", "configmaps"), map).await?;
+    for (name, key, value) in [
+        ("kwok-provider-config", "config", config),
+        ("kwok-provider-templates", "templates", templates),
+    ] {
+        let map = json!({"metadata": {"namespace": "kube-system", "name": name}, "data": {key: value.to_string()}});
+        world
+            .create(kind("v1", "ConfigMap", "configmaps"), map)
+            .await?;
     }
     let args = flags(&[
         ("kubeconfig", &plane.admin_config),

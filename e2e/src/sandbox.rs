@@ -35,7 +35,8 @@ const TIMERS: [(&str, &str); 9] = [
 ];
 
 /// The real autoscaler takes 30 seconds to answer a request for GPUs.
-const TIMERS_FOR_REAL_AUTOSCALER: [(&str, &str); 2] = [("no-answer-after", "2m"), ("hand-over-after", "20s")];
+const TIMERS_FOR_REAL_AUTOSCALER: [(&str, &str); 2] =
+    [("no-answer-after", "2m"), ("hand-over-after", "20s")];
 
 pub struct Options {
     /// The `raygate-sandbox` program, which is also raygate.
@@ -50,7 +51,12 @@ pub struct Options {
 
 impl Options {
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), without: Vec::new(), without_raygate: false, scan: None }
+        Self {
+            program: program.into(),
+            without: Vec::new(),
+            without_raygate: false,
+            scan: None,
+        }
     }
 }
 
@@ -78,11 +84,16 @@ impl Sandbox {
     pub async fn start(options: Options) -> Result<Self> {
         let plane = Arc::new(ControlPlane::start().await?);
         let (world, lanes) = (World::new(plane.client.clone()), Lanes::default());
-        let is_left_out =
-            |crd: &Value| options.without.iter().any(|kind| crd["spec"]["names"]["plural"] == kind.plural);
+        let is_left_out = |crd: &Value| {
+            options
+                .without
+                .iter()
+                .any(|kind| crd["spec"]["names"]["plural"] == kind.plural)
+        };
         let mut crds = crds::all()?;
         crds.retain(|crd| !is_left_out(crd));
-        futures::future::try_join_all(crds.into_iter().map(|crd| install(&plane, &world, crd))).await?;
+        futures::future::try_join_all(crds.into_iter().map(|crd| install(&plane, &world, crd)))
+            .await?;
         let installation = Installation::new(plane.clone(), options.program.clone()).await?;
         if !options.without_raygate {
             installation.install(&[])?;
@@ -96,8 +107,16 @@ impl Sandbox {
         let vendor_webhook = start_vendor(&mut tasks, &plane, &world, &lanes).await?;
 
         let (replicas, program) = (Mutex::default(), options.program);
-        let sandbox =
-            Self { _tasks: tasks, replicas, program, vendor_webhook, installation, plane, world, lanes };
+        let sandbox = Self {
+            _tasks: tasks,
+            replicas,
+            program,
+            vendor_webhook,
+            installation,
+            plane,
+            world,
+            lanes,
+        };
         sandbox.await_account("default").await?;
         if !options.without_raygate {
             sandbox.start_raygate(&[]).await?;
@@ -106,7 +125,10 @@ impl Sandbox {
     }
 
     pub async fn install_crd(&self, kind: Kind) -> Result<()> {
-        for crd in crds::all()?.into_iter().filter(|crd| crd["spec"]["names"]["plural"] == kind.plural) {
+        for crd in crds::all()?
+            .into_iter()
+            .filter(|crd| crd["spec"]["names"]["plural"] == kind.plural)
+        {
             install(&self.plane, &self.world, crd).await?;
         }
         Ok(())
@@ -114,7 +136,8 @@ impl Sandbox {
 
     /// Pods are refused until the controller manager has made the namespace's default account.
     async fn await_account(&self, namespace: &str) -> Result<()> {
-        let path = world::kind("v1", "ServiceAccount", "serviceaccounts").path(namespace, "default");
+        let path =
+            world::kind("v1", "ServiceAccount", "serviceaccounts").path(namespace, "default");
         self.plane
             .poll("the controller manager", async || {
                 self.world.call("GET", &path, &Value::Null).await.map(drop)
@@ -130,8 +153,14 @@ impl Sandbox {
             real::LANES
         );
         let name = format!("lane-{number}");
-        let selector = json!({"scheduler.alpha.kubernetes.io/node-selector": format!("{LANE_LABEL}={name}")});
-        self.world.create(NAMESPACES, json!({"metadata": {"name": name, "annotations": selector}})).await?;
+        let selector =
+            json!({"scheduler.alpha.kubernetes.io/node-selector": format!("{LANE_LABEL}={name}")});
+        self.world
+            .create(
+                NAMESPACES,
+                json!({"metadata": {"name": name, "annotations": selector}}),
+            )
+            .await?;
         self.await_account(&name).await?;
         Ok(name)
     }
@@ -144,7 +173,11 @@ impl Sandbox {
 
     pub async fn add_replica(&self, more: &[(&str, &str)]) -> Result<()> {
         let mut flags = Vec::from(TIMERS);
-        flags.extend(TIMERS_FOR_REAL_AUTOSCALER.into_iter().filter(|_| has_real_autoscaler()));
+        flags.extend(
+            TIMERS_FOR_REAL_AUTOSCALER
+                .into_iter()
+                .filter(|_| has_real_autoscaler()),
+        );
         let replica = self.installation.start(&[&flags, more].concat()).await?;
         self.replicas.lock().push(replica);
         Ok(())
@@ -157,14 +190,22 @@ impl Sandbox {
             "metadata": {"namespace": "default", "generateName": "probe-", "annotations": {"raygate.dev/class": "check-capacity"}},
             "spec": {"suspend": true, "headGroupSpec": {"rayStartParams": {}, "template": template}},
         });
-        self.plane.poll("raygate's webhooks", async || self.probe_webhooks(&probe).await).await
+        self.plane
+            .poll("raygate's webhooks", async || {
+                self.probe_webhooks(&probe).await
+            })
+            .await
     }
 
     async fn probe_webhooks(&self, probe: &Value) -> Result<()> {
         let dry_run = async |kind: Kind, mut object: Value| {
             (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
             self.world
-                .call("POST", &format!("{}?dryRun=All", kind.path(object.namespace(), "")), &object)
+                .call(
+                    "POST",
+                    &format!("{}?dryRun=All", kind.path(object.namespace(), "")),
+                    &object,
+                )
                 .await
         };
         let mut mistyped = probe.clone();
@@ -176,7 +217,8 @@ impl Sandbox {
         }
         let cluster = self.world.create(CLUSTERS, probe.clone()).await?;
         let mut metadata = child_of(&cluster);
-        (metadata["name"], metadata["labels"]) = ("probe".into(), json!({"ray.io/node-type": "head"}));
+        (metadata["name"], metadata["labels"]) =
+            ("probe".into(), json!({"ray.io/node-type": "head"}));
         let pod = dry_run(
             PODS,
             json!({"metadata": metadata, "spec": probe["spec"]["headGroupSpec"]["template"]["spec"]}),
@@ -189,14 +231,27 @@ impl Sandbox {
 
     /// Kills every replica. The Lease goes too, so that the next need not wait for it to expire.
     pub fn kill_raygate(&self) -> Result<()> {
-        self.replicas.lock().drain(..).for_each(|replica| self.installation.withdraw(&replica));
-        self.kubectl(&["-n", NAMESPACE, "delete", "lease/raygate", "--ignore-not-found", "--wait=false"])
-            .map(drop)
+        self.replicas
+            .lock()
+            .drain(..)
+            .for_each(|replica| self.installation.withdraw(&replica));
+        self.kubectl(&[
+            "-n",
+            NAMESPACE,
+            "delete",
+            "lease/raygate",
+            "--ignore-not-found",
+            "--wait=false",
+        ])
+        .map(drop)
     }
 
     /// Fails if any of the sandbox's processes has died.
     pub fn check(&self) -> Result<()> {
-        self.replicas.lock().iter_mut().try_for_each(|replica| replica.process.check())?;
+        self.replicas
+            .lock()
+            .iter_mut()
+            .try_for_each(|replica| replica.process.check())?;
         self.plane.check()
     }
 
@@ -232,8 +287,16 @@ pub async fn install(plane: &ControlPlane, world: &World, crd: Value) -> Result<
         .iter()
         .find(|version| version["storage"] == true)
         .map_or("", |v| v["name"].text());
-    let path = format!("/apis/{}/{version}/{}", spec["group"].text(), spec["names"]["plural"].text());
-    plane.poll(&name, async || world.call("GET", &path, &Value::Null).await.map(drop)).await
+    let path = format!(
+        "/apis/{}/{version}/{}",
+        spec["group"].text(),
+        spec["names"]["plural"].text()
+    );
+    plane
+        .poll(&name, async || {
+            world.call("GET", &path, &Value::Null).await.map(drop)
+        })
+        .await
 }
 
 async fn start_nodes(
@@ -261,14 +324,26 @@ async fn start_kuberay(tasks: &mut JoinSet<()>, plane: &ControlPlane, world: &Wo
         real::start_kuberay(plane, &program, listener.local_addr()?.port())?;
         let dashboard = axum::serve(listener, standin::dashboard::router(world.clone()));
         tasks.spawn(async move { drop(dashboard.await) });
-        tasks.spawn(control(world.clone(), SERVICES, standin::dashboard::publish_endpoints));
+        tasks.spawn(control(
+            world.clone(),
+            SERVICES,
+            standin::dashboard::publish_endpoints,
+        ));
         tasks.spawn(control(world.clone(), SERVICES, standin::gateway::accept));
         return Ok(());
     }
     let unused = standin::ray_service::Unused::default();
-    tasks.spawn(control(world.clone(), CLUSTERS, standin::ray_cluster::reconcile));
+    tasks.spawn(control(
+        world.clone(),
+        CLUSTERS,
+        standin::ray_cluster::reconcile,
+    ));
     tasks.spawn(control(world.clone(), JOBS, standin::ray_job::reconcile));
-    tasks.spawn(control(world.clone(), CRON_JOBS, standin::ray_job::reconcile_cron));
+    tasks.spawn(control(
+        world.clone(),
+        CRON_JOBS,
+        standin::ray_job::reconcile_cron,
+    ));
     tasks.spawn(control(world.clone(), SERVICES, move |w, service| {
         standin::ray_service::reconcile(w, unused.clone(), service)
     }));
@@ -287,5 +362,7 @@ async fn start_vendor(
         standin::gke::reconcile(world, lanes.clone(), request)
     }));
     tasks.spawn(control(world.clone(), NODES, standin::gke::collect));
-    plane.serve_webhook(tasks, axum::routing::post(standin::gke::webhook)).await
+    plane
+        .serve_webhook(tasks, axum::routing::post(standin::gke::webhook))
+        .await
 }

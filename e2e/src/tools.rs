@@ -12,12 +12,17 @@ const ETCD: &str = "3.4.16";
 const HELM: &str = "4.2.0";
 
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
 }
 
 pub fn find(name: &str) -> Result<PathBuf> {
     let asset = env::var_os("KUBEBUILDER_ASSETS").map(|dir| PathBuf::from(dir).join(name));
-    match asset.filter(|path| path.is_file()).or_else(|| on_path(name)) {
+    match asset
+        .filter(|path| path.is_file())
+        .or_else(|| on_path(name))
+    {
         Some(path) => Ok(path),
         None => Ok(install(name)?.join("bin").join(name)),
     }
@@ -25,8 +30,9 @@ pub fn find(name: &str) -> Result<PathBuf> {
 
 fn install(missing: &str) -> Result<PathBuf> {
     let version = env::var("RAYGATE_E2E_KUBERNETES").unwrap_or_else(|_| KUBERNETES.to_owned());
-    let cache =
-        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = cache.context("set HOME or XDG_CACHE_HOME")?.join("raygate");
     std::fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("lock"))?;

@@ -24,7 +24,11 @@ pub struct Kind {
 }
 
 pub const fn kind(api_version: &'static str, name: &'static str, plural: &'static str) -> Kind {
-    Kind { api_version, name, plural }
+    Kind {
+        api_version,
+        name,
+        plural,
+    }
 }
 
 pub const PODS: Kind = kind("v1", "Pod", "pods");
@@ -32,7 +36,11 @@ pub const NODES: Kind = kind("v1", "Node", "nodes");
 pub const EVENTS: Kind = kind("v1", "Event", "events");
 pub const TEMPLATES: Kind = kind("v1", "PodTemplate", "podtemplates");
 pub const BATCH_JOBS: Kind = kind("batch/v1", "Job", "jobs");
-pub const REQUESTS: Kind = kind("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests");
+pub const REQUESTS: Kind = kind(
+    "autoscaling.x-k8s.io/v1",
+    "ProvisioningRequest",
+    "provisioningrequests",
+);
 pub const CLUSTERS: Kind = kind("ray.io/v1", "RayCluster", "rayclusters");
 pub const JOBS: Kind = kind("ray.io/v1", "RayJob", "rayjobs");
 pub const SERVICES: Kind = kind("ray.io/v1", "RayService", "rayservices");
@@ -40,23 +48,43 @@ pub const CRON_JOBS: Kind = kind("ray.io/v1", "RayCronJob", "raycronjobs");
 pub const CLAIMS: Kind = kind("raygate.dev/v1alpha1", "CapacityClaim", "capacityclaims");
 pub const POLICIES: Kind = kind("raygate.dev/v1alpha1", "CapacityPolicy", "capacitypolicies");
 pub const NAMESPACES: Kind = kind("v1", "Namespace", "namespaces");
-pub const CRDS: Kind =
-    kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const CRDS: Kind = kind(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+);
 
-const MIRRORED: [Kind; 10] =
-    [PODS, NODES, TEMPLATES, BATCH_JOBS, REQUESTS, CLUSTERS, JOBS, SERVICES, CRON_JOBS, CLAIMS];
+const MIRRORED: [Kind; 10] = [
+    PODS, NODES, TEMPLATES, BATCH_JOBS, REQUESTS, CLUSTERS, JOBS, SERVICES, CRON_JOBS, CLAIMS,
+];
 
 impl Kind {
     pub fn resource(self) -> ApiResource {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, self.name), self.plural)
+        let (group, version) = self
+            .api_version
+            .split_once('/')
+            .unwrap_or(("", self.api_version));
+        ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(group, version, self.name),
+            self.plural,
+        )
     }
 
     /// The path of an object, or of the collection if `name` is empty.
     pub fn path(self, namespace: &str, name: &str) -> String {
-        let root = if self.api_version == "v1" { "api" } else { "apis" };
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-        format!("/{root}/{}{scope}/{}/{name}", self.api_version, self.plural).trim_end_matches('/').to_owned()
+        let root = if self.api_version == "v1" {
+            "api"
+        } else {
+            "apis"
+        };
+        let scope = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!("/namespaces/{namespace}")
+        };
+        format!("/{root}/{}{scope}/{}/{name}", self.api_version, self.plural)
+            .trim_end_matches('/')
+            .to_owned()
     }
 }
 
@@ -74,7 +102,10 @@ pub struct World {
 }
 
 fn version(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].text().parse().unwrap_or_default()
+    object["metadata"]["resourceVersion"]
+        .text()
+        .parse()
+        .unwrap_or_default()
 }
 
 fn key(object: &Value) -> (String, String) {
@@ -83,7 +114,11 @@ fn key(object: &Value) -> (String, String) {
 
 impl World {
     pub fn new(client: Client) -> Self {
-        Self { client, tables: Arc::default(), changed: Arc::default() }
+        Self {
+            client,
+            tables: Arc::default(),
+            changed: Arc::default(),
+        }
     }
 
     /// Keeps the mirror up to date for as long as it is polled.
@@ -103,7 +138,8 @@ impl World {
             let json = |mut object: DynamicObject| {
                 object.metadata.managed_fields = None;
                 let mut object = json!(object);
-                (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+                (object["apiVersion"], object["kind"]) =
+                    (kind.api_version.into(), kind.name.into());
                 (key(&object), Arc::new(object))
             };
             let mut tables = self.tables.write();
@@ -113,8 +149,11 @@ impl World {
                 Event::InitApply(object) => listed.extend([json(object)]),
                 Event::InitDone => {
                     table.objects = std::mem::take(&mut listed);
-                    table.version =
-                        table.objects.values().map(|object| version(object)).fold(table.version, u64::max);
+                    table.version = table
+                        .objects
+                        .values()
+                        .map(|object| version(object))
+                        .fold(table.version, u64::max);
                 }
                 Event::Apply(object) => {
                     let (key, object) = json(object);
@@ -145,7 +184,9 @@ impl World {
             .get(&kind)
             .into_iter()
             .flat_map(|t| t.objects.range((namespace.to_owned(), String::new())..));
-        from.take_while(|((own, _), _)| own == namespace).map(|(_, object)| object.clone()).collect()
+        from.take_while(|((own, _), _)| own == namespace)
+            .map(|(_, object)| object.clone())
+            .collect()
     }
 
     pub fn owned_by(&self, kind: Kind, owner: &Value) -> Vec<Arc<Value>> {
@@ -155,11 +196,20 @@ impl World {
     }
 
     pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Value>> {
-        self.tables.read().get(&kind)?.objects.get(&(namespace.to_owned(), name.to_owned())).cloned()
+        self.tables
+            .read()
+            .get(&kind)?
+            .objects
+            .get(&(namespace.to_owned(), name.to_owned()))
+            .cloned()
     }
 
     /// Waits until `probe` finds something. It is tried on every change, and ten times a second.
-    pub async fn until<T>(&self, limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Result<T> {
+    pub async fn until<T>(
+        &self,
+        limit: Duration,
+        mut probe: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
         let found = async {
             loop {
                 let changed = self.changed.notified();
@@ -169,7 +219,9 @@ impl World {
                 let _ = tokio::time::timeout(Duration::from_millis(100), changed).await;
             }
         };
-        tokio::time::timeout(limit, found).await.context("timed out")
+        tokio::time::timeout(limit, found)
+            .await
+            .context("timed out")
     }
 
     /// Any call. A PATCH is a merge patch, or a JSON Patch if its body is a list.
@@ -179,13 +231,23 @@ impl World {
             ("PATCH", false) => "application/merge-patch+json",
             _ => "application/json",
         };
-        let bytes = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
-        let request =
-            Request::builder().method(method).uri(path).header("content-type", content_type).body(bytes)?;
-        self.client.request(request).await.map_err(|error| match error {
-            kube::Error::Api(status) => anyhow::anyhow!(status.message),
-            other => other.into(),
-        })
+        let bytes = if body.is_null() {
+            Vec::new()
+        } else {
+            serde_json::to_vec(body)?
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", content_type)
+            .body(bytes)?;
+        self.client
+            .request(request)
+            .await
+            .map_err(|error| match error {
+                kube::Error::Api(status) => anyhow::anyhow!(status.message),
+                other => other.into(),
+            })
     }
 
     async fn write(&self, kind: Kind, method: &str, path: &str, body: &Value) -> Result<Value> {
@@ -205,33 +267,61 @@ impl World {
 
     pub async fn create(&self, kind: Kind, mut object: Value) -> Result<Value> {
         (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
-        self.write(kind, "POST", &kind.path(object.namespace(), ""), &object).await
+        self.write(kind, "POST", &kind.path(object.namespace(), ""), &object)
+            .await
     }
 
     /// Guarded by the object's resourceVersion.
     pub async fn replace(&self, kind: Kind, object: &Value) -> Result<Value> {
-        self.write(kind, "PUT", &kind.path(object.namespace(), object.name()), object).await
+        self.write(
+            kind,
+            "PUT",
+            &kind.path(object.namespace(), object.name()),
+            object,
+        )
+        .await
     }
 
     /// Replaces the whole status, if `new` has another than `old`.
     pub async fn save_status(&self, kind: Kind, old: &Value, new: &Value) -> Result<()> {
         if old["status"] != new["status"] {
-            self.write(kind, "PUT", &format!("{}/status", kind.path(new.namespace(), new.name())), new)
-                .await?;
+            self.write(
+                kind,
+                "PUT",
+                &format!("{}/status", kind.path(new.namespace(), new.name())),
+                new,
+            )
+            .await?;
         }
         Ok(())
     }
 
-    pub async fn patch(&self, kind: Kind, namespace: &str, name: &str, patch: &Value) -> Result<Value> {
-        self.write(kind, "PATCH", &kind.path(namespace, name), patch).await
+    pub async fn patch(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        patch: &Value,
+    ) -> Result<Value> {
+        self.write(kind, "PATCH", &kind.path(namespace, name), patch)
+            .await
     }
 
     /// With `force` a pod goes at once, as when its kubelet has stopped it.
     pub async fn delete(&self, kind: Kind, object: &Value, force: bool) -> Result<()> {
         let options = json!({"propagationPolicy": "Background", "gracePeriodSeconds": force.then_some(0), "preconditions": {"uid": object.uid()}});
-        self.call("DELETE", &kind.path(object.namespace(), object.name()), &options).await?;
+        self.call(
+            "DELETE",
+            &kind.path(object.namespace(), object.name()),
+            &options,
+        )
+        .await?;
         let is_gone = |now: Arc<Value>| now.uid() != object.uid() || (now.is_deleting() && !force);
-        let shown = || self.get(kind, object.namespace(), object.name()).is_none_or(is_gone).then_some(());
+        let shown = || {
+            self.get(kind, object.namespace(), object.name())
+                .is_none_or(is_gone)
+                .then_some(())
+        };
         self.until(Duration::from_secs(5), shown).await
     }
 }

@@ -141,7 +141,13 @@ impl Needs {
 
 impl fmt::Display for Needs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} pod{} ({})", self.pods, if self.pods == 1 { "" } else { "s" }, self.resources)
+        write!(
+            f,
+            "{} pod{} ({})",
+            self.pods,
+            if self.pods == 1 { "" } else { "s" },
+            self.resources
+        )
     }
 }
 
@@ -163,17 +169,27 @@ pub struct Claim {
 
 impl Claim {
     pub fn read(object: &DynamicObject) -> Self {
-        let order = |key: &str| object.annotations().get(key).map(|value| names::clip(value, 64));
+        let order = |key: &str| {
+            object
+                .annotations()
+                .get(key)
+                .map(|value| names::clip(value, 64))
+        };
         Self {
             meta: Meta::read(&object.metadata),
-            orders: Orders { retry: order(names::RETRY), release: order(names::RELEASE) },
+            orders: Orders {
+                retry: order(names::RETRY),
+                release: order(names::RELEASE),
+            },
             status: parse(&object.data["status"]).map_err(|e| e.to_string()),
         }
     }
 
     pub fn is_release_pending(&self) -> bool {
         self.orders.release.is_some()
-            && self.stored().is_none_or(|status| status.orders.release != self.orders.release)
+            && self
+                .stored()
+                .is_none_or(|status| status.orders.release != self.orders.release)
     }
 
     pub fn stored(&self) -> Option<&ClaimStatus> {

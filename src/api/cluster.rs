@@ -19,8 +19,14 @@ const MAX_PODS: u64 = 20_000;
 const MAX_GROUPS: usize = 500;
 
 /// The fields of a group that do not change what its pods are.
-const SIZE_FIELDS: [&str; 6] =
-    ["replicas", "minReplicas", "maxReplicas", "scaleStrategy", "suspend", "idleTimeoutSeconds"];
+const SIZE_FIELDS: [&str; 6] = [
+    "replicas",
+    "minReplicas",
+    "maxReplicas",
+    "scaleStrategy",
+    "suspend",
+    "idleTimeoutSeconds",
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
@@ -106,8 +112,16 @@ impl Size {
     /// KubeRay's formula, in which the maximum wins over the minimum.
     fn pods(&self) -> u64 {
         let min = self.min_replicas.unwrap_or(0);
-        let replicas = self.replicas.unwrap_or(min).max(min).min(self.max_replicas.unwrap_or(i32::MAX));
-        let replicas = if self.suspend == Some(true) { 0 } else { u64::try_from(replicas).unwrap_or(0) };
+        let replicas = self
+            .replicas
+            .unwrap_or(min)
+            .max(min)
+            .min(self.max_replicas.unwrap_or(i32::MAX));
+        let replicas = if self.suspend == Some(true) {
+            0
+        } else {
+            u64::try_from(replicas).unwrap_or(0)
+        };
         replicas * u64::from(self.hosts())
     }
 }
@@ -117,8 +131,10 @@ impl Cluster {
         let spec = &object.data["spec"];
         let meta = Meta::read(&object.metadata);
         let workers = spec["workerGroupSpecs"].as_array().into_iter().flatten();
-        let templates: Vec<&Value> =
-            workers.chain([&spec["headGroupSpec"]]).map(|group| &group["template"]).collect();
+        let templates: Vec<&Value> = workers
+            .chain([&spec["headGroupSpec"]])
+            .map(|group| &group["template"])
+            .collect();
         let read = parse(spec).and_then(|switches| Ok((switches, groups(spec)?)));
         let unreadable = read.as_ref().err().map(|error| format!("spec.{error}"));
         let (switches, groups) = read.unwrap_or_default();
@@ -127,24 +143,32 @@ impl Cluster {
             opt_in: OptIn::read(object.annotations()),
             groups,
             unreadable,
-            selector_keys: templates.iter().flat_map(|template| selector_keys(&template["spec"])).collect(),
+            selector_keys: templates
+                .iter()
+                .flat_map(|template| selector_keys(&template["spec"]))
+                .collect(),
             spec: switches,
             marked_suspended: object.annotations().get(names::SUSPENDED) == Some(&meta.uid),
             kueue: object.labels().contains_key("kueue.x-k8s.io/queue-name")
-                || templates
-                    .iter()
-                    .any(|template| template["metadata"]["labels"]["kueue.x-k8s.io/podset"].is_string()),
+                || templates.iter().any(|template| {
+                    template["metadata"]["labels"]["kueue.x-k8s.io/podset"].is_string()
+                }),
             conditions: Condition::read_all(&object.data),
             meta,
         }
     }
 
     pub fn group(&self, name: Option<&str>) -> Option<&Group> {
-        self.groups.iter().find(|group| group.name.as_deref() == name)
+        self.groups
+            .iter()
+            .find(|group| group.name.as_deref() == name)
     }
 
     pub fn pods(&self) -> u64 {
-        self.groups.iter().map(|group| group.pods).fold(0, u64::saturating_add)
+        self.groups
+            .iter()
+            .map(|group| group.pods)
+            .fold(0, u64::saturating_add)
     }
 
     /// How it is past raygate's limits, if it is.
@@ -172,13 +196,18 @@ impl Cluster {
 
     /// Why KubeRay could not create a pod.
     pub fn replica_failure(&self) -> Option<&str> {
-        let failure = condition::find(&self.conditions, "ReplicaFailure").filter(|c| c.is_true())?;
+        let failure =
+            condition::find(&self.conditions, "ReplicaFailure").filter(|c| c.is_true())?;
         Some(&failure.standing.message)
     }
 
     /// Changes with any edit that changes the pods of the whole cluster.
     pub fn groups_digest(&self) -> String {
-        let mut groups: Vec<_> = self.groups.iter().map(|g| (&g.name, &g.template.digest, g.pods)).collect();
+        let mut groups: Vec<_> = self
+            .groups
+            .iter()
+            .map(|g| (&g.name, &g.template.digest, g.pods))
+            .collect();
         groups.sort();
         digest(&groups)
     }
@@ -186,9 +215,22 @@ impl Cluster {
 
 fn groups(spec: &Value) -> Result<Vec<Group>, ParseError> {
     let head = &spec["headGroupSpec"];
-    let head_source = json!([head, spec["enableInTreeAutoscaling"], spec["autoscalerOptions"]]);
-    let mut groups = vec![Group { pods: 1, hosts: 1, ..group(head, head_source) }];
-    for (index, size) in parse::<Sizes>(spec)?.worker_group_specs.into_iter().flatten().enumerate() {
+    let head_source = json!([
+        head,
+        spec["enableInTreeAutoscaling"],
+        spec["autoscalerOptions"]
+    ]);
+    let mut groups = vec![Group {
+        pods: 1,
+        hosts: 1,
+        ..group(head, head_source)
+    }];
+    for (index, size) in parse::<Sizes>(spec)?
+        .worker_group_specs
+        .into_iter()
+        .flatten()
+        .enumerate()
+    {
         let raw = &spec["workerGroupSpecs"][index];
         let mut source = raw.as_object().cloned().unwrap_or_default();
         source.retain(|field, _| !SIZE_FIELDS.contains(&field.as_str()));
@@ -196,7 +238,10 @@ fn groups(spec: &Value) -> Result<Vec<Group>, ParseError> {
             pods: size.pods(),
             hosts: size.hosts().max(1),
             name: Some(size.group_name),
-            workers_to_delete: size.scale_strategy.and_then(|s| s.workers_to_delete).unwrap_or_default(),
+            workers_to_delete: size
+                .scale_strategy
+                .and_then(|s| s.workers_to_delete)
+                .unwrap_or_default(),
             ..group(raw, source.into())
         });
     }
@@ -207,8 +252,12 @@ fn group(raw: &Value, mut source: Value) -> Group {
     let spec = &raw["template"]["spec"];
     normalise(&mut source);
     Group {
-        template: TemplateId { digest: digest(&source), outline: outline(spec) },
-        accelerated: Footprint::read(&Strings::new(), spec).is_ok_and(|f| f.as_shape().has_accelerators()),
+        template: TemplateId {
+            digest: digest(&source),
+            outline: outline(spec),
+        },
+        accelerated: Footprint::read(&Strings::new(), spec)
+            .is_ok_and(|f| f.as_shape().has_accelerators()),
         ..Group::default()
     }
 }
@@ -216,9 +265,14 @@ fn group(raw: &Value, mut source: Value) -> Group {
 /// A digest of the commonly edited fields that KubeRay copies from a template to its pods unchanged.
 pub fn outline(spec: &Value) -> String {
     let ray = &spec["containers"][0];
-    let requests =
-        Footprint::read(&Strings::new(), &json!({"containers": [ray]})).map(|f| f.as_shape().total());
-    let mut fields = json!([ray["image"], requests.ok(), spec["nodeSelector"], spec["affinity"]]);
+    let requests = Footprint::read(&Strings::new(), &json!({"containers": [ray]}))
+        .map(|f| f.as_shape().total());
+    let mut fields = json!([
+        ray["image"],
+        requests.ok(),
+        spec["nodeSelector"],
+        spec["affinity"]
+    ]);
     normalise(&mut fields);
     digest(&fields)
 }
@@ -248,8 +302,7 @@ mod tests {
     use super::*;
 
     fn cluster(group: &Value) -> Cluster {
-        let object =
-            json!({"metadata": {"name": "c"}, "spec": {"headGroupSpec": {}, "workerGroupSpecs": [group]}});
+        let object = json!({"metadata": {"name": "c"}, "spec": {"headGroupSpec": {}, "workerGroupSpecs": [group]}});
         Cluster::read(&serde_json::from_value(object).unwrap())
     }
 
@@ -262,7 +315,10 @@ mod tests {
             (json!({"replicas": 2, "numOfHosts": 4}), 8),
             (json!({"replicas": 2, "suspend": true}), 0),
             (json!({"replicas": -1, "minReplicas": -1}), 0),
-            (json!({"replicas": i32::MAX, "numOfHosts": i32::MAX}), 4_611_686_014_132_420_609),
+            (
+                json!({"replicas": i32::MAX, "numOfHosts": i32::MAX}),
+                4_611_686_014_132_420_609,
+            ),
         ] {
             group["groupName"] = "w".into();
             assert_eq!(cluster(&group).groups[1].pods, pods, "{group}");
@@ -272,8 +328,10 @@ mod tests {
     #[test]
     fn a_resize_or_a_round_trip_through_go_is_no_edit_but_a_new_image_is() {
         let digest = |group: Value| cluster(&group).groups[1].template.digest.clone();
-        let written = digest(json!({"groupName": "w", "replicas": 1, "template": {"spec": {"containers": [
-            {"image": "ray:1", "resources": {"limits": {"cpu": 0.5, "memory": "1024Mi"}}}]}}}));
+        let written = digest(
+            json!({"groupName": "w", "replicas": 1, "template": {"spec": {"containers": [
+            {"image": "ray:1", "resources": {"limits": {"cpu": 0.5, "memory": "1024Mi"}}}]}}}),
+        );
         let stored = |image| {
             json!({"groupName": "w", "replicas": 7, "scaleStrategy": {}, "template": {"metadata": {},
             "spec": {"containers": [{"image": image, "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}}]}}})
@@ -284,7 +342,12 @@ mod tests {
 
     #[test]
     fn an_unreadable_spec_names_its_field() {
-        let problem = cluster(&json!({"groupName": "w", "replicas": "two"})).unreadable.unwrap();
-        assert!(problem.starts_with("spec.workerGroupSpecs[0].replicas: invalid type"), "{problem}");
+        let problem = cluster(&json!({"groupName": "w", "replicas": "two"}))
+            .unreadable
+            .unwrap();
+        assert!(
+            problem.starts_with("spec.workerGroupSpecs[0].replicas: invalid type"),
+            "{problem}"
+        );
     }
 }

@@ -90,7 +90,10 @@ impl Reason {
     }
 
     pub fn says(self, message: impl AsRef<str>) -> Standing {
-        Standing { reason: self.to_string(), message: clip(message.as_ref(), MAX_MESSAGE) }
+        Standing {
+            reason: self.to_string(),
+            message: clip(message.as_ref(), MAX_MESSAGE),
+        }
     }
 }
 
@@ -122,7 +125,10 @@ impl Standing {
     /// Adds a sentence to the message.
     pub fn and(&self, more: &str) -> Self {
         let room = MAX_MESSAGE.saturating_sub(more.len() + 1);
-        Self { reason: self.reason.clone(), message: format!("{} {more}", clip(&self.message, room)) }
+        Self {
+            reason: self.reason.clone(),
+            message: format!("{} {more}", clip(&self.message, room)),
+        }
     }
 }
 
@@ -145,7 +151,8 @@ impl Condition {
             kind: kind.to_owned(),
             status: if holds { "True" } else { "False" }.to_owned(),
             standing,
-            last_transition_time: unchanged.map_or(now.whole_seconds(), |old| old.last_transition_time),
+            last_transition_time: unchanged
+                .map_or(now.whole_seconds(), |old| old.last_transition_time),
         }
     }
 
@@ -155,14 +162,21 @@ impl Condition {
 
     /// The readable conditions of any object.
     pub fn read_all(object: &Value) -> Vec<Self> {
-        let listed = object["status"]["conditions"].as_array().into_iter().flatten();
+        let listed = object["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         listed
             .map(|raw| Self {
                 kind: text(&raw["type"]),
                 status: text(&raw["status"]),
-                standing: Standing { reason: text(&raw["reason"]), message: text(&raw["message"]) },
-                last_transition_time: Moment::deserialize(&raw["lastTransitionTime"]).unwrap_or_default(),
+                standing: Standing {
+                    reason: text(&raw["reason"]),
+                    message: text(&raw["message"]),
+                },
+                last_transition_time: Moment::deserialize(&raw["lastTransitionTime"])
+                    .unwrap_or_default(),
             })
             .collect()
     }
@@ -199,7 +213,10 @@ mod tests {
             .lines()
             .filter_map(|row| Some(row.strip_prefix("| `")?.split_once('`')?.0.to_owned()))
             .collect();
-        let known = Reason::iter().map(|reason| reason.to_string()).chain(TYPES.map(String::from)).collect();
+        let known = Reason::iter()
+            .map(|reason| reason.to_string())
+            .chain(TYPES.map(String::from))
+            .collect();
         assert_eq!(listed, known);
     }
 }

@@ -18,7 +18,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const RAY: [Self; 4] = [Self::RayCluster, Self::RayJob, Self::RayService, Self::RayCronJob];
+    pub const RAY: [Self; 4] = [
+        Self::RayCluster,
+        Self::RayJob,
+        Self::RayService,
+        Self::RayCronJob,
+    ];
     pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn ray(name: &str) -> Option<Self> {
@@ -27,7 +32,9 @@ impl Kind {
 
     pub fn resource(self) -> ApiResource {
         let (group, version) = match self {
-            Self::RayCluster | Self::RayJob | Self::RayService | Self::RayCronJob => ("ray.io", "v1"),
+            Self::RayCluster | Self::RayJob | Self::RayService | Self::RayCronJob => {
+                ("ray.io", "v1")
+            }
             Self::Namespace | Self::Pod | Self::PodTemplate => ("", "v1"),
             Self::ProvisioningRequest => ("autoscaling.x-k8s.io", "v1"),
             Self::CapacityClaim | Self::CapacityPolicy => ("raygate.dev", "v1alpha1"),

@@ -43,7 +43,12 @@ pub struct Service {
 impl Owner {
     pub fn read(kind: Kind, object: &DynamicObject) -> Self {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
-        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned)
+        };
         Self {
             kind,
             meta: Meta::read(&object.metadata),
@@ -58,7 +63,8 @@ impl Owner {
                 active: text(&status["activeServiceStatus"]["rayClusterName"]),
                 pending: text(&status["pendingServiceStatus"]["rayClusterName"]),
                 incremental: spec["upgradeStrategy"]["type"] == "NewClusterWithIncrementalUpgrade",
-                pending_has_traffic: status["pendingServiceStatus"]["trafficRoutedPercent"].as_i64()
+                pending_has_traffic: status["pendingServiceStatus"]["trafficRoutedPercent"]
+                    .as_i64()
                     > Some(0),
                 suspended: spec["suspend"] == true,
                 conditions: Condition::read_all(&object.data),
@@ -70,8 +76,18 @@ impl Owner {
 impl Job {
     /// A job that fails before it is submitted has no `jobStatus`, and one whose submitter lingers has only that.
     pub fn ended(&self) -> Option<&str> {
-        let ends = ["SUCCEEDED", "FAILED", "STOPPED", "Complete", "Failed", "ValidationFailed", "Retrying"];
-        [self.deployment_status.as_str(), self.status.as_str()].into_iter().find(|state| ends.contains(state))
+        let ends = [
+            "SUCCEEDED",
+            "FAILED",
+            "STOPPED",
+            "Complete",
+            "Failed",
+            "ValidationFailed",
+            "Retrying",
+        ];
+        [self.deployment_status.as_str(), self.status.as_str()]
+            .into_iter()
+            .find(|state| ends.contains(state))
     }
 }
 
@@ -110,12 +126,16 @@ impl Lineage {
     /// The link from the last of `owners`, or from the cluster, to the next owner. Only the links that
     /// KubeRay makes are followed, so a chain always ends.
     pub fn next_owner(cluster: &Cluster, owners: &[Arc<Owner>]) -> Option<OwnerRef> {
-        let (kind, meta) =
-            owners.last().map_or((Kind::RayCluster, &cluster.meta), |last| (last.kind, &last.meta));
+        let (kind, meta) = owners
+            .last()
+            .map_or((Kind::RayCluster, &cluster.meta), |last| {
+                (last.kind, &last.meta)
+            });
         meta.owner.clone().filter(|link| {
             matches!(
                 (kind, link.kind),
-                (Kind::RayCluster, Kind::RayJob | Kind::RayService) | (Kind::RayJob, Kind::RayCronJob)
+                (Kind::RayCluster, Kind::RayJob | Kind::RayService)
+                    | (Kind::RayJob, Kind::RayCronJob)
             )
         })
     }
@@ -128,13 +148,22 @@ impl Lineage {
         {
             return None;
         }
-        let owners = self.owners.iter().rev().map(|owner| (&owner.opt_in, owner.kind, &owner.meta));
+        let owners = self
+            .owners
+            .iter()
+            .rev()
+            .map(|owner| (&owner.opt_in, owner.kind, &owner.meta));
         let own = [
             (&self.cluster.opt_in, Kind::RayCluster, &self.cluster.meta),
-            (&self.namespace.opt_in, Kind::Namespace, &self.namespace.meta),
+            (
+                &self.namespace.opt_in,
+                Kind::Namespace,
+                &self.namespace.meta,
+            ),
         ];
-        let (opt_in, kind, meta) =
-            owners.chain(own).find_map(|(found, kind, meta)| Some((found.as_ref()?, kind, meta)))?;
+        let (opt_in, kind, meta) = owners
+            .chain(own)
+            .find_map(|(found, kind, meta)| Some((found.as_ref()?, kind, meta)))?;
         (!opt_in.is_out()).then(|| (opt_in, format!("{kind}/{}", meta.name)))
     }
 
@@ -162,7 +191,12 @@ impl Lineage {
     /// Whether two readings agree on all that the deletion of a pod, or an opt-out, rests on.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let facts = |l: &Self| {
-            (l.cluster.meta.uid.clone(), l.cluster.generation, l.opt_in().is_some(), l.is_in_use())
+            (
+                l.cluster.meta.uid.clone(),
+                l.cluster.generation,
+                l.opt_in().is_some(),
+                l.is_in_use(),
+            )
         };
         facts(self) == facts(other)
     }
@@ -171,6 +205,8 @@ impl Lineage {
     pub fn is_in_use(&self) -> bool {
         self.cluster.was_ready()
             || self.role() == Some(Role::Active)
-            || self.service().is_some_and(|service| service.pending_has_traffic)
+            || self
+                .service()
+                .is_some_and(|service| service.pending_has_traffic)
     }
 }

@@ -51,14 +51,19 @@ pub struct OwnerRef {
 impl Meta {
     pub fn read(meta: &ObjectMeta) -> Self {
         let mut owners = meta.owner_references.iter().flatten();
-        let owner =
-            owners.find(|owner| owner.controller == Some(true) && owner.api_version.starts_with("ray.io/"));
+        let owner = owners.find(|owner| {
+            owner.controller == Some(true) && owner.api_version.starts_with("ray.io/")
+        });
         Self {
             namespace: meta.namespace.clone().unwrap_or_default(),
             name: meta.name.clone().unwrap_or_default(),
             uid: meta.uid.clone().unwrap_or_default(),
             version: meta.resource_version.clone().unwrap_or_default(),
-            created: meta.creation_timestamp.as_ref().map(|time| Moment::from(time.0)).unwrap_or_default(),
+            created: meta
+                .creation_timestamp
+                .as_ref()
+                .map(|time| Moment::from(time.0))
+                .unwrap_or_default(),
             deleting: meta.deletion_timestamp.is_some(),
             owner: owner.and_then(|owner| {
                 Some(OwnerRef {
@@ -87,6 +92,9 @@ mod tests {
     #[test]
     fn the_committed_crds_match_the_code() {
         let committed = include_str!("../../crds/raygate.yaml");
-        assert!(super::crds().unwrap() == committed, "run: cargo run -- crds > crds/raygate.yaml");
+        assert!(
+            super::crds().unwrap() == committed,
+            "run: cargo run -- crds > crds/raygate.yaml"
+        );
     }
 }

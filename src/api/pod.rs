@@ -51,10 +51,18 @@ pub enum Progress {
 /// copy of the head, but has another node type and belongs to a Job.
 pub fn membership(object: &DynamicObject) -> Option<(Meta, Option<String>)> {
     let meta = Meta::read(&object.metadata);
-    meta.owner.as_ref().filter(|owner| owner.kind == Kind::RayCluster)?;
+    meta.owner
+        .as_ref()
+        .filter(|owner| owner.kind == Kind::RayCluster)?;
     let group = match object.labels().get(names::RAY_NODE_TYPE)?.as_str() {
         "head" => None,
-        "worker" => Some(object.labels().get("ray.io/group").cloned().unwrap_or_default()),
+        "worker" => Some(
+            object
+                .labels()
+                .get("ray.io/group")
+                .cloned()
+                .unwrap_or_default(),
+        ),
         _ => return None,
     };
     Some((meta, group))
@@ -62,10 +70,15 @@ pub fn membership(object: &DynamicObject) -> Option<(Meta, Option<String>)> {
 
 impl Pod {
     pub fn read(object: &DynamicObject) -> Result<Option<Self>, ParseError> {
-        let Some((meta, group)) = membership(object) else { return Ok(None) };
+        let Some((meta, group)) = membership(object) else {
+            return Ok(None);
+        };
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
         let annotation = |key: &str| object.annotations().get(key).cloned();
-        let progress = match (status["phase"].as_str(), spec["nodeName"].as_str().unwrap_or_default()) {
+        let progress = match (
+            status["phase"].as_str(),
+            spec["nodeName"].as_str().unwrap_or_default(),
+        ) {
             (Some("Succeeded" | "Failed"), _) => Progress::Finished,
             (_, "") => Progress::Unbound,
             (Some("Running"), _) => Progress::Placed,
@@ -76,15 +89,23 @@ impl Pod {
         Ok(Some(Self {
             meta,
             group,
-            replica: object.labels().get("ray.io/worker-group-replica-name").cloned(),
+            replica: object
+                .labels()
+                .get("ray.io/worker-group-replica-name")
+                .cloned(),
             footprint: Arc::new(Footprint::read(object.labels(), spec)?),
-            gates: gates.filter_map(|gate| Some(gate["name"].as_str()?.to_owned())).collect(),
+            gates: gates
+                .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
+                .collect(),
             progress,
             template: annotation(names::TEMPLATE),
             round: annotation(names::ROUND),
-            consumes: annotation(names::CONSUME).or_else(|| annotation(names::LEGACY_CONSUME)).map(
-                |request| Consumes { request, class: annotation(names::CONSUME_CLASS).unwrap_or_default() },
-            ),
+            consumes: annotation(names::CONSUME)
+                .or_else(|| annotation(names::LEGACY_CONSUME))
+                .map(|request| Consumes {
+                    request,
+                    class: annotation(names::CONSUME_CLASS).unwrap_or_default(),
+                }),
             annotated: !object.annotations().is_empty(),
         }))
     }

@@ -84,7 +84,8 @@ fn default_schedule_timeout() -> Span {
 
 impl PolicySpec {
     pub fn read(object: &DynamicObject) -> Result<Self, String> {
-        let policy: Self = super::parse(&object.data["spec"]).map_err(|error| format!("spec.{error}"))?;
+        let policy: Self =
+            super::parse(&object.data["spec"]).map_err(|error| format!("spec.{error}"))?;
         if policy.classes.is_empty() {
             Err("spec.classes: there must be at least one class".into())
         } else {
@@ -170,7 +171,12 @@ impl Class {
 
     /// Tells entries apart: a policy may list one class twice, for two pools.
     pub fn key(&self) -> String {
-        digest(&(&self.name, &self.parameters, &self.node_selector, &self.tolerations))
+        digest(&(
+            &self.name,
+            &self.parameters,
+            &self.node_selector,
+            &self.tolerations,
+        ))
     }
 }
 
@@ -194,7 +200,12 @@ pub struct Retry {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { initial_delay: Span::seconds(30), max_delay: Span::seconds(600), limit: None, paid_limit: 3 }
+        Self {
+            initial_delay: Span::seconds(30),
+            max_delay: Span::seconds(600),
+            limit: None,
+            paid_limit: 3,
+        }
     }
 }
 

@@ -27,7 +27,10 @@ pub struct Request {
 impl Request {
     pub fn read(object: &DynamicObject) -> Self {
         let spec = &object.data["spec"];
-        let class = spec["provisioningClassName"].as_str().unwrap_or_default().to_owned();
+        let class = spec["provisioningClassName"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         let pod_sets = || spec["podSets"].as_array().into_iter().flatten();
         let annotation = |key: &str| object.annotations().get(key).cloned();
         let (state, answer) = latest(&Condition::read_all(&object.data), ClassKind::of(&class));

@@ -80,7 +80,9 @@ impl Round {
 
     /// The pods chosen for release, each by the start of its UID.
     pub fn seats(&self) -> impl Iterator<Item = &str> {
-        self.shapes.iter().flat_map(|part| part.chosen.split_ascii_whitespace())
+        self.shapes
+            .iter()
+            .flat_map(|part| part.chosen.split_ascii_whitespace())
     }
 }
 

@@ -19,15 +19,21 @@ enum Keep {
     AllBut(&'static [(&'static str, Keep)]),
 }
 
-const METADATA: (&str, Keep) = ("metadata", Keep::AllBut(&[("managedFields", Keep::Nothing)]));
+const METADATA: (&str, Keep) = (
+    "metadata",
+    Keep::AllBut(&[("managedFields", Keep::Nothing)]),
+);
 const CONTAINER: Keep = Keep::Only(&["image", "resources", "restartPolicy", "ports"]);
 const POD_SPEC: Keep = Keep::AllBut(&[
     ("containers", CONTAINER),
     ("initContainers", CONTAINER),
     ("volumes", Keep::Only(&["persistentVolumeClaim"])),
 ]);
-const POD: Keep =
-    Keep::AllBut(&[METADATA, ("spec", POD_SPEC), ("status", Keep::Only(&["phase", "startTime"]))]);
+const POD: Keep = Keep::AllBut(&[
+    METADATA,
+    ("spec", POD_SPEC),
+    ("status", Keep::Only(&["phase", "startTime"])),
+]);
 /// `template` is the body of a PodTemplate.
 const OTHER: Keep = Keep::AllBut(&[METADATA, ("template", Keep::Nothing)]);
 
@@ -35,7 +41,10 @@ impl Keep {
     fn field(self, name: &str) -> Self {
         match self {
             Self::Only(names) if !names.contains(&name) => Self::Nothing,
-            Self::AllBut(rules) => rules.iter().find(|rule| rule.0 == name).map_or(Self::All, |rule| rule.1),
+            Self::AllBut(rules) => rules
+                .iter()
+                .find(|rule| rule.0 == name)
+                .map_or(Self::All, |rule| rule.1),
             _ => Self::All,
         }
     }
@@ -86,14 +95,23 @@ pub struct Slim<const IS_POD: bool>(pub DynamicObject);
 impl<'de, const IS_POD: bool> Deserialize<'de> for Slim<IS_POD> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let mut data = if IS_POD { POD } else { OTHER }.deserialize(input)?;
-        let mut take =
-            |name: &str| data.as_object_mut().and_then(|fields| fields.remove(name)).unwrap_or_default();
+        let mut take = |name: &str| {
+            data.as_object_mut()
+                .and_then(|fields| fields.remove(name))
+                .unwrap_or_default()
+        };
         let types = match (take("apiVersion"), take("kind")) {
-            (Value::String(api_version), Value::String(kind)) => Some(TypeMeta { api_version, kind }),
+            (Value::String(api_version), Value::String(kind)) => {
+                Some(TypeMeta { api_version, kind })
+            }
             _ => None,
         };
         let metadata = ObjectMeta::deserialize(take("metadata")).map_err(D::Error::custom)?;
-        Ok(Self(DynamicObject { types, metadata, data }))
+        Ok(Self(DynamicObject {
+            types,
+            metadata,
+            data,
+        }))
     }
 }
 
@@ -145,9 +163,14 @@ mod tests {
                 "volumes": [{"secret": {"secretName": "TOKEN"}}, {"persistentVolumeClaim": {"claimName": "data"}}]},
             "status": {"phase": "Pending", "startTime": "2026-01-01T00:00:00Z", "message": "TOKEN"},
         });
-        let (whole, Slim(slim)) =
-            (DynamicObject::deserialize(&pod).unwrap(), Slim::<true>::deserialize(&pod).unwrap());
-        assert_eq!(Pod::read(&slim).unwrap().unwrap(), Pod::read(&whole).unwrap().unwrap());
+        let (whole, Slim(slim)) = (
+            DynamicObject::deserialize(&pod).unwrap(),
+            Slim::<true>::deserialize(&pod).unwrap(),
+        );
+        assert_eq!(
+            Pod::read(&slim).unwrap().unwrap(),
+            Pod::read(&whole).unwrap().unwrap()
+        );
         assert_eq!(outline(&slim.data["spec"]), outline(&whole.data["spec"]));
         assert!(!json!(slim).to_string().contains("TOKEN"));
     }

@@ -16,7 +16,10 @@ pub struct Moment(Timestamp);
 impl Moment {
     /// How long after `earlier` this is; zero if it is before.
     pub fn since(self, earlier: Self) -> Duration {
-        self.0.duration_since(earlier.0).try_into().unwrap_or_default()
+        self.0
+            .duration_since(earlier.0)
+            .try_into()
+            .unwrap_or_default()
     }
 
     /// KubeRay rewrites the conditions on its objects with whole seconds.
@@ -35,7 +38,10 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        self.0.checked_add(duration).unwrap_or(Timestamp::MAX).into()
+        self.0
+            .checked_add(duration)
+            .unwrap_or(Timestamp::MAX)
+            .into()
     }
 }
 
@@ -65,8 +71,12 @@ impl std::str::FromStr for Span {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse::<kube::core::Duration>() {
-            Ok(span) if !span.is_negative() && !Duration::from(span).is_zero() => Ok(Self(span.into())),
-            _ => Err(format!("{text:?} is not a positive duration such as 90s, 10m or 1h30m")),
+            Ok(span) if !span.is_negative() && !Duration::from(span).is_zero() => {
+                Ok(Self(span.into()))
+            }
+            _ => Err(format!(
+                "{text:?} is not a positive duration such as 90s, 10m or 1h30m"
+            )),
         }
     }
 }

@@ -34,11 +34,18 @@ impl Connection {
     }
 
     pub async fn config(&self) -> anyhow::Result<Config> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let mut config = match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-            (None, None) => Config::infer().await.context("found no cluster; pass --kubeconfig")?,
+            (None, None) => Config::infer()
+                .await
+                .context("found no cluster; pass --kubeconfig")?,
         };
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);

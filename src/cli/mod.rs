@@ -59,11 +59,21 @@ enum Command {
 /// Runs the `raygate` command with these arguments, the first being the program's name.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<OsString> = args.into_iter().collect();
-    let is_plugin = args.first().is_some_and(|program| Path::new(program).ends_with("kubectl-raygate"));
-    let command = Cli::command().bin_name(if is_plugin { "kubectl raygate" } else { "raygate" });
-    let cli = Cli::from_arg_matches(&command.get_matches_from(args)).unwrap_or_else(|error| error.exit());
+    let is_plugin = args
+        .first()
+        .is_some_and(|program| Path::new(program).ends_with("kubectl-raygate"));
+    let command = Cli::command().bin_name(if is_plugin {
+        "kubectl raygate"
+    } else {
+        "raygate"
+    });
+    let cli =
+        Cli::from_arg_matches(&command.get_matches_from(args)).unwrap_or_else(|error| error.exit());
     execute(cli).unwrap_or_else(|error| {
-        if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|e| e.kind() == ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         output::remark(&format!("error: {error:#}"));
@@ -71,7 +81,12 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     })
 }
 
-fn execute(Cli { command, connection }: Cli) -> Result<ExitCode> {
+fn execute(
+    Cli {
+        command,
+        connection,
+    }: Cli,
+) -> Result<ExitCode> {
     let print = |text: &str| Ok(output::print(text).map(|()| ExitCode::SUCCESS)?);
     match command {
         Command::Plan(args) => plan::run(&args, connection.namespace.as_deref()),
@@ -92,5 +107,8 @@ fn execute(Cli { command, connection }: Cli) -> Result<ExitCode> {
 
 fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     // The work comes in small pieces, and handing them between threads costs more CPU than it saves time.
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(command)
 }

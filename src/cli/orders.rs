@@ -36,7 +36,13 @@ pub struct ReleaseArgs {
     #[arg(long, conflicts_with = "target")]
     all: bool,
     /// What --all does anyway
-    #[arg(short = 'A', long, requires = "all", conflicts_with = "target", hide = true)]
+    #[arg(
+        short = 'A',
+        long,
+        requires = "all",
+        conflicts_with = "target",
+        hide = true
+    )]
     all_namespaces: bool,
     #[command(flatten)]
     dry_run: DryRun,
@@ -57,7 +63,10 @@ impl DryRun {
 
     fn say(&self, snapshot: &Snapshot, what: &str) -> std::io::Result<()> {
         let suffix = if self.is_on() { " (dry run)" } else { "" };
-        output::print(&format!("{}\n", safe(format!("{}: {what}{suffix}", title(snapshot)))))
+        output::print(&format!(
+            "{}\n",
+            safe(format!("{}: {what}{suffix}", title(snapshot)))
+        ))
     }
 }
 
@@ -67,18 +76,24 @@ pub fn title(snapshot: &Snapshot) -> String {
 }
 
 fn is_waiting(claim: &Claim) -> bool {
-    claim
-        .stored()
-        .is_some_and(|status| matches!(status.phase, Phase::Held | Phase::Growing | Phase::Exhausted))
+    claim.stored().is_some_and(|status| {
+        matches!(
+            status.phase,
+            Phase::Held | Phase::Growing | Phase::Exhausted
+        )
+    })
 }
 
 /// The controller acts on each new value, and a decision that it made before this write is not stored.
 async fn order(client: &Client, claim: &Claim, annotation: &str) -> Result<()> {
-    let patch =
-        json!({"metadata": {"uid": claim.meta.uid, "annotations": {annotation: jiff::Timestamp::now()}}});
+    let patch = json!({"metadata": {"uid": claim.meta.uid, "annotations": {annotation: jiff::Timestamp::now()}}});
     let claims = live::api(client, Kind::CapacityClaim, &claim.meta.namespace);
     claims
-        .patch(&claim.meta.name, &PatchParams::default(), &Patch::Merge(patch))
+        .patch(
+            &claim.meta.name,
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        )
         .await
         .map(drop)
         .map_err(|error| anyhow!(live::cause(&error)))
@@ -87,10 +102,15 @@ async fn order(client: &Client, claim: &Claim, annotation: &str) -> Result<()> {
 pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode> {
     let (client, target) = (connection.client().await?, &args.target);
     let namespace = client.default_namespace();
-    let scene = Feed::open(&client, namespace, &[Kind::CapacityClaim], Some(target)).await?.scene;
+    let scene = Feed::open(&client, namespace, &[Kind::CapacityClaim], Some(target))
+        .await?
+        .scene;
     let mut clusters = scene.clusters_of(namespace, target)?;
-    let has_round =
-        |claim: &Claim| claim.stored().is_some_and(|status| status.rounds.iter().any(Round::is_waiting));
+    let has_round = |claim: &Claim| {
+        claim
+            .stored()
+            .is_some_and(|status| status.rounds.iter().any(Round::is_waiting))
+    };
     clusters.retain(|snapshot| snapshot.claim.as_deref().is_some_and(has_round));
     ensure!(
         !clusters.is_empty(),
@@ -98,11 +118,14 @@ pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode
     );
     for snapshot in &clusters {
         if let Some(claim) = snapshot.claim.as_deref().filter(|_| !args.dry_run.is_on()) {
-            order(&client, claim, names::RETRY).await.map_err(|error| error.context(title(snapshot)))?;
+            order(&client, claim, names::RETRY)
+                .await
+                .map_err(|error| error.context(title(snapshot)))?;
         }
     }
     for snapshot in &clusters {
-        args.dry_run.say(snapshot, "asked to start its attempts again")?;
+        args.dry_run
+            .say(snapshot, "asked to start its attempts again")?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -111,7 +134,11 @@ pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode
 pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<ExitCode> {
     let client = connection.client().await?;
     let everywhere = args.all && (args.all_namespaces || connection.namespace.is_none());
-    let namespace = if everywhere { "" } else { client.default_namespace() };
+    let namespace = if everywhere {
+        ""
+    } else {
+        client.default_namespace()
+    };
     let mut code = ExitCode::SUCCESS;
     let held = load(&client, namespace, args.target.as_ref()).await?;
     if held.is_empty() {
@@ -119,22 +146,32 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
             &args
                 .target
                 .as_ref()
-                .map_or("Nothing is held.".into(), |target| format!("{target} is not held.")),
+                .map_or("Nothing is held.".into(), |target| {
+                    format!("{target} is not held.")
+                }),
         );
     }
     if !args.dry_run.is_on() {
         for snapshot in &held {
-            let Some(claim) = &snapshot.claim else { continue };
+            let Some(claim) = &snapshot.claim else {
+                continue;
+            };
             if let Err(error) = order(&client, claim, names::RELEASE).await {
-                output::remark(&format!("error: {}: cannot annotate its claim: {error:#}", title(snapshot)));
+                output::remark(&format!(
+                    "error: {}: cannot annotate its claim: {error:#}",
+                    title(snapshot)
+                ));
                 code = ExitCode::FAILURE;
             }
         }
     }
     for snapshot in held {
         let writes = release_by_hand(&snapshot);
-        let outcome =
-            if args.dry_run.is_on() { Ok(()) } else { carry_out(&client, &snapshot, &writes).await };
+        let outcome = if args.dry_run.is_on() {
+            Ok(())
+        } else {
+            carry_out(&client, &snapshot, &writes).await
+        };
         match outcome {
             // A closed pipe must not leave the other clusters held.
             Ok(()) => drop(args.dry_run.say(&snapshot, &summary(&writes))),
@@ -148,14 +185,22 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
 }
 
 async fn load(client: &Client, namespace: &str, target: Option<&Target>) -> Result<Vec<Snapshot>> {
-    let kinds =
-        [Kind::RayCluster, Kind::CapacityClaim, Kind::Pod, Kind::ProvisioningRequest, Kind::PodTemplate];
+    let kinds = [
+        Kind::RayCluster,
+        Kind::CapacityClaim,
+        Kind::Pod,
+        Kind::ProvisioningRequest,
+        Kind::PodTemplate,
+    ];
     let scene = Feed::open(client, namespace, &kinds, target).await?.scene;
-    let mut clusters =
-        target.map_or_else(|| Ok(scene.clusters()), |target| scene.clusters_of(namespace, target))?;
+    let mut clusters = target.map_or_else(
+        || Ok(scene.clusters()),
+        |target| scene.clusters_of(namespace, target),
+    )?;
     let is_unanswered = |claim: &Claim| is_waiting(claim) && !claim.is_release_pending();
     clusters.retain(|snapshot| {
-        snapshot.claim.as_deref().is_some_and(is_unanswered) || !release_by_hand(snapshot).is_empty()
+        snapshot.claim.as_deref().is_some_and(is_unanswered)
+            || !release_by_hand(snapshot).is_empty()
     });
     Ok(clusters)
 }
@@ -163,14 +208,22 @@ async fn load(client: &Client, namespace: &str, target: Option<&Target>) -> Resu
 async fn carry_out(client: &Client, snapshot: &Snapshot, writes: &[Write]) -> Result<()> {
     let cluster = &snapshot.lineage.cluster.meta;
     let applier = Applier::new(client, &cluster.namespace);
-    let Err(failure) = applier.write_all(snapshot, writes).await else { return Ok(()) };
+    let Err(failure) = applier.write_all(snapshot, writes).await else {
+        return Ok(());
+    };
     if !failure.is_stale() {
         bail!("{failure}");
     }
     // Only the resume is guarded by a version, which KubeRay's status writes and the controller also change.
-    let target = Target { kind: Kind::RayCluster, name: cluster.name.clone() };
+    let target = Target {
+        kind: Kind::RayCluster,
+        name: cluster.name.clone(),
+    };
     for fresh in load(client, &cluster.namespace, Some(&target)).await? {
-        applier.write_all(&fresh, &release_by_hand(&fresh)).await.map_err(|failure| anyhow!("{failure}"))?;
+        applier
+            .write_all(&fresh, &release_by_hand(&fresh))
+            .await
+            .map_err(|failure| anyhow!("{failure}"))?;
     }
     Ok(())
 }
@@ -185,6 +238,14 @@ pub fn summary(writes: &[Write]) -> String {
             _ => {}
         }
     }
-    let resumed = if writes.contains(&Write::Resume) { ", resumed" } else { "" };
-    format!("{} released, {} withdrawn{resumed}", count(pods, "pod"), count(requests, "request"))
+    let resumed = if writes.contains(&Write::Resume) {
+        ", resumed"
+    } else {
+        ""
+    };
+    format!(
+        "{} released, {} withdrawn{resumed}",
+        count(pods, "pod"),
+        count(requests, "request")
+    )
 }

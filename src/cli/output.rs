@@ -52,8 +52,13 @@ pub fn table(indent: &str, rows: &[Vec<String>]) -> io::Result<String> {
         let cells: Vec<String> = row.iter().map(safe).collect();
         writeln!(writer, "{indent}{}", cells.join("\t"))?;
     }
-    let text = writer.into_inner().map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(String::from_utf8_lossy(&text).lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
+    let text = writer
+        .into_inner()
+        .map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(String::from_utf8_lossy(&text)
+        .lines()
+        .flat_map(|line| [line.trim_end(), "\n"])
+        .collect())
 }
 
 pub fn or_dash(text: String) -> String {
@@ -62,8 +67,12 @@ pub fn or_dash(text: String) -> String {
 
 /// A paragraph, each of whose lines starts with `indent`.
 pub fn wrap(indent: &str, text: &str) -> String {
-    let options = textwrap::Options::new(WIDTH).initial_indent(indent).subsequent_indent(indent);
-    let whole_words = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options = textwrap::Options::new(WIDTH)
+        .initial_indent(indent)
+        .subsequent_indent(indent);
+    let whole_words = options
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&safe(text), whole_words) + "\n"
 }
 
@@ -78,9 +87,18 @@ pub fn list(format: Format, items: &[Value]) -> anyhow::Result<String> {
         return Ok(serde_saphyr::to_string(&list)?);
     }
     // JSON allows DEL and the C1 controls in a string, and terminals obey the latter.
-    let escape =
-        |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    Ok(serde_json::to_string_pretty(&list)?.chars().map(escape).collect::<String>() + "\n")
+    let escape = |c: char| {
+        if c.is_control() && c != '\n' {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
+    };
+    Ok(serde_json::to_string_pretty(&list)?
+        .chars()
+        .map(escape)
+        .collect::<String>()
+        + "\n")
 }
 
 /// As kubectl prints an age.
@@ -117,8 +135,14 @@ mod tests {
         ];
         for format in [Format::Json, Format::Yaml] {
             let text = list(format, &items).unwrap();
-            assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
-            assert_eq!(serde_saphyr::from_str::<Value>(&text).unwrap()["items"], json!(items));
+            assert!(
+                !text.contains(|c: char| c.is_control() && c != '\n'),
+                "{text:?}"
+            );
+            assert_eq!(
+                serde_saphyr::from_str::<Value>(&text).unwrap()["items"],
+                json!(items)
+            );
         }
     }
 }

@@ -47,12 +47,23 @@ impl Feed {
         target: Option<&Target>,
     ) -> Result<Self> {
         let mut listing: BTreeSet<Kind> = kinds.iter().copied().collect();
-        listing.extend(target.into_iter().flat_map(|target| [Kind::RayCluster, target.kind]));
+        listing.extend(
+            target
+                .into_iter()
+                .flat_map(|target| [Kind::RayCluster, target.kind]),
+        );
         listing.extend(listing.contains(&Kind::RayCronJob).then_some(Kind::RayJob));
-        let watch =
-            |&kind: &Kind| live::watch(client, kind, namespace).map(move |event| (kind, event)).boxed();
+        let watch = |&kind: &Kind| {
+            live::watch(client, kind, namespace)
+                .map(move |event| (kind, event))
+                .boxed()
+        };
         let events = futures::stream::select_all(listing.iter().map(watch));
-        let mut feed = Self { scene: Scene::default(), events, listing };
+        let mut feed = Self {
+            scene: Scene::default(),
+            events,
+            listing,
+        };
         feed.advance(true).await?;
         Ok(feed)
     }
@@ -81,12 +92,18 @@ impl Feed {
                     self.scene.absent.remove(&kind);
                     self.listing.remove(&kind);
                 }
-                Err(watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.code == 404 => {
+                Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                    if status.code == 404 =>
+                {
                     self.scene.absent.insert(kind);
                     self.listing.remove(&kind);
                 }
                 Err(watcher::Error::InitialListFailed(error)) if is_first => {
-                    bail!("cannot list {}: {}", kind.resource().plural, live::cause(&error));
+                    bail!(
+                        "cannot list {}: {}",
+                        kind.resource().plural,
+                        live::cause(&error)
+                    );
                 }
                 Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
                 Err(_) if is_first => {}
@@ -127,7 +144,10 @@ impl Scene {
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &DynamicObject> {
-        self.objects.get(&kind).into_iter().flat_map(BTreeMap::values)
+        self.objects
+            .get(&kind)
+            .into_iter()
+            .flat_map(BTreeMap::values)
     }
 
     pub fn get(&self, kind: Kind, key: &Key) -> Option<&DynamicObject> {
@@ -137,9 +157,13 @@ impl Scene {
     /// Every RayCluster, with as much of what belongs to it as the scene has.
     pub fn clusters(&self) -> Vec<Snapshot> {
         let mut pods = by_owner(self.pods.values().cloned(), |pod| &pod.meta);
-        let requests = self.all(Kind::ProvisioningRequest).map(|object| Arc::new(Request::read(object)));
+        let requests = self
+            .all(Kind::ProvisioningRequest)
+            .map(|object| Arc::new(Request::read(object)));
         let mut requests = by_owner(requests, |request| &request.meta);
-        let templates = self.all(Kind::PodTemplate).map(|object| Arc::new(Meta::read(&object.metadata)));
+        let templates = self
+            .all(Kind::PodTemplate)
+            .map(|object| Arc::new(Meta::read(&object.metadata)));
         let mut templates = by_owner(templates, |meta| meta);
         let snapshot = |object: &DynamicObject| {
             let cluster = Cluster::read(object);
@@ -152,11 +176,17 @@ impl Scene {
             let claim = self.get(Kind::CapacityClaim, &key).map(Claim::read);
             let own = (key.namespace, cluster.meta.uid.clone());
             Snapshot {
-                claim: claim.filter(|claim| claim.meta.is_owned_by(&cluster.meta)).map(Arc::new),
+                claim: claim
+                    .filter(|claim| claim.meta.is_owned_by(&cluster.meta))
+                    .map(Arc::new),
                 pods: pods.remove(&own).unwrap_or_default(),
                 requests: requests.remove(&own).unwrap_or_default(),
                 templates: templates.remove(&own).unwrap_or_default(),
-                lineage: Lineage { cluster: Arc::new(cluster), owners, namespace: Arc::default() },
+                lineage: Lineage {
+                    cluster: Arc::new(cluster),
+                    owners,
+                    namespace: Arc::default(),
+                },
                 ..Snapshot::default()
             }
         };
@@ -165,14 +195,20 @@ impl Scene {
 
     /// The clusters of one workload, oldest first.
     pub fn clusters_of(&self, namespace: &str, target: &Target) -> Result<Vec<Snapshot>> {
-        if self.get(target.kind, &Key::new(namespace, &target.name)).is_none() {
+        if self
+            .get(target.kind, &Key::new(namespace, &target.name))
+            .is_none()
+        {
             bail!(
                 "{target} does not exist in namespace {namespace}. List what raygate manages with: raygate status -A"
             );
         }
         let mut clusters = self.clusters();
         clusters.retain(|Snapshot { lineage, .. }| {
-            let owners = lineage.owners.iter().map(|owner| (owner.kind, &owner.meta.name));
+            let owners = lineage
+                .owners
+                .iter()
+                .map(|owner| (owner.kind, &owner.meta.name));
             owners
                 .chain([(Kind::RayCluster, &lineage.cluster.meta.name)])
                 .any(|link| link == (target.kind, &target.name))
@@ -189,8 +225,18 @@ fn by_owner<T>(
 ) -> HashMap<(String, String), Vec<Arc<T>>> {
     let mut index: HashMap<_, Vec<_>> = HashMap::new();
     for item in items {
-        let Meta { namespace, owner: Some(owner), .. } = meta(&item) else { continue };
-        index.entry((namespace.clone(), owner.uid.clone())).or_default().push(item.clone());
+        let Meta {
+            namespace,
+            owner: Some(owner),
+            ..
+        } = meta(&item)
+        else {
+            continue;
+        };
+        index
+            .entry((namespace.clone(), owner.uid.clone()))
+            .or_default()
+            .push(item.clone());
     }
     index
 }

@@ -19,13 +19,20 @@ impl FromStr for Target {
         let (kind, name) = text.split_once('/').unwrap_or(("raycluster", text));
         let written = kind.split('.').next().unwrap_or_default().to_lowercase();
         let mut known = Kind::RAY.into_iter().chain([Kind::CapacityClaim]);
-        let kind = known
-            .find(|kind| written.strip_suffix('s').unwrap_or(&written) == kind.to_string().to_lowercase());
+        let kind = known.find(|kind| {
+            written.strip_suffix('s').unwrap_or(&written) == kind.to_string().to_lowercase()
+        });
         match kind.ok_or("the kind must be raycluster, rayjob, rayservice or raycronjob")? {
             _ if !is_dns_name(name) => Err("that cannot be the name of a Kubernetes object"),
             // A claim has the name of its cluster.
-            Kind::CapacityClaim => Ok(Self { kind: Kind::RayCluster, name: name.into() }),
-            kind => Ok(Self { kind, name: name.into() }),
+            Kind::CapacityClaim => Ok(Self {
+                kind: Kind::RayCluster,
+                name: name.into(),
+            }),
+            kind => Ok(Self {
+                kind,
+                name: name.into(),
+            }),
         }
     }
 }

@@ -32,14 +32,19 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let namespace =
-        connection.namespace.as_deref().context("name raygate's own namespace with --namespace")?;
+    let namespace = connection
+        .namespace
+        .as_deref()
+        .context("name raygate's own namespace with --namespace")?;
     ensure!(
         args.yes,
         "this stops raygate and releases all that it holds. See what with raygate release --all --dry-run, then pass --yes"
     );
     let client = connection.client().await?;
-    let (admission, rbac) = ("/apis/admissionregistration.k8s.io/v1", "/apis/rbac.authorization.k8s.io/v1");
+    let (admission, rbac) = (
+        "/apis/admissionregistration.k8s.io/v1",
+        "/apis/rbac.authorization.k8s.io/v1",
+    );
     // The controller's rights go too, or it would ask again for what is withdrawn here.
     for path in [
         format!("{admission}/validatingwebhookconfigurations/{MANAGER}"),
@@ -56,16 +61,29 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         }
         return Ok(ExitCode::FAILURE);
     }
-    delete(&client, &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{MANAGER}")).await?;
-    delete(&client, &format!("/api/v1/namespaces/{namespace}/secrets/{TLS_SECRET}")).await?;
+    delete(
+        &client,
+        &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{MANAGER}"),
+    )
+    .await?;
+    delete(
+        &client,
+        &format!("/api/v1/namespaces/{namespace}/secrets/{TLS_SECRET}"),
+    )
+    .await?;
     output::print("raygate gates no more pods, and holds nothing.\n")?;
     Ok(ExitCode::SUCCESS)
 }
 
 async fn delete(client: &Client, path: &str) -> Result<()> {
-    match client.request_text(axum::http::Request::delete(path).body(Vec::new())?).await {
+    match client
+        .request_text(axum::http::Request::delete(path).body(Vec::new())?)
+        .await
+    {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        answer => answer.map(drop).map_err(|error| anyhow!(live::cause(&error))),
+        answer => answer
+            .map(drop)
+            .map_err(|error| anyhow!(live::cause(&error))),
     }
 }
 
@@ -75,7 +93,14 @@ async fn sweep_until_clean(client: &Client) -> Result<Vec<String>> {
     loop {
         let elapsed = stopped.elapsed();
         let Swept { cleaned, failures } = sweep(client).await?;
-        if cleaned == 0 && elapsed > if failures.is_empty() { SETTLE } else { RETRY_FOR } {
+        if cleaned == 0
+            && elapsed
+                > if failures.is_empty() {
+                    SETTLE
+                } else {
+                    RETRY_FOR
+                }
+        {
             return Ok(failures);
         }
         ensure!(
@@ -110,23 +135,36 @@ async fn sweep(client: &Client) -> Result<Swept> {
         writes.extend(snapshot.claim.is_some().then_some(Write::DeleteClaim));
         let applier = Applier::new(client, &snapshot.lineage.cluster.meta.namespace);
         if let Err(failure) = applier.write_all(&snapshot, &writes).await {
-            swept.failures.push(format!("{}: {failure}", title(&snapshot)));
+            swept
+                .failures
+                .push(format!("{}: {failure}", title(&snapshot)));
             continue;
         }
         swept.cleaned += usize::from(!writes.is_empty());
         if was_held {
             // A closed pipe must not leave the other clusters held.
-            let _ = output::print(&(safe(format!("{}: {}", title(&snapshot), summary(&writes))) + "\n"));
+            let _ = output::print(
+                &(safe(format!("{}: {}", title(&snapshot), summary(&writes))) + "\n"),
+            );
         }
     }
-    let has_conditions = |object: &&DynamicObject| !condition::agree(&Condition::read_all(&object.data), &[]);
+    let has_conditions =
+        |object: &&DynamicObject| !condition::agree(&Condition::read_all(&object.data), &[]);
     for kind in [Kind::RayCluster, Kind::RayService] {
-        for meta in scene.all(kind).filter(has_conditions).map(|object| Meta::read(&object.metadata)) {
-            match Applier::new(client, &meta.namespace).set_conditions(kind, &meta, &[]).await {
+        for meta in scene
+            .all(kind)
+            .filter(has_conditions)
+            .map(|object| Meta::read(&object.metadata))
+        {
+            match Applier::new(client, &meta.namespace)
+                .set_conditions(kind, &meta, &[])
+                .await
+            {
                 Ok(()) => swept.cleaned += 1,
-                Err(failure) => {
-                    swept.failures.push(format!("{kind}/{} in {}: {failure}", meta.name, meta.namespace))
-                }
+                Err(failure) => swept.failures.push(format!(
+                    "{kind}/{} in {}: {failure}",
+                    meta.name, meta.namespace
+                )),
             }
         }
     }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use axum::http::header::ACCEPT;
 use axum::http::{HeaderValue, Request};
 use futures::{StreamExt, stream};
-use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -35,7 +37,10 @@ fn from_json<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, Failure>
 
 /// Tries every item, some at a time, and reports the first failure.
 async fn for_each<F: Future<Output = Result<(), Failure>>>(writes: Vec<F>) -> Result<(), Failure> {
-    let results: Vec<_> = stream::iter(writes).buffer_unordered(POD_CONCURRENCY).collect().await;
+    let results: Vec<_> = stream::iter(writes)
+        .buffer_unordered(POD_CONCURRENCY)
+        .collect()
+        .await;
     results.into_iter().try_for_each(unless_stale)
 }
 
@@ -67,7 +72,11 @@ pub struct Effects {
 
 impl<'a> Applier<'a> {
     pub fn new(client: &'a Client, namespace: &'a str) -> Self {
-        Self { client, namespace, effects: Mutex::default() }
+        Self {
+            client,
+            namespace,
+            effects: Mutex::default(),
+        }
     }
 
     pub fn effects(self) -> Effects {
@@ -91,23 +100,35 @@ impl<'a> Applier<'a> {
     /// Makes a write, and returns its resourceVersion. The API server is spared encoding the rest of the object.
     async fn send(&self, write: Call) -> Result<String, Failure> {
         let mut write = write.map_err(kube::Error::BuildRequest)?;
-        write.headers_mut().insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
-        Ok(call(self.client.request::<Written>(write)).await?.metadata.resource_version)
+        write
+            .headers_mut()
+            .insert(ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        Ok(call(self.client.request::<Written>(write))
+            .await?
+            .metadata
+            .resource_version)
     }
 
     /// The same for a kind that is watched.
     async fn send_and_record(&self, kind: Kind, write: Call) -> Result<(), Failure> {
-        self.send(write).await.map(|version| self.record(kind, Some(&version)))
+        self.send(write)
+            .await
+            .map(|version| self.record(kind, Some(&version)))
     }
 
     pub async fn confirm_lineage(&self, cached: &Lineage) -> Result<(), Failure> {
         let fresh = call(live::lineage(self.client, &Key::of(&cached.cluster.meta))).await?;
-        if fresh.is_some_and(|fresh| fresh.agrees_with(cached)) { Ok(()) } else { Err(Failure::Stale) }
+        if fresh.is_some_and(|fresh| fresh.agrees_with(cached)) {
+            Ok(())
+        } else {
+            Err(Failure::Stale)
+        }
     }
 
     pub async fn confirm_absent(&self, request: &str) -> Result<(), Failure> {
-        let only =
-            ListParams::default().labels(&live::own_objects()).fields(&format!("metadata.name={request}"));
+        let only = ListParams::default()
+            .labels(&live::own_objects())
+            .fields(&format!("metadata.name={request}"));
         match call(self.api(Kind::ProvisioningRequest).list_metadata(&only)).await {
             Ok(found) if found.items.is_empty() => Ok(()),
             // The CRD is gone, and its objects with it.
@@ -117,7 +138,11 @@ impl<'a> Applier<'a> {
     }
 
     pub async fn confirm_claim(&self, cached: &Claim) -> Result<(), Failure> {
-        let fresh = call(self.api(Kind::CapacityClaim).get_metadata(&cached.meta.name)).await?;
+        let fresh = call(
+            self.api(Kind::CapacityClaim)
+                .get_metadata(&cached.meta.name),
+        )
+        .await?;
         if fresh.metadata.resource_version.as_ref() == Some(&cached.meta.version) {
             Ok(())
         } else {
@@ -126,10 +151,14 @@ impl<'a> Applier<'a> {
     }
 
     pub async fn store(&self, claim: &Claim, status: &ClaimStatus) -> Result<(), Failure> {
-        let Meta { name, uid, version, .. } = &claim.meta;
+        let Meta {
+            name, uid, version, ..
+        } = &claim.meta;
         let body = json!({"metadata": {"name": name, "uid": uid, "resourceVersion": version}, "spec": {}, "status": status});
         let body = bodies::typed(Kind::CapacityClaim, body).to_string().into();
-        let write = self.calls(Kind::CapacityClaim).replace_subresource("status", name, &post(), body);
+        let write =
+            self.calls(Kind::CapacityClaim)
+                .replace_subresource("status", name, &post(), body);
         self.send_and_record(Kind::CapacityClaim, write).await
     }
 
@@ -141,16 +170,25 @@ impl<'a> Applier<'a> {
         conditions: &[Condition],
     ) -> Result<(), Failure> {
         let body = json!({"metadata": {"name": object.name, "uid": object.uid}, "status": {"conditions": conditions}});
-        let (patch, params) = (Patch::Apply(bodies::typed(kind, body)), PatchParams::apply(MANAGER).force());
-        let write = self.calls(kind).patch_subresource("status", &object.name, &params, &patch);
+        let (patch, params) = (
+            Patch::Apply(bodies::typed(kind, body)),
+            PatchParams::apply(MANAGER).force(),
+        );
+        let write = self
+            .calls(kind)
+            .patch_subresource("status", &object.name, &params, &patch);
         self.send_and_record(kind, write).await
     }
 
     /// Events go to the cluster and its parent. The claim's history has them too, so a lost one is only logged.
     pub async fn announce(&self, lineage: &Lineage, standing: &Standing) {
-        let events = kube::core::Request::new(format!("/api/v1/namespaces/{}/events", self.namespace));
+        let events =
+            kube::core::Request::new(format!("/api/v1/namespaces/{}/events", self.namespace));
         let parent = lineage.parent().map(|parent| (parent.kind, &parent.meta));
-        for (kind, meta) in [(Kind::RayCluster, &lineage.cluster.meta)].into_iter().chain(parent) {
+        for (kind, meta) in [(Kind::RayCluster, &lineage.cluster.meta)]
+            .into_iter()
+            .chain(parent)
+        {
             let event = bodies::event(kind, meta, standing, now()).to_string();
             if let Err(failure) = self.send(events.create(&post(), event.into())).await {
                 warn!(?failure, "cannot record an Event");
@@ -174,23 +212,49 @@ impl<'a> Applier<'a> {
         let cluster = &snapshot.lineage.cluster.meta;
         let claim_uid = snapshot.claim.as_ref().map_or("", |claim| &claim.meta.uid);
         let hand_over = |pods: &'_ [Arc<Pod>], stays: bool| {
-            let patches = pods.iter().map(|pod| (pod.meta.name.clone(), bodies::hand_over(pod, stays)));
-            for_each(patches.map(|(name, body)| self.patch(Kind::Pod, name, Patch::Merge(body))).collect())
+            let patches = pods
+                .iter()
+                .map(|pod| (pod.meta.name.clone(), bodies::hand_over(pod, stays)));
+            for_each(
+                patches
+                    .map(|(name, body)| self.patch(Kind::Pod, name, Patch::Merge(body)))
+                    .collect(),
+            )
         };
         let delete = |pods: &'_ [Arc<Pod>], unchanged: bool| {
-            for_each(pods.iter().map(|pod| self.delete_pod(pod.meta.clone(), unchanged)).collect())
+            for_each(
+                pods.iter()
+                    .map(|pod| self.delete_pod(pod.meta.clone(), unchanged))
+                    .collect(),
+            )
         };
         match write {
-            Write::CreateClaim => self.create(Kind::CapacityClaim, bodies::claim(cluster)).await,
-            Write::DeleteClaim => self.delete(Kind::CapacityClaim, &cluster.name, Some(claim_uid)).await,
-            Write::CreateTemplate { name, shape, request } => {
+            Write::CreateClaim => {
+                self.create(Kind::CapacityClaim, bodies::claim(cluster))
+                    .await
+            }
+            Write::DeleteClaim => {
+                self.delete(Kind::CapacityClaim, &cluster.name, Some(claim_uid))
+                    .await
+            }
+            Write::CreateTemplate {
+                name,
+                shape,
+                request,
+            } => {
                 let body = bodies::template(name, shape, cluster);
-                on_behalf_of(request, unless_stale(self.create(Kind::PodTemplate, body).await))
+                on_behalf_of(
+                    request,
+                    unless_stale(self.create(Kind::PodTemplate, body).await),
+                )
             }
             Write::DeleteTemplate(name) => self.delete(Kind::PodTemplate, name, None).await,
             Write::CreateRequest(new) => {
                 let body = bodies::request(new, claim_uid, cluster);
-                on_behalf_of(&new.name, self.create(Kind::ProvisioningRequest, body).await)
+                on_behalf_of(
+                    &new.name,
+                    self.create(Kind::ProvisioningRequest, body).await,
+                )
             }
             Write::DeleteRequest(name) => self.delete(Kind::ProvisioningRequest, name, None).await,
             Write::Ungate(releases) => {
@@ -207,12 +271,17 @@ impl<'a> Applier<'a> {
             Write::GiveBack(pods) => delete(pods, false).await,
             Write::Suspend | Write::Resume => {
                 let patch = Patch::Merge(bodies::suspend(cluster, *write == Write::Suspend));
-                self.patch(Kind::RayCluster, cluster.name.clone(), patch).await
+                self.patch(Kind::RayCluster, cluster.name.clone(), patch)
+                    .await
             }
             Write::FailJob => match snapshot.lineage.parent() {
                 Some(job) => {
-                    self.patch(Kind::RayJob, job.meta.name.clone(), Patch::Merge(bodies::fail_job(&job.meta)))
-                        .await
+                    self.patch(
+                        Kind::RayJob,
+                        job.meta.name.clone(),
+                        Patch::Merge(bodies::fail_job(&job.meta)),
+                    )
+                    .await
                 }
                 None => Ok(()),
             },
@@ -220,38 +289,60 @@ impl<'a> Applier<'a> {
     }
 
     async fn create(&self, kind: Kind, body: Value) -> Result<(), Failure> {
-        self.send_and_record(kind, self.calls(kind).create(&post(), body.to_string().into())).await?;
+        self.send_and_record(
+            kind,
+            self.calls(kind).create(&post(), body.to_string().into()),
+        )
+        .await?;
         debug!(%kind, name = body["metadata"]["name"].as_str(), "created");
         Ok(())
     }
 
     async fn patch(&self, kind: Kind, name: String, patch: Patch<Value>) -> Result<(), Failure> {
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.send_and_record(kind, self.calls(kind).patch(&name, &params, &patch)).await?;
+        let params = PatchParams {
+            field_manager: Some(MANAGER.into()),
+            ..PatchParams::default()
+        };
+        self.send_and_record(kind, self.calls(kind).patch(&name, &params, &patch))
+            .await?;
         debug!(%kind, name, "patched");
         Ok(())
     }
 
     async fn delete(&self, kind: Kind, name: &str, uid: Option<&str>) -> Result<(), Failure> {
-        let params = DeleteParams::default()
-            .preconditions(Preconditions { uid: uid.map(Into::into), resource_version: None });
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: uid.map(Into::into),
+            resource_version: None,
+        });
         let answer = match call(self.api(kind).delete(name, &params)).await {
             Err(Failure::Stale) => return Ok(()),
             answer => answer?,
         };
         debug!(%kind, name, "deleted");
-        match answer.left().filter(|object| object.metadata.deletion_timestamp.is_some()) {
+        match answer
+            .left()
+            .filter(|object| object.metadata.deletion_timestamp.is_some())
+        {
             Some(lingering) => self.record(kind, lingering.metadata.resource_version.as_deref()),
-            None => self.effects.lock().deleted.push((kind, Key::new(self.namespace, name))),
+            None => self
+                .effects
+                .lock()
+                .deleted
+                .push((kind, Key::new(self.namespace, name))),
         }
         Ok(())
     }
 
     async fn delete_pod(&self, pod: Meta, unchanged: bool) -> Result<(), Failure> {
-        let preconditions =
-            Preconditions { uid: Some(pod.uid), resource_version: unchanged.then_some(pod.version) };
+        let preconditions = Preconditions {
+            uid: Some(pod.uid),
+            resource_version: unchanged.then_some(pod.version),
+        };
         let params = DeleteParams::default().preconditions(preconditions);
-        if let Some(deleted) = call(self.api(Kind::Pod).delete(&pod.name, &params)).await?.left() {
+        if let Some(deleted) = call(self.api(Kind::Pod).delete(&pod.name, &params))
+            .await?
+            .left()
+        {
             self.record(Kind::Pod, deleted.metadata.resource_version.as_deref());
         }
         debug!(pod = pod.name, "deleted");
@@ -260,5 +351,8 @@ impl<'a> Applier<'a> {
 }
 
 fn post() -> PostParams {
-    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+    PostParams {
+        field_manager: Some(MANAGER.into()),
+        ..PostParams::default()
+    }
 }

@@ -19,11 +19,15 @@ pub fn typed(kind: Kind, mut object: Value) -> Value {
 
 /// Owned by the cluster from the moment of creation, so garbage collection cleans up after any crash.
 fn owned(kind: Kind, name: &str, cluster: &Meta) -> Value {
-    let owner =
-        typed(Kind::RayCluster, json!({"name": cluster.name, "uid": cluster.uid, "controller": true}));
-    let labels =
-        json!({names::MANAGED_BY: names::MANAGER, names::CLUSTER: names::label_value(&cluster.name)});
-    typed(kind, json!({"metadata": {"name": name, "labels": labels, "ownerReferences": [owner]}}))
+    let owner = typed(
+        Kind::RayCluster,
+        json!({"name": cluster.name, "uid": cluster.uid, "controller": true}),
+    );
+    let labels = json!({names::MANAGED_BY: names::MANAGER, names::CLUSTER: names::label_value(&cluster.name)});
+    typed(
+        kind,
+        json!({"metadata": {"name": name, "labels": labels, "ownerReferences": [owner]}}),
+    )
 }
 
 pub fn claim(cluster: &Meta) -> Value {
@@ -45,9 +49,12 @@ pub fn request(new: &NewRequest, claim_uid: &str, cluster: &Meta) -> Value {
     if let Some(group) = &new.group {
         request["metadata"]["annotations"][names::GROUP] = group.as_str().into();
     }
-    let pod_sets =
-        new.pod_sets.iter().map(|(name, count)| json!({"podTemplateRef": {"name": name}, "count": count}));
-    request["spec"] = json!({"provisioningClassName": new.class, "podSets": pod_sets.collect::<Value>()});
+    let pod_sets = new
+        .pod_sets
+        .iter()
+        .map(|(name, count)| json!({"podTemplateRef": {"name": name}, "count": count}));
+    request["spec"] =
+        json!({"provisioningClassName": new.class, "podSets": pod_sets.collect::<Value>()});
     if !new.parameters.is_empty() {
         request["spec"]["parameters"] = json!(new.parameters);
     }
@@ -65,7 +72,10 @@ pub fn ungate(release: &Ungate) -> Value {
     let shape = pod.footprint.as_shape();
     let gate = format!(
         "/spec/schedulingGates/{}",
-        pod.gates.iter().position(|g| g == names::GATE).unwrap_or_default()
+        pod.gates
+            .iter()
+            .position(|g| g == names::GATE)
+            .unwrap_or_default()
     );
     let mut operations = vec![
         json!({"op": "test", "path": "/metadata/uid", "value": pod.meta.uid}),
@@ -79,21 +89,28 @@ pub fn ungate(release: &Ungate) -> Value {
         operations.extend(additions);
     };
 
-    let consumes = release
-        .consumes
-        .iter()
-        .flat_map(|c| [(names::CONSUME, &c.request), (names::CONSUME_CLASS, &c.class)]);
+    let consumes = release.consumes.iter().flat_map(|c| {
+        [
+            (names::CONSUME, &c.request),
+            (names::CONSUME_CLASS, &c.class),
+        ]
+    });
     let annotations = consumes.chain(release.round.iter().map(|round| (names::ROUND, round)));
     let path = "/metadata/annotations";
     extend(
         path,
         pod.annotated,
         json!({}),
-        annotations.map(|(key, value)| set_key(path, key, value)).collect(),
+        annotations
+            .map(|(key, value)| set_key(path, key, value))
+            .collect(),
     );
 
     let path = "/spec/nodeSelector";
-    let selectors = release.node_selector.iter().filter(|(key, _)| !shape.node_selector.contains_key(*key));
+    let selectors = release
+        .node_selector
+        .iter()
+        .filter(|(key, _)| !shape.node_selector.contains_key(*key));
     extend(
         path,
         !shape.node_selector.is_empty(),
@@ -101,10 +118,18 @@ pub fn ungate(release: &Ungate) -> Value {
         selectors.map(|(k, v)| set_key(path, k, v)).collect(),
     );
 
-    let tolerations = release.tolerations.iter().filter(|toleration| !shape.tolerations.contains(toleration));
-    let tolerations =
-        tolerations.map(|value| json!({"op": "add", "path": "/spec/tolerations/-", "value": value}));
-    extend("/spec/tolerations", !shape.tolerations.is_empty(), json!([]), tolerations.collect());
+    let tolerations = release
+        .tolerations
+        .iter()
+        .filter(|toleration| !shape.tolerations.contains(toleration));
+    let tolerations = tolerations
+        .map(|value| json!({"op": "add", "path": "/spec/tolerations/-", "value": value}));
+    extend(
+        "/spec/tolerations",
+        !shape.tolerations.is_empty(),
+        json!([]),
+        tolerations.collect(),
+    );
     operations.into()
 }
 

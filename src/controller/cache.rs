@@ -68,9 +68,13 @@ impl Cache {
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
         match kind {
             Kind::RayCluster => self.clusters.keys().cloned().collect(),
-            Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
-                self.owners.get(&kind).into_iter().flat_map(Table::keys).cloned().collect()
-            }
+            Kind::RayJob | Kind::RayService | Kind::RayCronJob => self
+                .owners
+                .get(&kind)
+                .into_iter()
+                .flat_map(Table::keys)
+                .cloned()
+                .collect(),
             Kind::Namespace => self.namespaces.keys().cloned().collect(),
             Kind::Pod => self.pods.keys().cloned().collect(),
             Kind::PodTemplate => self.templates.keys().cloned().collect(),
@@ -93,8 +97,9 @@ impl Cache {
     }
 
     pub fn former_template(&self, cluster: &Meta, group: Option<&str>) -> Option<TemplateId> {
-        let (template, edited) =
-            self.former_templates.get(&(cluster.uid.clone(), group.map(str::to_owned)))?;
+        let (template, edited) = self
+            .former_templates
+            .get(&(cluster.uid.clone(), group.map(str::to_owned)))?;
         (edited.elapsed() < EDIT_MEMORY).then(|| template.clone())
     }
 
@@ -106,19 +111,26 @@ impl Cache {
             let owner = self.owner(link.kind, &Key::new(&key.namespace, &link.name));
             owners.push(owner.filter(|owner| owner.meta.uid == link.uid)?);
         }
-        Some(Lineage { cluster, owners, namespace: self.namespaces.get(&Key::new("", &key.namespace))? })
+        Some(Lineage {
+            cluster,
+            owners,
+            namespace: self.namespaces.get(&Key::new("", &key.namespace))?,
+        })
     }
 
     pub fn snapshot(&self, key: &Key) -> Option<Snapshot> {
         fn owned<T>(table: &Table<T>, cluster: &Meta) -> Vec<Arc<T>> {
-            let same_namespace =
-                table.owned_by(&cluster.uid).filter(|(key, _)| key.namespace == cluster.namespace);
+            let same_namespace = table
+                .owned_by(&cluster.uid)
+                .filter(|(key, _)| key.namespace == cluster.namespace);
             same_namespace.map(|(_, item)| item.clone()).collect()
         }
         let lineage = self.lineage(key)?;
         let cluster = &lineage.cluster.meta;
         Some(Snapshot {
-            policy: lineage.opt_in().and_then(|(opt_in, _)| self.policy(opt_in.policy.as_ref()?)),
+            policy: lineage
+                .opt_in()
+                .and_then(|(opt_in, _)| self.policy(opt_in.policy.as_ref()?)),
             claim: self.claims.get(key),
             pods: owned(&self.pods, cluster),
             requests: owned(&self.requests, cluster),
@@ -157,24 +169,36 @@ impl Cache {
         let meta = object.map(|object| Meta::read(&object.metadata));
         let new = meta.as_ref().zip(object);
         let owning_cluster = |old: Option<&Meta>| -> Vec<Work> {
-            let owners = old.into_iter().chain(&meta).filter_map(|meta| meta.owner.as_ref());
-            owners.map(|owner| Work::Cluster(Key::new(&key.namespace, &owner.name))).collect()
+            let owners = old
+                .into_iter()
+                .chain(&meta)
+                .filter_map(|meta| meta.owner.as_ref());
+            owners
+                .map(|owner| Work::Cluster(Key::new(&key.namespace, &owner.name)))
+                .collect()
         };
         match kind {
             Kind::RayCluster => {
-                let old = self.clusters.set(key, new.map(|(meta, object)| (meta, Cluster::read(object))));
+                let old = self
+                    .clusters
+                    .set(key, new.map(|(meta, object)| (meta, Cluster::read(object))));
                 self.remember_edits(old.as_deref(), key);
                 vec![Work::Cluster(key.clone())]
             }
             Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
                 let view = new.map(|(meta, object)| (meta, Owner::read(kind, object)));
                 self.owners.entry(kind).or_default().set(key, view);
-                let mut work = meta.map(|meta| self.descendants(&meta.uid)).unwrap_or_default();
+                let mut work = meta
+                    .map(|meta| self.descendants(&meta.uid))
+                    .unwrap_or_default();
                 work.extend((kind == Kind::RayService).then(|| Work::Service(key.clone())));
                 work
             }
             Kind::Namespace => {
-                self.namespaces.set(key, new.map(|(meta, object)| (meta, Namespace::read(object))));
+                self.namespaces.set(
+                    key,
+                    new.map(|(meta, object)| (meta, Namespace::read(object))),
+                );
                 self.clusters
                     .keys()
                     .filter(|cluster| cluster.namespace == key.name)
@@ -183,24 +207,41 @@ impl Cache {
                     .collect()
             }
             Kind::CapacityPolicy => {
-                self.policies.set(key, new.map(|(meta, object)| (meta, PolicySpec::read(object))));
+                self.policies.set(
+                    key,
+                    new.map(|(meta, object)| (meta, PolicySpec::read(object))),
+                );
                 self.all_clusters()
             }
             Kind::CapacityClaim => {
-                self.claims.set(key, new.map(|(meta, object)| (meta, Claim::read(object))));
-                let parent = self.clusters.get(key).and_then(|cluster| cluster.meta.owner.clone());
+                self.claims
+                    .set(key, new.map(|(meta, object)| (meta, Claim::read(object))));
+                let parent = self
+                    .clusters
+                    .get(key)
+                    .and_then(|cluster| cluster.meta.owner.clone());
                 let service = parent.filter(|parent| parent.kind == Kind::RayService);
-                let service = service.map(|service| Work::Service(Key::new(&key.namespace, &service.name)));
-                service.into_iter().chain([Work::Cluster(key.clone())]).collect()
+                let service =
+                    service.map(|service| Work::Service(Key::new(&key.namespace, &service.name)));
+                service
+                    .into_iter()
+                    .chain([Work::Cluster(key.clone())])
+                    .collect()
             }
             Kind::PodTemplate => {
-                let old = self.templates.set(key, meta.as_ref().map(|meta| (meta, meta.clone())));
+                let old = self
+                    .templates
+                    .set(key, meta.as_ref().map(|meta| (meta, meta.clone())));
                 owning_cluster(old.as_deref())
             }
             Kind::ProvisioningRequest => {
-                let old = self.requests.set(key, new.map(|(meta, object)| (meta, Request::read(object))));
-                let freed =
-                    object.is_none() && old.as_ref().is_some_and(|old| old.state == AskState::Granted);
+                let old = self
+                    .requests
+                    .set(key, new.map(|(meta, object)| (meta, Request::read(object))));
+                let freed = object.is_none()
+                    && old
+                        .as_ref()
+                        .is_some_and(|old| old.state == AskState::Granted);
                 self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
             }
             Kind::Pod => {
@@ -211,11 +252,14 @@ impl Cache {
                         return Vec::new();
                     }
                 };
-                let holds_node = |pod: &Pod| matches!(pod.progress, Progress::Bound | Progress::Placed);
+                let holds_node =
+                    |pod: &Pod| matches!(pod.progress, Progress::Bound | Progress::Placed);
                 let still_holds = pod.as_ref().is_some_and(holds_node);
                 let old = self.pods.set(key, meta.as_ref().zip(pod));
-                let freed =
-                    !still_holds && old.as_ref().is_some_and(|old| holds_node(old) && old.template.is_some());
+                let freed = !still_holds
+                    && old
+                        .as_ref()
+                        .is_some_and(|old| holds_node(old) && old.template.is_some());
                 self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
             }
         }
@@ -230,7 +274,11 @@ impl Cache {
     }
 
     fn descendants(&self, uid: &str) -> Vec<Work> {
-        let jobs = self.owners.get(&Kind::RayJob).into_iter().flat_map(|jobs| jobs.owned_by(uid));
+        let jobs = self
+            .owners
+            .get(&Kind::RayJob)
+            .into_iter()
+            .flat_map(|jobs| jobs.owned_by(uid));
         let parents = jobs.map(|(_, job)| job.meta.uid.as_str()).chain([uid]);
         parents
             .flat_map(|uid| self.clusters.owned_by(uid))
@@ -240,24 +288,37 @@ impl Cache {
 
     /// Pods of one group share one footprint.
     fn intern(&mut self, mut pod: Pod) -> Pod {
-        if let Some(shared) = self.footprints.get(&pod.footprint.id).and_then(Weak::upgrade) {
+        if let Some(shared) = self
+            .footprints
+            .get(&pod.footprint.id)
+            .and_then(Weak::upgrade)
+        {
             pod.footprint = shared;
         } else {
             if self.footprints.len() == self.footprints.capacity() {
-                self.footprints.retain(|_, footprint| footprint.strong_count() > 0);
+                self.footprints
+                    .retain(|_, footprint| footprint.strong_count() > 0);
             }
-            self.footprints.insert(pod.footprint.id.clone(), Arc::downgrade(&pod.footprint));
+            self.footprints
+                .insert(pod.footprint.id.clone(), Arc::downgrade(&pod.footprint));
         }
         pod
     }
 
     fn remember_edits(&mut self, old: Option<&Cluster>, key: &Key) {
-        let Some((old, new)) = old.zip(self.clusters.get(key)) else { return };
+        let Some((old, new)) = old.zip(self.clusters.get(key)) else {
+            return;
+        };
         for group in &old.groups {
-            if new.group(group.name.as_deref()).is_some_and(|edited| edited.template != group.template) {
-                self.former_templates.retain(|_, (_, edited)| edited.elapsed() < EDIT_MEMORY);
+            if new
+                .group(group.name.as_deref())
+                .is_some_and(|edited| edited.template != group.template)
+            {
+                self.former_templates
+                    .retain(|_, (_, edited)| edited.elapsed() < EDIT_MEMORY);
                 let former = (group.template.clone(), Instant::now());
-                self.former_templates.insert((old.meta.uid.clone(), group.name.clone()), former);
+                self.former_templates
+                    .insert((old.meta.uid.clone(), group.name.clone()), former);
             }
         }
     }

@@ -27,16 +27,24 @@ impl Failure {
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
-        let kube::Error::Api(status) = &error else { return Self::Unavailable(error.to_string()) };
+        let kube::Error::Api(status) = &error else {
+            return Self::Unavailable(error.to_string());
+        };
         let causes = status.details.iter().flat_map(|details| &details.causes);
         match status.code {
             404 | 409 => Self::Stale,
             // A failed test of a JSON Patch names no cause, and a changed UID names only that.
             422 if status.message.contains("the server rejected our request") => Self::Stale,
-            422 if causes.into_iter().any(|cause| cause.field == "metadata.uid") => Self::Stale,
-            400 | 403 | 413 | 422 => {
-                Self::Refused(Refusal { request: None, message: clip(&status.message, 600) })
+            422 if causes
+                .into_iter()
+                .any(|cause| cause.field == "metadata.uid") =>
+            {
+                Self::Stale
             }
+            400 | 403 | 413 | 422 => Self::Refused(Refusal {
+                request: None,
+                message: clip(&status.message, 600),
+            }),
             _ => Self::Unavailable(clip(&status.message, 600)),
         }
     }
@@ -44,19 +52,27 @@ impl From<kube::Error> for Failure {
 
 /// For writes whose purpose is met, or moot, if the object has gone, come or changed.
 pub fn unless_stale(result: Result<(), Failure>) -> Result<(), Failure> {
-    result.or_else(|failure| if failure.is_stale() { Ok(()) } else { Err(failure) })
+    result.or_else(|failure| {
+        if failure.is_stale() {
+            Ok(())
+        } else {
+            Err(failure)
+        }
+    })
 }
 
 pub fn on_behalf_of(request: &str, result: Result<(), Failure>) -> Result<(), Failure> {
     result.map_err(|failure| match failure {
-        Failure::Refused(refusal) => {
-            Failure::Refused(Refusal { request: Some(request.to_owned()), ..refusal })
-        }
+        Failure::Refused(refusal) => Failure::Refused(Refusal {
+            request: Some(request.to_owned()),
+            ..refusal
+        }),
         other => other,
     })
 }
 
 pub async fn call<T>(call: impl Future<Output = Result<T, kube::Error>>) -> Result<T, Failure> {
     let answer = tokio::time::timeout(CALL_TIMEOUT, call).await;
-    Ok(answer.map_err(|_| Failure::Unavailable("the API server did not answer in time".into()))??)
+    Ok(answer
+        .map_err(|_| Failure::Unavailable("the API server did not answer in time".into()))??)
 }

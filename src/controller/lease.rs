@@ -39,8 +39,14 @@ impl Term {
     /// The term is checked before each step of `work`, so that even a process that was frozen starts no late call.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
-        poll_fn(|cx| if self.is_running() { work.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) })
-            .await
+        poll_fn(|cx| {
+            if self.is_running() {
+                work.as_mut().poll(cx).map(Some)
+            } else {
+                Poll::Ready(None)
+            }
+        })
+        .await
     }
 }
 
@@ -53,14 +59,27 @@ pub struct Candidate {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 impl Candidate {
     pub fn new(api: Api<Lease>, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| MANAGER.into());
-        let identity = format!("{host}_{}", digest(&(jiff::Timestamp::now(), std::process::id())));
-        Self { api, identity, duration, seen: None }
+        let identity = format!(
+            "{host}_{}",
+            digest(&(jiff::Timestamp::now(), std::process::id()))
+        );
+        Self {
+            api,
+            identity,
+            duration,
+            seen: None,
+        }
     }
 
     /// Leads whenever it can, until `stop`.
@@ -74,7 +93,8 @@ impl Candidate {
         };
         tokio::select! { () = campaign => {}, () = stop => {} }
         let _idle = timeout(RESIGN, controller.workers.pause()).await;
-        if controller.term.set(None) && !matches!(timeout(RESIGN, self.resign()).await, Ok(Ok(()))) {
+        if controller.term.set(None) && !matches!(timeout(RESIGN, self.resign()).await, Ok(Ok(())))
+        {
             warn!("cannot give the Lease up; another replica leads once it expires");
         }
     }
@@ -95,26 +115,44 @@ impl Candidate {
                 }
             }
             Ok(Err(kube::Error::Api(status))) if status.code == 409 => {}
-            Ok(Err(error)) => warn!(error = live::cause(&error), "cannot take or renew the Lease"),
-            Err(_) => warn!("cannot take or renew the Lease: the API server did not answer in time"),
+            Ok(Err(error)) => warn!(
+                error = live::cause(&error),
+                "cannot take or renew the Lease"
+            ),
+            Err(_) => {
+                warn!("cannot take or renew the Lease: the API server did not answer in time")
+            }
         }
     }
 
     /// Returns whether the Lease is now this process's.
     async fn claim(&mut self) -> Result<bool, kube::Error> {
         let blank = || Lease {
-            metadata: ObjectMeta { name: Some(MANAGER.into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(MANAGER.into()),
+                ..ObjectMeta::default()
+            },
             spec: None,
         };
         let mut lease = self.api.get_opt(MANAGER).await?.unwrap_or_else(blank);
-        let since =
-            self.seen.take().filter(|(seen, _)| *seen == lease).map_or_else(Instant::now, |seen| seen.1);
+        let since = self
+            .seen
+            .take()
+            .filter(|(seen, _)| *seen == lease)
+            .map_or_else(Instant::now, |seen| seen.1);
         self.seen = Some((lease.clone(), since));
 
-        let (is_mine, is_free) = (holder(&lease) == Some(&self.identity), holder(&lease).is_none());
+        let (is_mine, is_free) = (
+            holder(&lease) == Some(&self.identity),
+            holder(&lease).is_none(),
+        );
         let spec = lease.spec.get_or_insert_default();
-        let promised =
-            Duration::from_secs(spec.lease_duration_seconds.unwrap_or_default().unsigned_abs().into());
+        let promised = Duration::from_secs(
+            spec.lease_duration_seconds
+                .unwrap_or_default()
+                .unsigned_abs()
+                .into(),
+        );
         if !is_mine && !is_free && since.elapsed() < promised {
             return Ok(false);
         }
@@ -122,22 +160,32 @@ impl Candidate {
         *spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: self.duration.as_millis().div_ceil(1000).try_into().ok(),
-            acquire_time: if is_mine { spec.acquire_time.take() } else { now.clone() },
+            acquire_time: if is_mine {
+                spec.acquire_time.take()
+            } else {
+                now.clone()
+            },
             renew_time: now,
             lease_transitions: Some(
-                spec.lease_transitions.map_or(0, |n| n.saturating_add((!is_mine).into())),
+                spec.lease_transitions
+                    .map_or(0, |n| n.saturating_add((!is_mine).into())),
             ),
             ..LeaseSpec::default()
         };
         // A PUT also creates a Lease, and unlike a POST it can be allowed for one name.
-        self.api.replace(MANAGER, &PostParams::default(), &lease).await.map(|_| true)
+        self.api
+            .replace(MANAGER, &PostParams::default(), &lease)
+            .await
+            .map(|_| true)
     }
 
     async fn resign(&self) -> Result<(), kube::Error> {
         let mut lease = self.api.get(MANAGER).await?;
         if holder(&lease) == Some(&self.identity) {
             lease.spec.get_or_insert_default().holder_identity = None;
-            self.api.replace(MANAGER, &PostParams::default(), &lease).await?;
+            self.api
+                .replace(MANAGER, &PostParams::default(), &lease)
+                .await?;
         }
         Ok(())
     }

@@ -43,14 +43,20 @@ pub fn own_objects() -> String {
 
 /// A resourceVersion as a number, by which versions of one kind can be ordered.
 pub fn revision(version: Option<&str>) -> u64 {
-    version.and_then(|version| version.parse().ok()).unwrap_or_default()
+    version
+        .and_then(|version| version.parse().ok())
+        .unwrap_or_default()
 }
 
 /// Ray's pods, raygate's requests and templates, and all of any other kind.
 pub fn watch(client: &Client, kind: Kind, namespace: &str) -> Events {
     let config = match kind {
-        Kind::Pod => watcher::Config::default().labels(&format!("{} in (head,worker)", names::RAY_NODE_TYPE)),
-        Kind::PodTemplate | Kind::ProvisioningRequest => watcher::Config::default().labels(&own_objects()),
+        Kind::Pod => {
+            watcher::Config::default().labels(&format!("{} in (head,worker)", names::RAY_NODE_TYPE))
+        }
+        Kind::PodTemplate | Kind::ProvisioningRequest => {
+            watcher::Config::default().labels(&own_objects())
+        }
         _ => watcher::Config::default(),
     };
     if kind == Kind::Pod {
@@ -68,28 +74,44 @@ fn slim<const IS_POD: bool>(api: Api<Slim<IS_POD>>, config: watcher::Config) -> 
         Event::Init => Event::Init,
         Event::InitDone => Event::InitDone,
     };
-    watcher::watcher(api, config).default_backoff().map_ok(unwrap).boxed()
+    watcher::watcher(api, config)
+        .default_backoff()
+        .map_ok(unwrap)
+        .boxed()
 }
 
 /// `None` if the cluster or anything above it is gone.
 pub async fn lineage(client: &Client, key: &Key) -> Result<Option<Lineage>, kube::Error> {
-    let (clusters, namespaces) =
-        (api(client, Kind::RayCluster, &key.namespace), api(client, Kind::Namespace, ""));
-    let (Some(cluster), Some(namespace)) =
-        futures::try_join!(clusters.get_opt(&key.name), namespaces.get_opt(&key.namespace))?
+    let (clusters, namespaces) = (
+        api(client, Kind::RayCluster, &key.namespace),
+        api(client, Kind::Namespace, ""),
+    );
+    let (Some(cluster), Some(namespace)) = futures::try_join!(
+        clusters.get_opt(&key.name),
+        namespaces.get_opt(&key.namespace)
+    )?
     else {
         return Ok(None);
     };
     let cluster = Cluster::read(&cluster);
     let mut owners = Vec::new();
     while let Some(link) = Lineage::next_owner(&cluster, &owners) {
-        let found = api(client, link.kind, &key.namespace).get_opt(&link.name).await?;
-        match found.map(|object| Owner::read(link.kind, &object)).filter(|owner| owner.meta.uid == link.uid) {
+        let found = api(client, link.kind, &key.namespace)
+            .get_opt(&link.name)
+            .await?;
+        match found
+            .map(|object| Owner::read(link.kind, &object))
+            .filter(|owner| owner.meta.uid == link.uid)
+        {
             Some(owner) => owners.push(Arc::new(owner)),
             None => return Ok(None),
         }
     }
-    Ok(Some(Lineage { cluster: Arc::new(cluster), owners, namespace: Arc::new(Namespace::read(&namespace)) }))
+    Ok(Some(Lineage {
+        cluster: Arc::new(cluster),
+        owners,
+        namespace: Arc::new(Namespace::read(&namespace)),
+    }))
 }
 
 /// The API server's own words, or why there are none.

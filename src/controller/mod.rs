@@ -41,7 +41,10 @@ pub struct Key {
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     pub fn of(meta: &Meta) -> Self {
@@ -113,8 +116,11 @@ impl Controller {
     ) -> Result<Option<Lineage>, kube::Error> {
         let key = Key::new(namespace, &owner.name);
         let is_owner = |lineage: &Lineage| lineage.cluster.meta.uid == owner.uid;
-        let cached =
-            self.cache.read().lineage(&key).filter(|l| is_owner(l) && l.cluster.group(group).is_some());
+        let cached = self
+            .cache
+            .read()
+            .lineage(&key)
+            .filter(|l| is_owner(l) && l.cluster.group(group).is_some());
         match cached {
             Some(lineage) => Ok(Some(lineage)),
             None => Ok(live::lineage(&self.client, &key).await?.filter(is_owner)),

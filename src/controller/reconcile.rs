@@ -31,22 +31,39 @@ pub struct Memory {
 impl Memory {
     pub async fn await_own_writes(&mut self, controller: &Controller) {
         let written = std::mem::take(&mut self.written);
-        let shown =
-            controller.until(|cache| written.iter().all(|(kind, version)| cache.has_seen(*kind, *version)));
+        let shown = controller.until(|cache| {
+            written
+                .iter()
+                .all(|(kind, version)| cache.has_seen(*kind, *version))
+        });
         let _ = tokio::time::timeout(OWN_WRITES, shown).await;
     }
 }
 
 /// Returns when to look again, if no event comes first.
-pub async fn reconcile(controller: &Arc<Controller>, work: &Work, memory: &mut Memory) -> Option<Duration> {
-    let (Work::Cluster(key) | Work::Service(key)) = work else { return None };
+pub async fn reconcile(
+    controller: &Arc<Controller>,
+    work: &Work,
+    memory: &mut Memory,
+) -> Option<Duration> {
+    let (Work::Cluster(key) | Work::Service(key)) = work else {
+        return None;
+    };
     let applier = Applier::new(&controller.client, &key.namespace);
     let (span, outcome) = if matches!(work, Work::Cluster(_)) {
         let span = info_span!("cluster", namespace = key.namespace, name = key.name);
-        (span.clone(), cluster(controller, &applier, key, memory).instrument(span).await)
+        (
+            span.clone(),
+            cluster(controller, &applier, key, memory)
+                .instrument(span)
+                .await,
+        )
     } else {
         let span = info_span!("service", namespace = key.namespace, name = key.name);
-        (span, service(controller, &applier, key).await.map(|()| None))
+        (
+            span,
+            service(controller, &applier, key).await.map(|()| None),
+        )
     };
     let effects = applier.effects();
     memory.written = effects.written;
@@ -68,7 +85,11 @@ pub async fn reconcile(controller: &Arc<Controller>, work: &Work, memory: &mut M
         }
     }
     memory.failures += 1;
-    Some(FIRST_RETRY.saturating_mul(2u32.saturating_pow(memory.failures - 1)).min(LAST_RETRY))
+    Some(
+        FIRST_RETRY
+            .saturating_mul(2u32.saturating_pow(memory.failures - 1))
+            .min(LAST_RETRY),
+    )
 }
 
 async fn cluster(
@@ -80,14 +101,27 @@ async fn cluster(
     // There is one thread, and no await before the turn is set, so room that is freed meanwhile is not missed.
     let has_turn = controller.turns.take(key);
     let Some(snapshot) = controller.cache.read().snapshot(key) else {
-        controller.turns.set(key, Moment::default(), Turn::None, false);
+        controller
+            .turns
+            .set(key, Moment::default(), Turn::None, false);
         return Ok(None);
     };
     memory.pods = snapshot.pods.len().try_into().unwrap_or(u32::MAX);
-    let snapshot = Snapshot { has_turn, refusal: memory.refusal.clone(), ..snapshot };
+    let snapshot = Snapshot {
+        has_turn,
+        refusal: memory.refusal.clone(),
+        ..snapshot
+    };
     let decision = decide::decide(&snapshot, &controller.settings, now());
-    controller.turns.set(key, snapshot.lineage.cluster.meta.created, decision.turn, decision.keeps_turn);
-    apply(controller, applier, &snapshot, &decision).await.map(|()| decision.wake_at)
+    controller.turns.set(
+        key,
+        snapshot.lineage.cluster.meta.created,
+        decision.turn,
+        decision.keeps_turn,
+    );
+    apply(controller, applier, &snapshot, &decision)
+        .await
+        .map(|()| decision.wake_at)
 }
 
 async fn apply(
@@ -110,9 +144,14 @@ async fn apply(
     };
     if let Err(failure) = stored {
         // The cluster's condition is then the only place left to say so.
-        let held = decision.conditions.as_ref().filter(|conditions| conditions.iter().all(|c| !c.is_true()));
+        let held = decision
+            .conditions
+            .as_ref()
+            .filter(|conditions| conditions.iter().all(|c| !c.is_true()));
         if let (Failure::Refused(_), Some(conditions)) = (&failure, held) {
-            applier.set_conditions(Kind::RayCluster, &lineage.cluster.meta, conditions).await?;
+            applier
+                .set_conditions(Kind::RayCluster, &lineage.cluster.meta, conditions)
+                .await?;
         }
         return Err(failure);
     }
@@ -125,7 +164,9 @@ async fn apply(
         applier.announce(lineage, event).await;
     }
     if let Some(conditions) = &decision.conditions {
-        let set = applier.set_conditions(Kind::RayCluster, &lineage.cluster.meta, conditions).await;
+        let set = applier
+            .set_conditions(Kind::RayCluster, &lineage.cluster.meta, conditions)
+            .await;
         return written.and(set);
     }
     written
@@ -136,15 +177,25 @@ async fn service(controller: &Controller, applier: &Applier<'_>, key: &Key) -> R
         let cache = controller.cache.read();
         cache.owner(Kind::RayService, key).and_then(|owner| {
             let service = owner.service.as_ref()?;
-            let claim = |name: &Option<String>| cache.claim(&Key::new(&key.namespace, name.as_ref()?));
+            let claim =
+                |name: &Option<String>| cache.claim(&Key::new(&key.namespace, name.as_ref()?));
             let (active, pending) = (claim(&service.active), claim(&service.pending));
-            let (active, pending) =
-                (active.as_ref().and_then(|c| c.stored()), pending.as_ref().and_then(|c| c.stored()));
-            Some((owner.meta.clone(), decide::service_condition(service, active, pending, now())?))
+            let (active, pending) = (
+                active.as_ref().and_then(|c| c.stored()),
+                pending.as_ref().and_then(|c| c.stored()),
+            );
+            Some((
+                owner.meta.clone(),
+                decide::service_condition(service, active, pending, now())?,
+            ))
         })
     };
     match change {
-        Some((meta, conditions)) => applier.set_conditions(Kind::RayService, &meta, &conditions).await,
+        Some((meta, conditions)) => {
+            applier
+                .set_conditions(Kind::RayService, &meta, &conditions)
+                .await
+        }
         None => Ok(()),
     }
 }

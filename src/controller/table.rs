@@ -14,7 +14,10 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { items: HashMap::new(), by_owner: HashMap::new() }
+        Self {
+            items: HashMap::new(),
+            by_owner: HashMap::new(),
+        }
     }
 }
 
@@ -47,9 +50,15 @@ impl<T> Table<T> {
             }
         }
         if let Some((meta, item)) = new {
-            let (item, owner) = (Arc::new(item), meta.owner.as_ref().map(|owner| owner.uid.clone()));
+            let (item, owner) = (
+                Arc::new(item),
+                meta.owner.as_ref().map(|owner| owner.uid.clone()),
+            );
             if let Some(owner) = &owner {
-                self.by_owner.entry(owner.clone()).or_default().insert(key.clone(), item.clone());
+                self.by_owner
+                    .entry(owner.clone())
+                    .or_default()
+                    .insert(key.clone(), item.clone());
             }
             self.items.insert(key.clone(), (item, owner));
         }

@@ -51,7 +51,10 @@ impl Turns {
 
     pub fn set(&self, key: &Key, created: Moment, turn: Turn, keeps_turn: bool) {
         let mut state = self.state.lock();
-        let joined = state.queue.remove(key).map_or(state.count, |(joined, _)| joined);
+        let joined = state
+            .queue
+            .remove(key)
+            .map_or(state.count, |(joined, _)| joined);
         state.refused.remove(key);
         match turn {
             Turn::None => {}
@@ -63,7 +66,8 @@ impl Turns {
             }
         }
         if !keeps_turn && !state.given.contains(key) {
-            self.holder.send_if_modified(|holder| holder.take_if(|holder| holder == key).is_some());
+            self.holder
+                .send_if_modified(|holder| holder.take_if(|holder| holder == key).is_some());
         }
     }
 
@@ -71,8 +75,8 @@ impl Turns {
         let mut state = self.state.lock();
         let is_fair = state.count % FAIR_TURN == FAIR_TURN - 1;
         let queue = state.queue.iter();
-        let key =
-            queue.min_by_key(|(key, (joined, created))| (is_fair.then_some(*joined), *created, *key))?;
+        let key = queue
+            .min_by_key(|(key, (joined, created))| (is_fair.then_some(*joined), *created, *key))?;
         let key = key.0.clone();
         state.queue.remove(&key);
         state.count += 1;
@@ -107,9 +111,19 @@ mod tests {
         let turns = Turns::default();
         let key = |name| Key::new("ns", name);
         for (name, age) in [("young", 3), ("granted-meanwhile", 1), ("old", 2)] {
-            turns.set(&key(name), Moment::default() + Duration::from_secs(age), Turn::Wanted, false);
+            turns.set(
+                &key(name),
+                Moment::default() + Duration::from_secs(age),
+                Turn::Wanted,
+                false,
+            );
         }
-        turns.set(&key("granted-meanwhile"), Moment::default(), Turn::None, false);
+        turns.set(
+            &key("granted-meanwhile"),
+            Moment::default(),
+            Turn::None,
+            false,
+        );
         assert_eq!(turns.give(), Some(key("old")));
         assert!(!turns.take(&key("young")));
         assert!(turns.take(&key("old")) && !turns.take(&key("old")));
@@ -138,9 +152,16 @@ mod tests {
         };
         assert!(has_ended_after(&key, Turn::Wanted, false));
         turns.give();
-        assert!(!has_ended_after(&key, Turn::Wanted, false), "a pass that began before the turn");
+        assert!(
+            !has_ended_after(&key, Turn::Wanted, false),
+            "a pass that began before the turn"
+        );
         assert!(turns.take(&key) && !has_ended_after(&key, Turn::None, true));
-        assert!(!has_ended_after(&Key::new("ns", "other"), Turn::None, false));
+        assert!(!has_ended_after(
+            &Key::new("ns", "other"),
+            Turn::None,
+            false
+        ));
         assert!(has_ended_after(&key, Turn::IfFreed, false));
     }
 }

@@ -35,7 +35,9 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
                 | watcher::Error::WatchStartFailed(kube::Error::Api(status))
                 | watcher::Error::WatchError(status),
             ) if status.code == 404 => return,
-            Err(watcher::Error::WatchFailed(kube::Error::Api(status))) if status.code == 404 => return,
+            Err(watcher::Error::WatchFailed(kube::Error::Api(status))) if status.code == 404 => {
+                return;
+            }
             Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
             Err(error) => {
                 warn!(%kind, %error, "the watch failed; trying again");
@@ -52,11 +54,17 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
                     meta.namespace.as_deref().unwrap_or_default(),
                     meta.name.as_deref().unwrap_or_default(),
                 );
-                work = cache.set(kind, &key, Some(object).filter(|_| !matches!(event, Event::Delete(_))));
+                work = cache.set(
+                    kind,
+                    &key,
+                    Some(object).filter(|_| !matches!(event, Event::Delete(_))),
+                );
                 unlisted.remove(&key);
                 newest = live::revision(meta.resource_version.as_deref()).max(newest);
             }
-            Event::InitDone => work.extend(unlisted.drain().flat_map(|key| cache.set(kind, &key, None))),
+            Event::InitDone => {
+                work.extend(unlisted.drain().flat_map(|key| cache.set(kind, &key, None)))
+            }
         }
         if !matches!(event, Event::Init | Event::InitApply(_))
             && cache.listings.insert(kind, Listing::Seen(newest)) == Some(Listing::Absent)

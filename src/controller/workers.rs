@@ -38,7 +38,10 @@ pub struct Workers {
 
 impl Default for Workers {
     fn default() -> Self {
-        Self { running: Mutex::default(), permits: Semaphore::new(CONCURRENCY.into()) }
+        Self {
+            running: Mutex::default(),
+            permits: Semaphore::new(CONCURRENCY.into()),
+        }
     }
 }
 
@@ -61,7 +64,13 @@ impl Controller {
         }
         for work in work {
             if work == Work::Refused {
-                self.wake(self.turns.take_refused().into_iter().map(Work::Cluster).collect());
+                self.wake(
+                    self.turns
+                        .take_refused()
+                        .into_iter()
+                        .map(Work::Cluster)
+                        .collect(),
+                );
                 continue;
             }
             let mut running = self.workers.running.lock();
@@ -85,7 +94,11 @@ async fn run(controller: Arc<Controller>, work: Work, signal: Arc<Signal>) {
         let again = {
             let _permit = controller.workers.permits.acquire().await;
             // Boxed, so that a task that waits for its next pass is small.
-            controller.term.during(Box::pin(reconcile(&controller, &work, &mut memory))).await.flatten()
+            controller
+                .term
+                .during(Box::pin(reconcile(&controller, &work, &mut memory)))
+                .await
+                .flatten()
         };
         let deadline = again.map(|delay| tokio::time::Instant::now() + delay);
         let rest = (REST_PER_POD * memory.pods).min(again.unwrap_or(Duration::MAX));

@@ -12,18 +12,27 @@ const CACHE_LAG: Duration = Duration::from_secs(3);
 
 pub fn read(pass: &mut Pass) {
     pass.each_round(|pass, round| {
-        for ask in round.requests.iter_mut().filter(|ask| ask.state != AskState::Withdrawn) {
+        for ask in round
+            .requests
+            .iter_mut()
+            .filter(|ask| ask.state != AskState::Withdrawn)
+        {
             update(pass, ask);
         }
         if round.is_waiting() {
-            round.requests.retain(|ask| ask.state != AskState::Withdrawn);
+            round
+                .requests
+                .retain(|ask| ask.state != AskState::Withdrawn);
         }
     });
 }
 
 fn update(pass: &mut Pass, ask: &mut Ask) {
-    let refusal =
-        pass.snapshot.refusal.as_ref().filter(|refusal| refusal.request.as_ref() == Some(&ask.name));
+    let refusal = pass
+        .snapshot
+        .refusal
+        .as_ref()
+        .filter(|refusal| refusal.request.as_ref() == Some(&ask.name));
     if let Some(request) = pass.snapshot.request(&ask.name) {
         ask.state = request.state;
         ask.answer.clone_from(&request.answer);

@@ -11,7 +11,9 @@ use crate::names::{self, digest};
 const MAX_BOTTLENECKS: usize = 4;
 
 pub fn is_cheap(ask: &Ask, wanted: &[Wanted]) -> bool {
-    wanted.iter().any(|want| want.fingerprint == ask.fingerprint && !want.accelerators)
+    wanted
+        .iter()
+        .any(|want| want.fingerprint == ask.fingerprint && !want.accelerators)
 }
 
 /// Shapes without accelerators often share a pool. Waiting clusters that each kept the grant of one could fill it,
@@ -21,10 +23,15 @@ pub fn step_aside(round: &mut Round, class: &Class, wanted: &[Wanted]) {
     if asks.len() > 1
         && class.kind() == ClassKind::Atomic
         && class.release == ReleaseMode::Together
-        && !wanted.iter().any(|want| attempt.proven.contains(&want.fingerprint))
+        && !wanted
+            .iter()
+            .any(|want| attempt.proven.contains(&want.fingerprint))
         && attempt.bottlenecks.len() < MAX_BOTTLENECKS
         && asks.iter().all(|ask| is_cheap(ask, wanted))
-        && let Some(refused) = asks.iter().find(|ask| ask.state == AskState::Refused).cloned()
+        && let Some(refused) = asks
+            .iter()
+            .find(|ask| ask.state == AskState::Refused)
+            .cloned()
     {
         attempt.bottlenecks.push(refused.fingerprint.clone());
         *asks = vec![refused];
@@ -34,7 +41,12 @@ pub fn step_aside(round: &mut Round, class: &Class, wanted: &[Wanted]) {
 /// The autoscaler looks at a refused request again only after up to ten minutes, but at a new one at once.
 pub fn repeat_refused(pass: &mut Pass, round: &mut Round) {
     let is_refused = |ask: &Ask| ask.state == AskState::Refused;
-    let Some(asked_at) = round.requests.iter().filter(|ask| is_refused(ask)).map(|ask| ask.asked_at).min()
+    let Some(asked_at) = round
+        .requests
+        .iter()
+        .filter(|ask| is_refused(ask))
+        .map(|ask| ask.asked_at)
+        .min()
     else {
         round.attempt.next_retry = None;
         return;
@@ -67,7 +79,8 @@ enum Step {
 }
 
 pub fn ask_in_order(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]) {
-    let is_wanted = |fingerprint: &&String| wanted.iter().any(|want| want.fingerprint == **fingerprint);
+    let is_wanted =
+        |fingerprint: &&String| wanted.iter().any(|want| want.fingerprint == **fingerprint);
     let bottleneck = round.attempt.bottlenecks.iter().rfind(is_wanted);
     let step = |want: &Wanted| match &want.fingerprint {
         _ if want.is_costly(class) => Step::Costly,
@@ -75,8 +88,15 @@ pub fn ask_in_order(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &
         fingerprint if bottleneck == Some(fingerprint) => Step::Bottleneck,
         _ => Step::Cheap,
     };
-    let find = |want: &Wanted| round.requests.iter().find(|ask| ask.fingerprint == want.fingerprint);
-    let open = wanted.iter().filter(|want| find(want).is_none_or(|ask| ask.state != AskState::Granted));
+    let find = |want: &Wanted| {
+        round
+            .requests
+            .iter()
+            .find(|ask| ask.fingerprint == want.fingerprint)
+    };
+    let open = wanted
+        .iter()
+        .filter(|want| find(want).is_none_or(|ask| ask.state != AskState::Granted));
     let current = open.map(step).min();
     let mut new = Vec::new();
     for want in wanted {
@@ -91,12 +111,18 @@ pub fn ask_in_order(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &
     // The autoscaler lets a request for accelerators age 30 seconds, and a vendor may take days.
     let is_open = |ask: &Ask| matches!(ask.state, AskState::Unanswered | AskState::Accepted);
     pass.keeps_turn |= class.kind() != ClassKind::Vendor
-        && round.requests.iter().any(|ask| is_open(ask) && is_cheap(ask, wanted));
+        && round
+            .requests
+            .iter()
+            .any(|ask| is_open(ask) && is_cheap(ask, wanted));
 }
 
 fn create(pass: &mut Pass, round: &Round, class: &Class, want: &Wanted) -> Ask {
     let template = |set: &PodSet| {
-        names::child(&pass.cluster.meta.name, &format!("{}-{}", round.id, digest(&(&set.part, &set.shape))))
+        names::child(
+            &pass.cluster.meta.name,
+            &format!("{}-{}", round.id, digest(&(&set.part, &set.shape))),
+        )
     };
     let ask = Ask {
         templates: want.pod_sets.iter().map(template).collect(),
@@ -112,7 +138,12 @@ fn create(pass: &mut Pass, round: &Round, class: &Class, want: &Wanted) -> Ask {
         name: ask.name.clone(),
         class: class.name.clone(),
         parameters: class.parameters.clone(),
-        pod_sets: ask.templates.iter().cloned().zip(want.pod_sets.iter().map(|set| set.count)).collect(),
+        pod_sets: ask
+            .templates
+            .iter()
+            .cloned()
+            .zip(want.pod_sets.iter().map(|set| set.count))
+            .collect(),
         fingerprint: want.fingerprint.clone(),
         group: round.group.clone(),
     }));
@@ -121,9 +152,19 @@ fn create(pass: &mut Pass, round: &Round, class: &Class, want: &Wanted) -> Ask {
 
 fn create_templates(pass: &mut Pass, ask: &Ask, want: &Wanted) {
     for (name, set) in ask.templates.iter().zip(&want.pod_sets) {
-        if !pass.snapshot.templates.iter().any(|template| template.name == *name) {
-            let (name, shape, request) = (name.clone(), Box::new(set.shape.clone()), ask.name.clone());
-            pass.creates.push(Write::CreateTemplate { name, shape, request });
+        if !pass
+            .snapshot
+            .templates
+            .iter()
+            .any(|template| template.name == *name)
+        {
+            let (name, shape, request) =
+                (name.clone(), Box::new(set.shape.clone()), ask.name.clone());
+            pass.creates.push(Write::CreateTemplate {
+                name,
+                shape,
+                request,
+            });
         }
     }
 }
@@ -135,15 +176,42 @@ mod tests {
 
     /// What is left of a granted head and refused workers.
     fn kept(proven: &str, workers_use_accelerators: bool) -> Vec<String> {
-        let ask = |name: &str, state| Ask { fingerprint: name.into(), state, ..Ask::default() };
-        let want =
-            |name: &str, accelerators| Wanted { pod_sets: vec![], fingerprint: name.into(), accelerators };
-        let requests = vec![ask("head", AskState::Granted), ask("workers", AskState::Refused)];
-        let mut round = Round { requests, ..Round::default() };
+        let ask = |name: &str, state| Ask {
+            fingerprint: name.into(),
+            state,
+            ..Ask::default()
+        };
+        let want = |name: &str, accelerators| Wanted {
+            pod_sets: vec![],
+            fingerprint: name.into(),
+            accelerators,
+        };
+        let requests = vec![
+            ask("head", AskState::Granted),
+            ask("workers", AskState::Refused),
+        ];
+        let mut round = Round {
+            requests,
+            ..Round::default()
+        };
         round.attempt.proven.push(proven.into());
-        let class = Class { name: ATOMIC.into(), ..Class::default() };
-        step_aside(&mut round, &class, &[want("head", false), want("workers", workers_use_accelerators)]);
-        round.requests.into_iter().map(|ask| ask.fingerprint).collect()
+        let class = Class {
+            name: ATOMIC.into(),
+            ..Class::default()
+        };
+        step_aside(
+            &mut round,
+            &class,
+            &[
+                want("head", false),
+                want("workers", workers_use_accelerators),
+            ],
+        );
+        round
+            .requests
+            .into_iter()
+            .map(|ask| ask.fingerprint)
+            .collect()
     }
 
     #[test]

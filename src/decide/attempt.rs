@@ -49,8 +49,9 @@ pub fn advance<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Out
         .as_ref()
         .map_or(String::new(), |f| format!(" Last failure: {}", f.message));
     if pass.policy.when_exhausted == WhenExhausted::Release {
-        round.standing = Reason::ReleasedWithoutGrant
-            .says(format!("Released to ordinary autoscaling because {why} (whenExhausted: Release).{last}"));
+        round.standing = Reason::ReleasedWithoutGrant.says(format!(
+            "Released to ordinary autoscaling because {why} (whenExhausted: Release).{last}"
+        ));
         return Outcome::Abandoned;
     }
     round.standing = Reason::Exhausted.says(format!(
@@ -60,10 +61,15 @@ pub fn advance<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Out
 }
 
 fn try_class<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Outcome<'a> {
-    let Some((class, wanted)) = usable_class(pass, round) else { return Outcome::Waiting };
+    let Some((class, wanted)) = usable_class(pass, round) else {
+        return Outcome::Waiting;
+    };
     round.requests.retain_mut(|ask| {
-        let want = wanted.iter().find(|want| want.fingerprint == ask.fingerprint);
-        want.map(|want| ask.shapes = want.pod_sets.iter().map(|set| set.part.clone()).collect()).is_some()
+        let want = wanted
+            .iter()
+            .find(|want| want.fingerprint == ask.fingerprint);
+        want.map(|want| ask.shapes = want.pod_sets.iter().map(|set| set.part.clone()).collect())
+            .is_some()
     });
     if let Some(found) = failure::find(pass, round, class, &wanted) {
         failure::charge(pass, round, found);
@@ -79,12 +85,21 @@ fn try_class<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Outco
     }
 
     asking::step_aside(round, class, &wanted);
-    let granted = round.requests.iter().filter(|ask| is_granted(pass, ask, class)).count();
+    let granted = round
+        .requests
+        .iter()
+        .filter(|ask| is_granted(pass, ask, class))
+        .count();
     if granted == wanted.len() {
         round.attempt.next_retry = None;
         return Outcome::Granted(class);
     }
-    if may_ask && pass.policy.deadline.is_none_or(|deadline| pass.now < round.opened_at + deadline.0) {
+    if may_ask
+        && pass
+            .policy
+            .deadline
+            .is_none_or(|deadline| pass.now < round.opened_at + deadline.0)
+    {
         asking::repeat_refused(pass, round);
         asking::ask_in_order(pass, round, class, &wanted);
     }
@@ -92,11 +107,19 @@ fn try_class<'a>(pass: &mut Pass<'a>, round: &mut Round, may_ask: bool) -> Outco
         pass.is_due(round.attempt.began_at.unwrap_or(pass.now) + timeout.0);
     }
     round.standing = standing(pass, round, class);
-    if granted > 0 { Outcome::PartlyGranted(class) } else { Outcome::Waiting }
+    if granted > 0 {
+        Outcome::PartlyGranted(class)
+    } else {
+        Outcome::Waiting
+    }
 }
 
 fn after_failure(round: &Round, next: &str) -> Standing {
-    round.attempt.last_failure.as_ref().map_or_else(start::waiting_for_pods, |failure| failure.and(next))
+    round
+        .attempt
+        .last_failure
+        .as_ref()
+        .map_or_else(start::waiting_for_pods, |failure| failure.and(next))
 }
 
 fn usable_class<'a>(pass: &mut Pass<'a>, round: &mut Round) -> Option<(&'a Class, Vec<Wanted>)> {
@@ -144,12 +167,20 @@ pub fn is_granted(pass: &Pass, ask: &Ask, class: &Class) -> bool {
 /// Messages name neither requests nor times, so that a repeated request does not rewrite the conditions.
 fn standing(pass: &mut Pass, round: &Round, class: &Class) -> Standing {
     let name = &class.name;
-    let open: Vec<&Ask> = round.requests.iter().filter(|ask| !is_granted(pass, ask, class)).collect();
-    let needs =
-        round.needs_where(|part| open.is_empty() || open.iter().any(|ask| ask.shapes.contains(&part.id)));
+    let open: Vec<&Ask> = round
+        .requests
+        .iter()
+        .filter(|ask| !is_granted(pass, ask, class))
+        .collect();
+    let needs = round.needs_where(|part| {
+        open.is_empty() || open.iter().any(|ask| ask.shapes.contains(&part.id))
+    });
 
     let patience = pass.timers.no_answer;
-    if open.iter().any(|ask| ask.state == AskState::Unanswered && pass.is_due(ask.asked_at + patience)) {
+    if open
+        .iter()
+        .any(|ask| ask.state == AskState::Unanswered && pass.is_due(ask.asked_at + patience))
+    {
         return Reason::NoAnswer.says(format!(
             "No autoscaler has answered the request for {needs} in {}. Check that Cluster Autoscaler runs with \
              --enable-provisioning-requests, may read ProvisioningRequests and PodTemplates, and knows class {name}.",
@@ -158,12 +189,19 @@ fn standing(pass: &mut Pass, round: &Round, class: &Class) -> Standing {
     }
     // While refused requests are being repeated, the message goes on naming what it named.
     let was_refused = round.standing.is(Reason::NoCapacity) && round.attempt.refusals > 0;
-    let was_named = |needs: &Needs| was_refused && round.standing.message.contains(&format!(" {needs};"));
-    let is_refused =
-        |part: &Part| open.iter().any(|ask| ask.state == AskState::Refused && ask.shapes.contains(&part.id));
+    let was_named =
+        |needs: &Needs| was_refused && round.standing.message.contains(&format!(" {needs};"));
+    let is_refused = |part: &Part| {
+        open.iter()
+            .any(|ask| ask.state == AskState::Refused && ask.shapes.contains(&part.id))
+    };
     let refused = Some(round.needs_where(is_refused)).filter(|refused| refused.pods > 0);
     let repeated = || open.iter().map(|ask| round.needs_of(ask)).find(was_named);
-    if let Some(needs) = Some(needs.clone()).filter(was_named).or(refused).or_else(repeated) {
+    if let Some(needs) = Some(needs.clone())
+        .filter(was_named)
+        .or(refused)
+        .or_else(repeated)
+    {
         return Reason::NoCapacity.says(format!(
             "Class {name} has no room for {needs}; raygate keeps asking. Free some capacity, raise the node \
              group's maximum, or check that a node group fits these pods."
@@ -172,10 +210,15 @@ fn standing(pass: &mut Pass, round: &Round, class: &Class) -> Standing {
     let waiting = Reason::Requested.says(format!("Waiting for class {name} to grant {needs}."));
     let mut granted = open.iter().filter(|ask| ask.state == AskState::Granted);
     if let Some(key) = granted.find_map(|ask| missing_detail(pass, ask, class)) {
-        return waiting
-            .and(&format!("The grant lacks the detail {key:?} that nodeSelectorFromDetails names."));
+        return waiting.and(&format!(
+            "The grant lacks the detail {key:?} that nodeSelectorFromDetails names."
+        ));
     }
-    match open.iter().filter_map(|ask| ask.answer.as_ref()).find(|answer| !answer.message.is_empty()) {
+    match open
+        .iter()
+        .filter_map(|ask| ask.answer.as_ref())
+        .find(|answer| !answer.message.is_empty())
+    {
         Some(answer) => waiting.and(&format!("It says: {}", answer.message)),
         None => waiting,
     }

@@ -63,7 +63,10 @@ impl<'a> Census<'a> {
             pods.retain(|pod| !group.workers_to_delete.contains(&pod.meta.name));
             pods.sort_by_key(|pod| (pod.meta.created, &pod.meta.name));
             for same in pods.chunk_by(|a, b| a.footprint.id == b.footprint.id) {
-                needs.add(&same[0].footprint.as_shape().total(), same.len().try_into().unwrap_or(u32::MAX));
+                needs.add(
+                    &same[0].footprint.as_shape().total(),
+                    same.len().try_into().unwrap_or(u32::MAX),
+                );
             }
             census.count(cluster, group, pods, &seats);
         }
@@ -83,15 +86,20 @@ impl<'a> Census<'a> {
         pods: Vec<&'a Arc<Pod>>,
         seats: &BTreeSet<&str>,
     ) {
-        let (held, mut out): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|p| p.is_gated() && !seats.contains(p.seat()));
-        let (passing, held): (Vec<_>, Vec<_>) = held.into_iter().partition(|pod| pod.passes_through());
+        let (held, mut out): (Vec<_>, Vec<_>) = pods
+            .into_iter()
+            .partition(|p| p.is_gated() && !seats.contains(p.seat()));
+        let (passing, held): (Vec<_>, Vec<_>) =
+            held.into_iter().partition(|pod| pod.passes_through());
         out.extend(&passing);
         self.passing.extend(passing);
 
         let mut usable = Vec::new();
         for pod in held {
-            let outdated = pod.template.as_ref().is_some_and(|digest| *digest != group.template.digest);
+            let outdated = pod
+                .template
+                .as_ref()
+                .is_some_and(|digest| *digest != group.template.digest);
             if outdated && !out.iter().any(|other| other.is_sibling_of(pod)) {
                 self.discarded.push(pod);
             } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != GATE) {
@@ -105,12 +113,16 @@ impl<'a> Census<'a> {
             }
         }
 
-        let mut room = usize::try_from(group.pods).unwrap_or(usize::MAX).saturating_sub(out.len());
+        let mut room = usize::try_from(group.pods)
+            .unwrap_or(usize::MAX)
+            .saturating_sub(out.len());
         let mut waiting = Vec::new();
         for replica in replicas(usable, &out, group.hosts as usize) {
             let autoscaled = cluster.spec.enable_in_tree_autoscaling == Some(true);
             // KubeRay deletes all the hosts of a replica when one goes, so one that partly runs is completed.
-            if replica.len() <= room || (autoscaled && out.iter().any(|pod| pod.is_sibling_of(replica[0]))) {
+            if replica.len() <= room
+                || (autoscaled && out.iter().any(|pod| pod.is_sibling_of(replica[0])))
+            {
                 room = room.saturating_sub(replica.len());
                 waiting.push(replica);
             } else if autoscaled {
@@ -118,7 +130,11 @@ impl<'a> Census<'a> {
                 self.discarded.extend(replica);
             }
         }
-        self.groups.push(Count { group, waiting, complete: room == 0 });
+        self.groups.push(Count {
+            group,
+            waiting,
+            complete: room == 0,
+        });
     }
 
     pub fn is_complete(&self) -> bool {
@@ -130,7 +146,9 @@ impl<'a> Census<'a> {
     }
 
     pub fn shape_id(&self, pod: &Pod) -> &str {
-        self.shapes.get(pod.footprint.id.as_str()).map_or("", |(id, _)| id)
+        self.shapes
+            .get(pod.footprint.id.as_str())
+            .map_or("", |(id, _)| id)
     }
 
     /// The shapes and counts of some waiting replicas, in a stable order.
@@ -139,8 +157,10 @@ impl<'a> Census<'a> {
         'a: 'r,
     {
         let mut counts: BTreeMap<&String, (&Shape, u32)> = BTreeMap::new();
-        for (id, shape) in
-            replicas.into_iter().flatten().filter_map(|p| self.shapes.get(p.footprint.id.as_str()))
+        for (id, shape) in replicas
+            .into_iter()
+            .flatten()
+            .filter_map(|p| self.shapes.get(p.footprint.id.as_str()))
         {
             counts.entry(id).or_insert((shape, 0)).1 += 1;
         }
@@ -160,7 +180,11 @@ fn replicas<'a>(pods: Vec<&'a Arc<Pod>>, out: &[&Arc<Pod>], hosts: usize) -> Vec
     let mut unnamed = Vec::new();
     for (position, pod) in pods.into_iter().enumerate() {
         match &pod.replica {
-            Some(name) => named.entry(name).or_insert((position, Vec::new())).1.push(pod),
+            Some(name) => named
+                .entry(name)
+                .or_insert((position, Vec::new()))
+                .1
+                .push(pod),
             None => unnamed.push(pod),
         }
     }
@@ -170,7 +194,11 @@ fn replicas<'a>(pods: Vec<&'a Arc<Pod>>, out: &[&Arc<Pod>], hosts: usize) -> Vec
         gated.len() >= hosts
             || gated.len() + out.iter().filter(|pod| pod.is_sibling_of(gated[0])).count() >= hosts
     };
-    let mut replicas: Vec<Replica> = named.into_iter().map(|(_, gated)| gated).filter(is_whole).collect();
+    let mut replicas: Vec<Replica> = named
+        .into_iter()
+        .map(|(_, gated)| gated)
+        .filter(is_whole)
+        .collect();
 
     // Without multi-host indexing KubeRay replaces single hosts, so the first pods complete a broken replica.
     let lost = (hosts - out.iter().filter(|pod| pod.replica.is_none()).count() % hosts) % hosts;

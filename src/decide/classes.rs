@@ -27,17 +27,27 @@ pub fn choose<'a>(pass: &mut Pass<'a>, round: &mut Round) -> Choice<'a> {
     let classes = &pass.policy.classes;
     let keys: Vec<String> = classes.iter().map(Class::key).collect();
     let attempt = &mut round.attempt;
-    attempt.skipped.retain(|skip| skip.until.is_none_or(|until| !pass.is_due(until)));
+    attempt
+        .skipped
+        .retain(|skip| skip.until.is_none_or(|until| !pass.is_due(until)));
     let mut first = attempt.class_index as usize;
     if !attempt.class_key.is_empty() && keys.get(first) != Some(&attempt.class_key) {
-        first = keys.iter().position(|key| *key == attempt.class_key).unwrap_or(0);
+        first = keys
+            .iter()
+            .position(|key| *key == attempt.class_key)
+            .unwrap_or(0);
     }
 
     let accelerated = pass.cluster.groups.iter().any(|group| group.accelerated);
     let (mut skips, mut contradictions) = (Vec::new(), Vec::new());
     for index in (first..classes.len()).chain(0..first.min(classes.len())) {
         let class = &classes[index];
-        if let Some(skip) = round.attempt.skipped.iter().find(|skip| skip.class_key == keys[index]) {
+        if let Some(skip) = round
+            .attempt
+            .skipped
+            .iter()
+            .find(|skip| skip.class_key == keys[index])
+        {
             skips.push(skip.until);
             continue;
         }
@@ -47,7 +57,8 @@ pub fn choose<'a>(pass: &mut Pass<'a>, round: &mut Round) -> Choice<'a> {
                 if round.attempt.class_key != keys[index] {
                     // The next class is asked at once; going round again is backed off.
                     let again = index < first && round.attempt.number > 1;
-                    round.attempt.next_retry = again.then(|| backoff(pass, round, round.attempt.number - 2));
+                    round.attempt.next_retry =
+                        again.then(|| backoff(pass, round, round.attempt.number - 2));
                     (round.attempt.began_at, round.attempt.refusals) = (None, 0);
                 }
                 round.attempt.class_index = index.try_into().unwrap_or_default();
@@ -71,10 +82,14 @@ pub fn choose<'a>(pass: &mut Pass<'a>, round: &mut Round) -> Choice<'a> {
 /// decision stays a function of its inputs.
 pub fn backoff(pass: &Pass, round: &Round, doublings: u32) -> Moment {
     let retry = pass.policy.retry;
-    let delays =
-        ExponentialBuilder::new().with_min_delay(retry.initial_delay.0).with_max_delay(retry.max_delay.0);
-    let delay: Duration =
-        delays.without_max_times().build().nth(doublings.min(40) as usize).unwrap_or(retry.max_delay.0);
+    let delays = ExponentialBuilder::new()
+        .with_min_delay(retry.initial_delay.0)
+        .with_max_delay(retry.max_delay.0);
+    let delay: Duration = delays
+        .without_max_times()
+        .build()
+        .nth(doublings.min(40) as usize)
+        .unwrap_or(retry.max_delay.0);
     let draw = u32::from_str_radix(&digest(&(&round.id, doublings))[..2], 16).unwrap_or_default();
     pass.now + delay.saturating_sub(delay / 5 * draw / 255)
 }
@@ -97,8 +112,17 @@ pub fn notice_edit(pass: &Pass, round: &mut Round, pods_digest: &str) {
     }
     if round.attempt.exhausted.is_some() {
         round.opened_at = pass.now;
-        let Attempt { skipped, last_failure, .. } = std::mem::take(&mut round.attempt);
-        round.attempt = Attempt { number: 1, skipped, last_failure, ..Attempt::default() };
+        let Attempt {
+            skipped,
+            last_failure,
+            ..
+        } = std::mem::take(&mut round.attempt);
+        round.attempt = Attempt {
+            number: 1,
+            skipped,
+            last_failure,
+            ..Attempt::default()
+        };
     }
     round.attempt.skipped.retain(|skip| skip.until.is_some());
     round.attempt.next_retry = round.attempt.next_retry.map(|at| at.min(pass.now));

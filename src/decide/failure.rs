@@ -27,18 +27,27 @@ pub struct Failure {
 }
 
 /// Looks for a failure among the answers, and drops the requests that can simply be made again.
-pub fn find(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]) -> Option<Failure> {
+pub fn find(
+    pass: &mut Pass,
+    round: &mut Round,
+    class: &Class,
+    wanted: &[Wanted],
+) -> Option<Failure> {
     let (asks, attempt) = (&mut round.requests, &mut round.attempt);
     let is_cheap = |ask: &Ask| asking::is_cheap(ask, wanted);
     // Losing a cheap grant is forgiven once. After that, two requests could take turns buying nodes.
-    let renewing = asks.iter().any(|ask| attempt.proven.contains(&ask.fingerprint));
+    let renewing = asks
+        .iter()
+        .any(|ask| attempt.proven.contains(&ask.fingerprint));
     let is_costly = |ask: &Ask| class.kind().buys_nodes() && (renewing || !is_cheap(ask));
     let is_lost = |ask: &Ask| matches!(ask.state, AskState::Lapsed | AskState::Revoked);
     let was_granted = |ask: &Ask| ask.state == AskState::Granted || is_lost(ask);
     let paid = asks.iter().any(|ask| was_granted(ask) && is_costly(ask));
 
     let has_reason = |ask: &Ask, reasons: &[&str]| {
-        ask.answer.as_ref().is_some_and(|a| reasons.contains(&a.reason.as_str()))
+        ask.answer
+            .as_ref()
+            .is_some_and(|a| reasons.contains(&a.reason.as_str()))
     };
     let raced = |ask: &Ask| ask.state == AskState::Failed && has_reason(ask, &TEMPLATE_RACES);
     if attempt.template_races < MAX_TEMPLATE_RACES && asks.iter().any(raced) {
@@ -46,7 +55,9 @@ pub fn find(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]
         asks.retain(|ask| !raced(ask));
     }
 
-    let failed = asks.iter().find(|ask| matches!(ask.state, AskState::Failed | AskState::Rejected));
+    let failed = asks
+        .iter()
+        .find(|ask| matches!(ask.state, AskState::Failed | AskState::Rejected));
     let timeout = class
         .timeout
         .zip(attempt.began_at)
@@ -60,22 +71,31 @@ pub fn find(pass: &mut Pass, round: &mut Round, class: &Class, wanted: &[Wanted]
             ask.name
         )))
     } else {
-        timeout.filter(|(timeout, began)| pass.is_due(*began + timeout.0)).map(|(timeout, _)| {
-            Reason::ClassTimedOut
-                .says(format!("Class {} did not grant the request within {timeout}.", class.name))
-        })
+        timeout
+            .filter(|(timeout, began)| pass.is_due(*began + timeout.0))
+            .map(|(timeout, _)| {
+                Reason::ClassTimedOut.says(format!(
+                    "Class {} did not grant the request within {timeout}.",
+                    class.name
+                ))
+            })
     };
     let needs_edit = failed.is_some_and(|ask| has_reason(ask, &NEEDS_EDIT));
 
-    let given_up =
-        asks.iter().filter(|ask| is_cheap(ask) && (is_lost(ask) || (standing.is_some() && was_granted(ask))));
+    let given_up = asks
+        .iter()
+        .filter(|ask| is_cheap(ask) && (is_lost(ask) || (standing.is_some() && was_granted(ask))));
     for ask in given_up.filter(|_| class.kind().buys_nodes()) {
         if !attempt.proven.contains(&ask.fingerprint) {
             attempt.proven.push(ask.fingerprint.clone());
         }
     }
     asks.retain(|ask| !is_lost(ask));
-    standing.map(|standing| Failure { standing, paid, needs_edit })
+    standing.map(|standing| Failure {
+        standing,
+        paid,
+        needs_edit,
+    })
 }
 
 fn refused(ask: &Ask) -> Standing {
@@ -101,10 +121,16 @@ pub fn charge(pass: &mut Pass, round: &mut Round, failure: Failure) {
     let attempt = &mut round.attempt;
     let class_key = std::mem::take(&mut attempt.class_key);
     if failure.needs_edit {
-        attempt.skipped.push(Skip { class_key, until: None });
+        attempt.skipped.push(Skip {
+            class_key,
+            until: None,
+        });
     } else if failure.paid && ClassKind::of(&attempt.class).buys_nodes() {
         // Until they scale down, the autoscaler would grant the same nodes again, even dead ones.
-        attempt.skipped.push(Skip { class_key, until: Some(pass.now + pass.timers.scale_down) });
+        attempt.skipped.push(Skip {
+            class_key,
+            until: Some(pass.now + pass.timers.scale_down),
+        });
     }
     attempt.paid_failures += u32::from(failure.paid);
     attempt.number += 1;
@@ -145,12 +171,19 @@ pub fn check_deadline(pass: &mut Pass, round: &mut Round) {
 /// KubeRay has no call that fails a job, but it fails one whose deadline has passed and runs its deletion rules.
 pub fn fail_job(pass: &mut Pass) -> Option<Write> {
     let job = pass.snapshot.lineage.job()?;
-    let is_exhausted = |round: &Round| round.is_waiting_start() && round.attempt.exhausted.is_some();
+    let is_exhausted =
+        |round: &Round| round.is_waiting_start() && round.attempt.exhausted.is_some();
     let applies = pass.policy.when_exhausted == WhenExhausted::FailJob
         && job.deployment_status == "Initializing"
         && job.active_deadline_seconds != Some(1)
         && pass.status.rounds.iter().any(is_exhausted);
-    let noted = pass.status.history.iter().rev().take(2).any(|note| note.standing.is(Reason::JobFailed));
+    let noted = pass
+        .status
+        .history
+        .iter()
+        .rev()
+        .take(2)
+        .any(|note| note.standing.is(Reason::JobFailed));
     if applies && !noted {
         pass.note(Reason::JobFailed.says(
             "Capacity did not come, so raygate fails the RayJob by setting activeDeadlineSeconds to 1 \

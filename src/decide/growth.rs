@@ -28,7 +28,11 @@ pub fn replacement_head<'a>(pass: &Pass<'a>, census: &mut Census<'a>) -> Vec<&'a
 
 /// Returns the pods that go without a request.
 pub fn hold<'a>(pass: &mut Pass<'a>, census: &mut Census<'a>) -> Vec<&'a Arc<Pod>> {
-    let upgrading = pass.snapshot.lineage.service().is_some_and(Service::is_upgrading_incrementally);
+    let upgrading = pass
+        .snapshot
+        .lineage
+        .service()
+        .is_some_and(Service::is_upgrading_incrementally);
     if pass.policy.scale_up == ScaleUp::Bypass && !upgrading {
         pass.status.rounds.retain(|round| !round.is_waiting());
         return census
@@ -40,11 +44,18 @@ pub fn hold<'a>(pass: &mut Pass<'a>, census: &mut Census<'a>) -> Vec<&'a Arc<Pod
     }
     let cluster = pass.cluster;
     pass.status.rounds.retain(|round| {
-        !round.is_waiting() || cluster.group(round.group.as_deref()).is_some_and(|g| g.name.is_some())
+        !round.is_waiting()
+            || cluster
+                .group(round.group.as_deref())
+                .is_some_and(|g| g.name.is_some())
     });
     for index in 1..census.groups.len() {
         let count = &mut census.groups[index];
-        let (group, complete, waiting) = (count.group, count.complete, std::mem::take(&mut count.waiting));
+        let (group, complete, waiting) = (
+            count.group,
+            count.complete,
+            std::mem::take(&mut count.waiting),
+        );
         census.groups[index].waiting = hold_group(pass, census, group, complete, waiting);
     }
     Vec::new()
@@ -62,16 +73,21 @@ fn hold_group<'a>(
     let mut shares: Vec<Vec<Replica>> = Vec::new();
     for round in pass.status.rounds.iter().filter(|round| is_ours(round)) {
         let mut room = round.size() as usize;
-        let fitting = waiting
-            .iter()
-            .take_while(|replica| room.checked_sub(replica.len()).inspect(|left| room = *left).is_some());
+        let fitting = waiting.iter().take_while(|replica| {
+            room.checked_sub(replica.len())
+                .inspect(|left| room = *left)
+                .is_some()
+        });
         let taken = fitting.count();
         shares.push(waiting.drain(..taken).collect());
     }
 
     let rounds = || pass.status.rounds.iter().filter(|round| is_ours(round));
     let idle = rounds().position(|round| round.attempt.began_at.is_none());
-    let starved = shares.iter().position(Vec::is_empty).filter(|_| !waiting.is_empty());
+    let starved = shares
+        .iter()
+        .position(Vec::is_empty)
+        .filter(|_| !waiting.is_empty());
     let sold_out = rounds().any(|round| {
         round.attempt.refusals > 0 || round.requests.iter().any(|a| a.state == AskState::Refused)
     });
@@ -85,7 +101,15 @@ fn hold_group<'a>(
 
     let mut shares = shares.into_iter();
     pass.retain_rounds(|pass, round| {
-        !is_ours(round) || step(pass, round, census, group, complete, shares.next().unwrap_or_default())
+        !is_ours(round)
+            || step(
+                pass,
+                round,
+                census,
+                group,
+                complete,
+                shares.next().unwrap_or_default(),
+            )
     });
     waiting
 }
@@ -93,7 +117,9 @@ fn hold_group<'a>(
 /// Ray's autoscaler scales up in a series of small patches, which should become one request.
 fn is_collected(pass: &mut Pass, waiting: &[Replica]) -> bool {
     let created = || waiting.iter().flatten().map(|pod| pod.meta.created);
-    let (Some(oldest), Some(newest)) = (created().min(), created().max()) else { return false };
+    let (Some(oldest), Some(newest)) = (created().min(), created().max()) else {
+        return false;
+    };
     let collect = pass.timers.collect;
     pass.is_due((newest + collect).min(oldest + collect * 5))
 }
@@ -108,16 +134,24 @@ fn step<'a>(
     mut replicas: Vec<Replica<'a>>,
 ) -> bool {
     classes::notice_edit(pass, round, &group.template.digest);
-    if replicas.len() > 1 && round.requests.iter().any(|ask| ask.state == AskState::Refused) {
+    if replicas.len() > 1
+        && round
+            .requests
+            .iter()
+            .any(|ask| ask.state == AskState::Refused)
+    {
         replicas.truncate(replicas.len() / 2);
         round.attempt.refusals = round.attempt.refusals.max(1);
         start::replan(round, census.parts(&replicas));
     }
 
     let present = census.parts(&replicas);
-    let fits = present
-        .iter()
-        .all(|have| round.shapes.iter().any(|part| part.id == have.id && part.count >= have.count));
+    let fits = present.iter().all(|have| {
+        round
+            .shapes
+            .iter()
+            .any(|part| part.id == have.id && part.count >= have.count)
+    });
     let is_short = replicas.is_empty() || (fits && present != round.shapes);
     // Ray's autoscaler recycles pods that wait, and the request should outlive that.
     let in_dip = is_short
@@ -145,7 +179,9 @@ fn step<'a>(
             ));
             release::choose(pass, round, census, &replicas, Some(class));
         }
-        Outcome::Abandoned if !replicas.is_empty() => release::choose(pass, round, census, &replicas, None),
+        Outcome::Abandoned if !replicas.is_empty() => {
+            release::choose(pass, round, census, &replicas, None)
+        }
         _ => {}
     }
     true

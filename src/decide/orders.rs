@@ -25,14 +25,21 @@ fn retry(pass: &mut Pass) {
             return;
         }
         round.requests.retain(|ask| ask.state != AskState::Refused);
-        let old = std::mem::replace(&mut round.attempt, Attempt { number: 1, ..Attempt::default() });
+        let old = std::mem::replace(
+            &mut round.attempt,
+            Attempt {
+                number: 1,
+                ..Attempt::default()
+            },
+        );
         if !round.requests.is_empty() {
             (round.attempt.class_key, round.attempt.class_index) = (old.class_key, old.class_index);
             round.attempt.began_at = Some(pass.now);
         }
         round.opened_at = pass.now;
         pass.note(
-            Reason::Retried.says("The counters and the deadline start again, on request (raygate retry)."),
+            Reason::Retried
+                .says("The counters and the deadline start again, on request (raygate retry)."),
         );
     });
 }
@@ -40,18 +47,23 @@ fn retry(pass: &mut Pass) {
 /// Returns the pods that go without a request. A release lasts until the cluster is whole, since one that was
 /// suspended or short of quota has yet to get its pods.
 pub fn release<'a>(pass: &mut Pass<'a>, census: &mut Census<'a>) -> Vec<&'a Arc<Pod>> {
-    let how =
-        Reason::ReleasedWithoutGrant.says("Released to ordinary autoscaling on request (raygate release).");
+    let how = Reason::ReleasedWithoutGrant
+        .says("Released to ordinary autoscaling on request (raygate release).");
     if pass.status.started.is_some() && pass.status.rounds.iter().any(Round::is_waiting) {
         pass.note(how.clone());
     }
     pass.status.started.get_or_insert(how);
     pass.status.rounds.retain(|round| !round.is_waiting());
-    census.groups.iter_mut().for_each(|count| count.waiting.clear());
+    census
+        .groups
+        .iter_mut()
+        .for_each(|count| count.waiting.clear());
 
     let seats = pass.status.seats();
-    let held: Vec<_> =
-        pass.live_pods().filter(|pod| pod.is_held(&seats) && !census.discarded.contains(pod)).collect();
+    let held: Vec<_> = pass
+        .live_pods()
+        .filter(|pod| pod.is_held(&seats) && !census.discarded.contains(pod))
+        .collect();
     let is_coming = pass.cluster.marked_suspended
         || pass.cluster.is_emptied()
         || (!census.is_complete() && !census.groups.is_empty());

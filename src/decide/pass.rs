@@ -44,7 +44,9 @@ impl<'a> Pass<'a> {
         let lineage = &snapshot.lineage;
         let status = ClaimStatus {
             opted_in_by,
-            parent: lineage.parent().map(|parent| format!("{}/{}", parent.kind, parent.meta.name)),
+            parent: lineage
+                .parent()
+                .map(|parent| format!("{}/{}", parent.kind, parent.meta.name)),
             role: lineage.role(),
             ..claim.stored().cloned().unwrap_or_default()
         };
@@ -83,8 +85,9 @@ impl<'a> Pass<'a> {
 
     /// Records an Event and a line of history.
     pub fn note(&mut self, standing: Standing) {
-        let is_repeat =
-            |event: &Standing| event.reason == standing.reason && standing.message.contains(&event.message);
+        let is_repeat = |event: &Standing| {
+            event.reason == standing.reason && standing.message.contains(&event.message)
+        };
         if !self.events.iter().any(is_repeat) {
             self.events.push(standing);
         }
@@ -112,17 +115,28 @@ impl<'a> Pass<'a> {
     pub fn new_round(&mut self, group: Option<String>) -> Round {
         self.status.last_round += 1;
         Round {
-            id: format!("{}-{}", short_uid(&self.claim.meta.uid), self.status.last_round),
+            id: format!(
+                "{}-{}",
+                short_uid(&self.claim.meta.uid),
+                self.status.last_round
+            ),
             group,
             opened_at: self.now,
-            attempt: Attempt { number: 1, ..Attempt::default() },
+            attempt: Attempt {
+                number: 1,
+                ..Attempt::default()
+            },
             ..Round::default()
         }
     }
 
     pub fn new_request_name(&mut self) -> String {
         self.status.last_request += 1;
-        let suffix = format!("{}-{}", short_uid(&self.claim.meta.uid), self.status.last_request);
+        let suffix = format!(
+            "{}-{}",
+            short_uid(&self.claim.meta.uid),
+            self.status.last_request
+        );
         names::child(&self.cluster.meta.name, &suffix)
     }
 
@@ -130,17 +144,25 @@ impl<'a> Pass<'a> {
     pub fn finish(mut self, pod_writes: Vec<Write>) -> Decision {
         let presumed_absent = objects::unseen(self.snapshot, self.claim.stored(), &self.status);
         // A create whose reply was lost can still land after the check.
-        let mut writes: Vec<Write> = presumed_absent.iter().cloned().map(Write::DeleteRequest).collect();
+        let mut writes: Vec<Write> = presumed_absent
+            .iter()
+            .cloned()
+            .map(Write::DeleteRequest)
+            .collect();
         writes.extend(objects::delete_unused(self.snapshot, &self.status));
         writes.append(&mut self.creates);
         writes.extend(pod_writes);
 
         let history = &mut self.status.history;
-        history.extend(self.events.iter().map(|event| Note { time: self.now, standing: event.clone() }));
+        history.extend(self.events.iter().map(|event| Note {
+            time: self.now,
+            standing: event.clone(),
+        }));
         history.drain(..history.len().saturating_sub(HISTORY));
         let conditions = &self.status.conditions;
         Decision {
-            conditions: (!condition::agree(&self.cluster.conditions, conditions)).then(|| conditions.clone()),
+            conditions: (!condition::agree(&self.cluster.conditions, conditions))
+                .then(|| conditions.clone()),
             status: (self.claim.stored() != Some(&self.status)).then_some(self.status),
             needs_fresh_lineage: writes.iter().any(Write::is_destructive),
             writes,

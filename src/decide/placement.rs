@@ -24,7 +24,11 @@ struct Fates<'a> {
 
 impl<'a> Fates<'a> {
     fn doomed(&self) -> Doomed<'a> {
-        self.discard.iter().chain(&self.give_back).map(|pod| pod.seat()).collect()
+        self.discard
+            .iter()
+            .chain(&self.give_back)
+            .map(|pod| pod.seat())
+            .collect()
     }
 }
 
@@ -32,16 +36,21 @@ pub fn tend<'a>(pass: &mut Pass<'a>) -> (Doomed<'a>, Vec<Write>) {
     let mut fates = Fates::default();
     let mut failed = Vec::new();
     pass.retain_rounds(|pass, round| {
-        let Some(stage) = round.stage() else { return true };
+        let Some(stage) = round.stage() else {
+            return true;
+        };
         let seats: BTreeSet<&str> = round.seats().collect();
-        let is_member = |pod: &&Arc<Pod>| pod.round.as_ref() == Some(&round.id) || seats.contains(pod.seat());
+        let is_member =
+            |pod: &&Arc<Pod>| pod.round.as_ref() == Some(&round.id) || seats.contains(pod.seat());
         let members: Vec<&Arc<Pod>> = pass.live_pods().filter(is_member).collect();
         match stage {
             Stage::Placed => keep_vendor_requests(pass, round, &members),
             Stage::Replacing | Stage::Restarting => clear(pass, round, &members, &mut fates),
             // With no request there is nothing to wait for but the patches.
             Stage::Placing if round.requests.is_empty() => members.iter().any(|pod| pod.is_gated()),
-            Stage::Placing if members.iter().all(|pod| pod.is_placed()) => finish(pass, round, &members),
+            Stage::Placing if members.iter().all(|pod| pod.is_placed()) => {
+                finish(pass, round, &members)
+            }
             Stage::Placing => {
                 round.short_since = None;
                 let Some(why) = overdue(pass, round, &members) else {
@@ -66,28 +75,43 @@ pub fn tend<'a>(pass: &mut Pass<'a>) -> (Doomed<'a>, Vec<Write>) {
     (doomed, writes.into_iter().flatten().collect())
 }
 
-fn consumers<'a, 'm>(ask: &'m Ask, members: &'m [&'a Arc<Pod>]) -> impl Iterator<Item = &'a Arc<Pod>> + 'm {
-    members
-        .iter()
-        .copied()
-        .filter(|pod| pod.consumes.as_ref().is_some_and(|consumes| consumes.request == ask.name))
+fn consumers<'a, 'm>(
+    ask: &'m Ask,
+    members: &'m [&'a Arc<Pod>],
+) -> impl Iterator<Item = &'a Arc<Pod>> + 'm {
+    members.iter().copied().filter(|pod| {
+        pod.consumes
+            .as_ref()
+            .is_some_and(|consumes| consumes.request == ask.name)
+    })
 }
 
 /// Every member is placed. An upstream request would go on booking room, so it is deleted.
 fn finish(pass: &mut Pass, round: &mut Round, members: &[&Arc<Pod>]) -> bool {
     let has_vacancy = members.len() < round.size() as usize;
-    if has_vacancy && round.requests.iter().all(|ask| ask.state == AskState::Granted) {
+    if has_vacancy
+        && round
+            .requests
+            .iter()
+            .all(|ask| ask.state == AskState::Granted)
+    {
         let since = *round.short_since.get_or_insert(pass.now);
         if !pass.is_due(since + pass.timers.dip) {
             return true;
         }
     }
-    let (placed_at, released_at) =
-        (round.short_since.take(), round.release.as_ref().map(|release| release.at));
+    let (placed_at, released_at) = (
+        round.short_since.take(),
+        round.release.as_ref().map(|release| release.at),
+    );
     if !members.is_empty() {
         pass.measure(
             round,
-            Measure::Placed(placed_at.unwrap_or(pass.now).since(released_at.unwrap_or(pass.now))),
+            Measure::Placed(
+                placed_at
+                    .unwrap_or(pass.now)
+                    .since(released_at.unwrap_or(pass.now)),
+            ),
         );
     }
     set_stage(round, Stage::Placed);
@@ -96,12 +120,19 @@ fn finish(pass: &mut Pass, round: &mut Round, members: &[&Arc<Pod>]) -> bool {
 
 fn set_stage(round: &mut Round, stage: Stage) {
     round.shapes.iter_mut().for_each(|part| part.chosen.clear());
-    round.release.iter_mut().for_each(|release| release.stage = stage);
+    round
+        .release
+        .iter_mut()
+        .for_each(|release| release.stage = stage);
 }
 
 /// A vendor takes its nodes back with the request, and tells of a revocation on it.
 fn keep_vendor_requests(pass: &mut Pass, round: &mut Round, members: &[&Arc<Pod>]) -> bool {
-    for ask in round.requests.iter().filter(|ask| ask.state == AskState::Revoked) {
+    for ask in round
+        .requests
+        .iter()
+        .filter(|ask| ask.state == AskState::Revoked)
+    {
         pass.note(revoked(ask));
     }
     round.requests.retain(|ask| {
@@ -121,10 +152,24 @@ fn revoked(ask: &Ask) -> Standing {
 
 /// The autoscaler ignores a pod that consumes a request. Once the request is gone and the annotations are
 /// off, it counts the nodes that are booting and buys only what is missing.
-fn hand_over<'a>(pass: &mut Pass, round: &mut Round, members: &[&'a Arc<Pod>], fates: &mut Fates<'a>) {
-    let released_at = round.release.as_ref().map_or(pass.now, |release| release.at);
-    for ask in round.requests.iter_mut().filter(|ask| ClassKind::of(&ask.class) == ClassKind::Atomic) {
-        let unbound: Vec<_> = consumers(ask, members).filter(|pod| !pod.is_bound()).collect();
+fn hand_over<'a>(
+    pass: &mut Pass,
+    round: &mut Round,
+    members: &[&'a Arc<Pod>],
+    fates: &mut Fates<'a>,
+) {
+    let released_at = round
+        .release
+        .as_ref()
+        .map_or(pass.now, |release| release.at);
+    for ask in round
+        .requests
+        .iter_mut()
+        .filter(|ask| ClassKind::of(&ask.class) == ClassKind::Atomic)
+    {
+        let unbound: Vec<_> = consumers(ask, members)
+            .filter(|pod| !pod.is_bound())
+            .collect();
         if unbound.is_empty()
             || (ask.state == AskState::Granted && !pass.is_due(released_at + pass.timers.hand_over))
         {
@@ -174,8 +219,23 @@ fn fail<'a>(
         && pass.policy.when_incomplete == WhenIncomplete::Restart
         && !pass.snapshot.lineage.is_in_use();
     let mut requests = std::mem::take(&mut round.requests);
-    failure::charge(pass, round, Failure { standing, paid: true, needs_edit: false });
-    set_stage(round, if restart { Stage::Restarting } else { Stage::Replacing });
+    failure::charge(
+        pass,
+        round,
+        Failure {
+            standing,
+            paid: true,
+            needs_edit: false,
+        },
+    );
+    set_stage(
+        round,
+        if restart {
+            Stage::Restarting
+        } else {
+            Stage::Replacing
+        },
+    );
     let charged = round.clone();
     // Pods that stay on a vendor's nodes would lose them with the request.
     requests.retain(|ask| {
@@ -198,7 +258,10 @@ fn clear<'a>(
     let mut busy = false;
     for pod in members.iter().filter(|pod| !pod.is_gated()) {
         // KubeRay deletes all the hosts of a replica when one goes.
-        let sibling_runs = || pass.live_pods().any(|other| other.is_sibling_of(pod) && other.is_bound());
+        let sibling_runs = || {
+            pass.live_pods()
+                .any(|other| other.is_sibling_of(pod) && other.is_bound())
+        };
         let fate = match (restart && pod.group.is_some(), pod.is_placed()) {
             (true, _) => &mut fates.give_back,
             (false, true) => continue,
@@ -216,19 +279,32 @@ fn clear<'a>(
 
 /// Opens the rounds that the returning pods will join, with the failed round's counters and deadline.
 fn succeed(pass: &mut Pass, failed: &Round, members: &[&Arc<Pod>], restart: bool, doomed: &Doomed) {
-    let survives = pass.live_pods().any(|pod| !pod.is_gated() && !doomed.contains(pod.seat()));
+    let survives = pass
+        .live_pods()
+        .any(|pod| !pod.is_gated() && !doomed.contains(pod.seat()));
     let mut groups: BTreeSet<Option<String>> = BTreeSet::new();
     if restart || !survives || pass.status.started.is_none() {
         pass.status.started = None;
-        pass.status.rounds.retain(|round| !round.is_waiting() || round.group.is_none());
+        pass.status
+            .rounds
+            .retain(|round| !round.is_waiting() || round.group.is_none());
         groups.insert(None);
     } else {
-        let returning = members.iter().filter(|pod| pod.is_gated() || doomed.contains(pod.seat()));
-        groups.extend(returning.filter(|pod| pod.group.is_some()).map(|pod| pod.group.clone()));
+        let returning = members
+            .iter()
+            .filter(|pod| pod.is_gated() || doomed.contains(pod.seat()));
+        groups.extend(
+            returning
+                .filter(|pod| pod.group.is_some())
+                .map(|pod| pod.group.clone()),
+        );
     }
     for group in groups {
-        if let Some(start) =
-            pass.status.rounds.iter_mut().find(|round| group.is_none() && round.is_waiting_start())
+        if let Some(start) = pass
+            .status
+            .rounds
+            .iter_mut()
+            .find(|round| group.is_none() && round.is_waiting_start())
         {
             // The rest of a start that is released in parts keeps its place in the queue, and bears the cost.
             start.attempt.paid_failures += 1;
@@ -240,9 +316,17 @@ fn succeed(pass: &mut Pass, failed: &Round, members: &[&Arc<Pod>], restart: bool
             }
             continue;
         }
-        let (opened_at, standing, attempt) =
-            (failed.opened_at, failed.standing.clone(), failed.attempt.clone());
-        let successor = Round { opened_at, standing, attempt, ..pass.new_round(group) };
+        let (opened_at, standing, attempt) = (
+            failed.opened_at,
+            failed.standing.clone(),
+            failed.attempt.clone(),
+        );
+        let successor = Round {
+            opened_at,
+            standing,
+            attempt,
+            ..pass.new_round(group)
+        };
         pass.status.rounds.push(successor);
     }
 }

@@ -17,11 +17,17 @@ pub fn write_refused(refusal: &Refusal) -> Standing {
 }
 
 fn not_released() -> (bool, Standing) {
-    (false, Reason::NotReleased.says("No pod is released before the start is granted."))
+    (
+        false,
+        Reason::NotReleased.says("No pod is released before the start is granted."),
+    )
 }
 
 fn no_scale_up() -> (bool, Standing) {
-    (false, Reason::NoScaleUp.says("No added worker waits for capacity."))
+    (
+        false,
+        Reason::NoScaleUp.says("No added worker waits for capacity."),
+    )
 }
 
 pub fn inactive(pass: &mut Pass, why: &Standing) {
@@ -29,7 +35,12 @@ pub fn inactive(pass: &mut Pass, why: &Standing) {
         Some(how) => ((true, how), placement(pass)),
         None => ((false, why.clone()), not_released()),
     };
-    set(pass, Phase::Inactive, why.clone(), [granted, placed, no_scale_up()]);
+    set(
+        pass,
+        Phase::Inactive,
+        why.clone(),
+        [granted, placed, no_scale_up()],
+    );
 }
 
 pub fn active(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) {
@@ -37,11 +48,24 @@ pub fn active(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) {
         pass.status.needs.clone_from(&census.needs);
     }
     count_escapes(pass);
-    let exhausted =
-        pass.status.rounds.iter().any(|round| round.is_waiting() && round.standing.is(Reason::Exhausted));
-    let phase = |otherwise: Phase| if exhausted { Phase::Exhausted } else { otherwise };
-    let refused =
-        pass.snapshot.refusal.as_ref().filter(|refusal| refusal.request.is_none()).map(write_refused);
+    let exhausted = pass
+        .status
+        .rounds
+        .iter()
+        .any(|round| round.is_waiting() && round.standing.is(Reason::Exhausted));
+    let phase = |otherwise: Phase| {
+        if exhausted {
+            Phase::Exhausted
+        } else {
+            otherwise
+        }
+    };
+    let refused = pass
+        .snapshot
+        .refusal
+        .as_ref()
+        .filter(|refusal| refusal.request.is_none())
+        .map(write_refused);
 
     let Some(how) = pass.status.started.clone() else {
         let round = pass
@@ -50,8 +74,16 @@ pub fn active(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) {
             .iter()
             .find(|round| round.is_waiting_start())
             .map(|round| round.standing.clone());
-        let why = obstacle.or(refused).or(round).unwrap_or_else(|| no_pods_yet(pass, census));
-        return set(pass, phase(Phase::Held), why.clone(), [(false, why), not_released(), no_scale_up()]);
+        let why = obstacle
+            .or(refused)
+            .or(round)
+            .unwrap_or_else(|| no_pods_yet(pass, census));
+        return set(
+            pass,
+            phase(Phase::Held),
+            why.clone(),
+            [(false, why), not_released(), no_scale_up()],
+        );
     };
     let placed = refused.map_or_else(|| placement(pass), |why| (false, why));
     let growth = growth(pass, census, obstacle);
@@ -64,7 +96,11 @@ pub fn active(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) {
         pass,
         phase,
         summary.clone(),
-        [(true, how), placed, growth.map_or_else(no_scale_up, |why| (true, why))],
+        [
+            (true, how),
+            placed,
+            growth.map_or_else(no_scale_up, |why| (true, why)),
+        ],
     );
 }
 
@@ -72,7 +108,9 @@ fn no_pods_yet(pass: &mut Pass, census: &Census) -> Standing {
     let stored = pass.claim.stored();
     let since = match stored.map(|status| &status.summary) {
         Some(summary) if summary.is(Reason::PodsMissing) => Moment::default(),
-        Some(summary) if summary.is(Reason::WaitingForPods) => pass.status.waiting_since.unwrap_or(pass.now),
+        Some(summary) if summary.is(Reason::WaitingForPods) => {
+            pass.status.waiting_since.unwrap_or(pass.now)
+        }
         _ => pass.now,
     };
     let why = start::absent_pods(pass, census, since);
@@ -82,11 +120,23 @@ fn no_pods_yet(pass: &mut Pass, census: &Census) -> Standing {
 
 fn placement(pass: &Pass) -> (bool, Standing) {
     let seats = pass.status.seats();
-    if pass.live_pods().all(|pod| pod.is_placed() || pod.is_held(&seats)) {
-        return (true, Reason::Placed.says("Every released pod is on a working node."));
+    if pass
+        .live_pods()
+        .all(|pod| pod.is_placed() || pod.is_held(&seats))
+    {
+        return (
+            true,
+            Reason::Placed.says("Every released pod is on a working node."),
+        );
     }
-    let placing = pass.status.rounds.iter().filter(|round| round.stage() == Some(Stage::Placing));
-    let handed_over = placing.map(|round| &round.standing).find(|standing| standing.is(Reason::HandedOver));
+    let placing = pass
+        .status
+        .rounds
+        .iter()
+        .filter(|round| round.stage() == Some(Stage::Placing));
+    let handed_over = placing
+        .map(|round| &round.standing)
+        .find(|standing| standing.is(Reason::HandedOver));
     let waiting = || {
         Reason::WaitingForNodes.says(
             "Released pods wait for their nodes. If this lasts, read their Events with kubectl describe pod.",
@@ -98,13 +148,22 @@ fn placement(pass: &Pass) -> (bool, Standing) {
 /// What added workers wait for, if any do.
 fn growth(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) -> Option<Standing> {
     let waiting = pass.status.rounds.iter().filter(|round| round.is_waiting());
-    let worst =
-        waiting.min_by_key(|round| (!round.standing.is(Reason::Exhausted), !round.standing.is_warning()));
+    let worst = waiting.min_by_key(|round| {
+        (
+            !round.standing.is(Reason::Exhausted),
+            !round.standing.is_warning(),
+        )
+    });
     if let Some(round) = worst {
-        return Some(round.standing.about(&format!("Group {}", round.group.as_deref().unwrap_or_default())));
+        return Some(round.standing.about(&format!(
+            "Group {}",
+            round.group.as_deref().unwrap_or_default()
+        )));
     }
     let seats = pass.status.seats();
-    let held = pass.live_pods().filter(|pod| pod.group.is_some() && pod.is_held(&seats));
+    let held = pass
+        .live_pods()
+        .filter(|pod| pod.group.is_some() && pod.is_held(&seats));
     let oldest = held.map(|pod| pod.meta.created).min()?;
     if obstacle.is_some() {
         obstacle
@@ -118,8 +177,9 @@ fn growth(pass: &mut Pass, census: &Census, obstacle: Option<Standing>) -> Optio
 /// A pod that the webhook never saw is an escape if it is younger than the claim; older ones predate the opt-in.
 fn count_escapes(pass: &mut Pass) {
     let since = pass.claim.meta.created;
-    let escaped =
-        pass.live_pods().filter(|pod| pod.template.is_none() && !pod.is_gated() && pod.meta.created > since);
+    let escaped = pass
+        .live_pods()
+        .filter(|pod| pod.template.is_none() && !pod.is_gated() && pod.meta.created > since);
     let escaped = escaped.count().try_into().unwrap_or(u32::MAX);
     if escaped > pass.status.escaped_pods {
         pass.note(Reason::PodsEscaped.says(format!(
@@ -133,9 +193,17 @@ fn count_escapes(pass: &mut Pass) {
 fn set(pass: &mut Pass, phase: Phase, summary: Standing, conditions: [(bool, Standing); 3]) {
     let before = std::mem::take(&mut pass.status.conditions);
     let last_noted = pass.status.history.last().map(|note| &note.standing.reason);
-    let is_routine =
-        [Reason::WaitingForPods, Reason::WaitingForNodes, Reason::Placed].iter().any(|r| summary.is(*r));
-    if summary.reason != pass.status.summary.reason && last_noted != Some(&summary.reason) && !is_routine {
+    let is_routine = [
+        Reason::WaitingForPods,
+        Reason::WaitingForNodes,
+        Reason::Placed,
+    ]
+    .iter()
+    .any(|r| summary.is(*r));
+    if summary.reason != pass.status.summary.reason
+        && last_noted != Some(&summary.reason)
+        && !is_routine
+    {
         pass.note(summary.clone());
     }
     if conditions[0].0 && !condition::holds(&before, CAPACITY_GRANTED) {
@@ -144,8 +212,11 @@ fn set(pass: &mut Pass, phase: Phase, summary: Standing, conditions: [(bool, Sta
     if !summary.is(Reason::WaitingForPods) {
         pass.status.waiting_since = None;
     }
-    let kinds = [CAPACITY_GRANTED, PODS_PLACED, SCALE_UP_PENDING].into_iter().zip(conditions);
-    pass.status.conditions =
-        kinds.map(|(kind, (holds, why))| Condition::new(kind, holds, why, &before, pass.now)).collect();
+    let kinds = [CAPACITY_GRANTED, PODS_PLACED, SCALE_UP_PENDING]
+        .into_iter()
+        .zip(conditions);
+    pass.status.conditions = kinds
+        .map(|(kind, (holds, why))| Condition::new(kind, holds, why, &before, pass.now))
+        .collect();
     (pass.status.phase, pass.status.summary) = (phase, summary);
 }

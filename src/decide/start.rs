@@ -15,7 +15,10 @@ pub fn notice_restart(pass: &mut Pass, doomed: &Doomed) {
         return;
     }
     let seats = pass.status.seats();
-    if pass.live_pods().all(|pod| doomed.contains(pod.seat()) || pod.is_held(&seats)) {
+    if pass
+        .live_pods()
+        .all(|pod| doomed.contains(pod.seat()) || pod.is_held(&seats))
+    {
         pass.status.started = None;
         pass.status
             .rounds
@@ -28,9 +31,12 @@ pub fn notice_unheld(pass: &mut Pass, census: &Census) {
     if pass.status.started.is_some() || pass.cluster.is_suspended() || pass.cluster.is_emptied() {
         return;
     }
-    let head_is_out = pass.live_pods().any(|pod| pod.group.is_none() && pod.round.is_some());
+    let head_is_out = pass
+        .live_pods()
+        .any(|pod| pod.group.is_none() && pod.round.is_some());
     let some_are_out = pass.live_pods().any(|pod| !pod.is_gated());
-    let is_running = pass.is_first() && some_are_out && (head_is_out || pass.snapshot.lineage.is_in_use());
+    let is_running =
+        pass.is_first() && some_are_out && (head_is_out || pass.snapshot.lineage.is_in_use());
     if !is_running && (!census.is_complete() || census.waiting().next().is_some()) {
         return;
     }
@@ -47,8 +53,11 @@ pub fn notice_unheld(pass: &mut Pass, census: &Census) {
 }
 
 pub fn hold<'a>(pass: &mut Pass<'a>, census: &mut Census<'a>) {
-    let present = census.is_complete() && !pass.cluster.is_suspended() && !pass.cluster.is_emptied();
-    pass.status.rounds.retain(|round| !round.is_waiting() || round.group.is_none());
+    let present =
+        census.is_complete() && !pass.cluster.is_suspended() && !pass.cluster.is_emptied();
+    pass.status
+        .rounds
+        .retain(|round| !round.is_waiting() || round.group.is_none());
     let position = pass.status.rounds.iter().position(Round::is_waiting_start);
     let mut round = match position {
         Some(position) => pass.status.rounds.remove(position),
@@ -72,9 +81,15 @@ fn step<'a>(pass: &mut Pass<'a>, round: &mut Round, census: &mut Census<'a>, pre
         let since = *round.short_since.get_or_insert(pass.now);
         if pass.is_due(since + pass.timers.dip) {
             // A grant is already paid for, and lapses by itself.
-            let is_paid =
-                |ask: &Ask| matches!(ask.state, AskState::Granted | AskState::Lapsed | AskState::Revoked);
-            round.requests.retain(|ask| is_paid(ask) && !round.shapes.is_empty());
+            let is_paid = |ask: &Ask| {
+                matches!(
+                    ask.state,
+                    AskState::Granted | AskState::Lapsed | AskState::Revoked
+                )
+            };
+            round
+                .requests
+                .retain(|ask| is_paid(ask) && !round.shapes.is_empty());
             if round.requests.is_empty() {
                 (round.attempt.began_at, round.attempt.next_retry) = (None, None);
             }
@@ -82,8 +97,11 @@ fn step<'a>(pass: &mut Pass<'a>, round: &mut Round, census: &mut Census<'a>, pre
     }
 
     // A rebuilt round, or one that follows a failure, has not read its pods yet.
-    let outcome =
-        if round.shapes.is_empty() { Outcome::Waiting } else { attempt::advance(pass, round, known) };
+    let outcome = if round.shapes.is_empty() {
+        Outcome::Waiting
+    } else {
+        attempt::advance(pass, round, known)
+    };
     match outcome {
         Outcome::Granted(_) | Outcome::Abandoned if !present => round.suspension = None,
         Outcome::Granted(class) => {
@@ -120,9 +138,17 @@ fn step<'a>(pass: &mut Pass<'a>, round: &mut Round, census: &mut Census<'a>, pre
 }
 
 fn has_accelerator_grant(round: &Round) -> bool {
-    let mut granted =
-        round.requests.iter().filter(|ask| ask.state == AskState::Granted).flat_map(|ask| &ask.shapes);
-    granted.any(|id| round.shapes.iter().any(|part| part.id == *id && part.shape.has_accelerators()))
+    let mut granted = round
+        .requests
+        .iter()
+        .filter(|ask| ask.state == AskState::Granted)
+        .flat_map(|ask| &ask.shapes);
+    granted.any(|id| {
+        round
+            .shapes
+            .iter()
+            .any(|part| part.id == *id && part.shape.has_accelerators())
+    })
 }
 
 pub fn replan(round: &mut Round, shapes: Vec<Part>) {
@@ -142,8 +168,11 @@ fn release_all(
     class: Option<&Class>,
     how: Standing,
 ) {
-    let replicas: Vec<_> =
-        census.groups.iter_mut().flat_map(|count| std::mem::take(&mut count.waiting)).collect();
+    let replicas: Vec<_> = census
+        .groups
+        .iter_mut()
+        .flat_map(|count| std::mem::take(&mut count.waiting))
+        .collect();
     round.standing = how.clone();
     release::choose(pass, round, census, &replicas, class);
     pass.status.started = Some(how);
@@ -151,7 +180,11 @@ fn release_all(
 
 /// Splits the granted worker shapes off as a released round of their own. The head's shape stays.
 fn release_granted_workers(pass: &mut Pass, round: &mut Round, census: &mut Census, class: &Class) {
-    let head = census.groups.first().and_then(|count| count.waiting.first()).map(|replica| replica[0]);
+    let head = census
+        .groups
+        .first()
+        .and_then(|count| count.waiting.first())
+        .map(|replica| replica[0]);
     let head_shape = head.map(|pod| census.shape_id(pod).to_owned());
     let mut granted: Vec<String> = round
         .requests
@@ -160,34 +193,49 @@ fn release_granted_workers(pass: &mut Pass, round: &mut Round, census: &mut Cens
         .flat_map(|ask| ask.shapes.clone())
         .collect();
     let shapes_of = |replica: &Replica| -> Vec<String> {
-        replica.iter().map(|pod| census.shape_id(pod).to_owned()).collect()
+        replica
+            .iter()
+            .map(|pod| census.shape_id(pod).to_owned())
+            .collect()
     };
     // A request is consumed whole and a replica is released whole, so shapes that share either stay together.
-    let ties: Vec<Vec<String>> =
-        census.waiting().map(shapes_of).chain(round.requests.iter().map(|ask| ask.shapes.clone())).collect();
+    let ties: Vec<Vec<String>> = census
+        .waiting()
+        .map(shapes_of)
+        .chain(round.requests.iter().map(|ask| ask.shapes.clone()))
+        .collect();
     granted.retain(|id| Some(id) != head_shape.as_ref());
-    while let Some(tie) = ties
-        .iter()
-        .find(|tie| tie.iter().any(|id| granted.contains(id)) && !tie.iter().all(|id| granted.contains(id)))
-    {
+    while let Some(tie) = ties.iter().find(|tie| {
+        tie.iter().any(|id| granted.contains(id)) && !tie.iter().all(|id| granted.contains(id))
+    }) {
         granted.retain(|id| !tie.contains(id));
     }
-    let replicas: Vec<_> = census.waiting().filter(|r| granted.contains(&shapes_of(r)[0])).cloned().collect();
+    let replicas: Vec<_> = census
+        .waiting()
+        .filter(|r| granted.contains(&shapes_of(r)[0]))
+        .cloned()
+        .collect();
     if replicas.is_empty() {
         return;
     }
     let mut early = Round {
         opened_at: round.opened_at,
         attempt: round.attempt.clone(),
-        shapes: round.shapes.extract_if(.., |part| granted.contains(&part.id)).collect(),
+        shapes: round
+            .shapes
+            .extract_if(.., |part| granted.contains(&part.id))
+            .collect(),
         requests: round
             .requests
             .extract_if(.., |ask| ask.shapes.iter().any(|id| granted.contains(id)))
             .collect(),
         ..pass.new_round(None)
     };
-    early.standing =
-        Reason::Granted.says(format!("Class {} granted room for {}.", class.name, early.needs()));
+    early.standing = Reason::Granted.says(format!(
+        "Class {} granted room for {}.",
+        class.name,
+        early.needs()
+    ));
     release::choose(pass, &mut early, census, &replicas, Some(class));
     pass.status.rounds.push(early);
 }
@@ -196,7 +244,9 @@ fn release_granted_workers(pass: &mut Pass, round: &mut Round, census: &mut Cens
 pub fn absent_pods(pass: &mut Pass, census: &Census, since: Moment) -> Standing {
     if let Some(failure) = pass.cluster.replica_failure() {
         // The API server's message names each new pod, and the condition would change with every try.
-        let cause = failure.split_once("is forbidden: ").map_or(failure, |(_, cause)| cause);
+        let cause = failure
+            .split_once("is forbidden: ")
+            .map_or(failure, |(_, cause)| cause);
         return Reason::PodsMissing.says(format!(
             "KubeRay cannot create all the pods, so nothing is requested. Raise the quota or correct the template: {cause}"
         ));

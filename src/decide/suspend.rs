@@ -12,7 +12,12 @@ fn obstacle(pass: &Pass, round: &Round) -> Option<&'static str> {
         Some("a suspended cluster freezes its RayService")
     } else if cluster.kueue {
         Some("Kueue owns spec.suspend")
-    } else if cluster.spec.upgrade_strategy.as_ref().is_some_and(|s| s.kind.as_deref() == Some("Recreate")) {
+    } else if cluster
+        .spec
+        .upgrade_strategy
+        .as_ref()
+        .is_some_and(|s| s.kind.as_deref() == Some("Recreate"))
+    {
         Some("spec.suspend is part of what a Recreate upgrade compares")
     } else if round.resumed_by_other {
         Some("someone else resumed the cluster")
@@ -22,12 +27,15 @@ fn obstacle(pass: &Pass, round: &Round) -> Option<&'static str> {
 }
 
 fn all_gated(pass: &Pass) -> bool {
-    pass.live_pods().all(|pod| pod.is_gated() && !pod.passes_through())
+    pass.live_pods()
+        .all(|pod| pod.is_gated() && !pod.passes_through())
 }
 
 /// Ends a suspension whose shapes or grounds no longer hold.
 pub fn review(pass: &mut Pass, round: &mut Round) {
-    let (cluster, Some(suspension)) = (pass.cluster, &round.suspension) else { return };
+    let (cluster, Some(suspension)) = (pass.cluster, &round.suspension) else {
+        return;
+    };
     let in_force = cluster.is_suspended() && cluster.marked_suspended;
     // With the generation unchanged, the write has not been made or seen yet.
     let overtaken = !in_force && cluster.generation > suspension.generation;
@@ -53,8 +61,10 @@ pub fn consider(pass: &mut Pass, round: &mut Round, present: bool) {
     }
     if let Some(why) = obstacle(pass, round) {
         let fallback = format!("It is held with gates, not suspended: {why}.");
-        let said_before =
-            pass.claim.stored().is_some_and(|old| old.history.iter().any(|n| n.standing.message == fallback));
+        let said_before = pass
+            .claim
+            .stored()
+            .is_some_and(|old| old.history.iter().any(|n| n.standing.message == fallback));
         if !said_before && (round.resumed_by_other || round.opened_at == pass.now) {
             pass.note(Reason::HeldByGates.says(&fallback));
         }
@@ -67,15 +77,19 @@ pub fn consider(pass: &mut Pass, round: &mut Round, present: bool) {
         && pass.status.rounds.iter().all(Round::is_waiting)
         && (round.attempt.refusals > 0 || pass.is_due(round.opened_at + pass.timers.suspend))
     {
-        round.suspension =
-            Some(Suspension { generation: pass.cluster.generation, groups: pass.cluster.groups_digest() });
+        round.suspension = Some(Suspension {
+            generation: pass.cluster.generation,
+            groups: pass.cluster.groups_digest(),
+        });
         pass.note(
             Reason::HeldBySuspend
                 .says("raygate suspended the cluster while it waits, and resumes it on the grant."),
         );
     }
     if round.suspension.is_some() {
-        round.standing = round.standing.and("raygate keeps the cluster suspended meanwhile.");
+        round.standing = round
+            .standing
+            .and("raygate keeps the cluster suspended meanwhile.");
     }
 }
 
@@ -87,7 +101,8 @@ pub fn write(pass: &Pass) -> Option<Write> {
             .then_some(Write::Suspend);
     }
     // KubeRay resumes only on an explicit false, so a `kubectl replace` that drops the field strands the cluster.
-    let stranded =
-        cluster.spec.suspend.is_none() && cluster.is_emptied() && rounds.iter().any(|r| r.resumed_by_other);
+    let stranded = cluster.spec.suspend.is_none()
+        && cluster.is_emptied()
+        && rounds.iter().any(|r| r.resumed_by_other);
     (cluster.marked_suspended || stranded).then_some(Write::Resume)
 }

@@ -24,12 +24,19 @@ pub struct Predicted {
 pub struct Invalid(String);
 
 /// `cluster` is the view of `spec`, and within raygate's limits. `submitter` is for a RayJob in SidecarMode.
-pub fn predict(cluster: &Cluster, spec: &Value, submitter: bool) -> Result<Vec<Predicted>, Invalid> {
+pub fn predict(
+    cluster: &Cluster,
+    spec: &Value,
+    submitter: bool,
+) -> Result<Vec<Predicted>, Invalid> {
     let mut predicted: Vec<Predicted> = Vec::new();
     for (index, group) in cluster.groups.iter().enumerate() {
         let (path, raw) = match index.checked_sub(1) {
             None => ("headGroupSpec".to_owned(), &spec["headGroupSpec"]),
-            Some(index) => (format!("workerGroupSpecs[{index}]"), &spec["workerGroupSpecs"][index]),
+            Some(index) => (
+                format!("workerGroupSpecs[{index}]"),
+                &spec["workerGroupSpecs"][index],
+            ),
         };
         let at = |problem: String| Invalid(format!("{path}.{problem}"));
         if predicted.iter().any(|earlier| earlier.group == group.name) {
@@ -69,9 +76,9 @@ fn check(group: &Value) -> Result<(), String> {
         }
     }
     match (group["minReplicas"].as_i64(), group["maxReplicas"].as_i64()) {
-        (Some(min), Some(max)) if min > max => {
-            Err(format!("minReplicas: {min} is more than maxReplicas, {max}"))
-        }
+        (Some(min), Some(max)) if min > max => Err(format!(
+            "minReplicas: {min} is more than maxReplicas, {max}"
+        )),
         _ => Ok(()),
     }
 }
@@ -79,17 +86,27 @@ fn check(group: &Value) -> Result<(), String> {
 fn labels(cluster: &str, group: Option<&str>, raw: &Value) -> Result<Strings, String> {
     let node_type = if group.is_some() { "worker" } else { "head" };
     let owned = |pairs: &[(&str, &str)]| -> Strings {
-        pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()
+        pairs
+            .iter()
+            .map(|(key, value)| ((*key).to_owned(), (*value).to_owned()))
+            .collect()
     };
     let mut labels = owned(&[
         ("ray.io/is-ray-node", "yes"),
-        ("ray.io/identifier", &label_value(&format!("{cluster}-{node_type}"))),
+        (
+            "ray.io/identifier",
+            &label_value(&format!("{cluster}-{node_type}")),
+        ),
         ("app.kubernetes.io/name", "kuberay"),
         ("app.kubernetes.io/created-by", "kuberay-operator"),
     ]);
-    for (path, own) in
-        [("template.metadata.labels", &raw["template"]["metadata"]["labels"]), ("labels", &raw["labels"])]
-    {
+    for (path, own) in [
+        (
+            "template.metadata.labels",
+            &raw["template"]["metadata"]["labels"],
+        ),
+        ("labels", &raw["labels"]),
+    ] {
         let own: Option<Strings> = parse(own).map_err(|error| format!("{path}.{error}"))?;
         labels.extend(own.into_iter().flatten());
     }
@@ -114,7 +131,9 @@ fn container(cpu: &str, memory: &str) -> Value {
 
 /// The `resources` of a sidecar's options replace the default as a whole, even if they are empty.
 fn sidecar(spec: &Value, options: &str, default: Value) -> Result<Value, Invalid> {
-    let Some(resources) = spec.pointer(&format!("/{options}/resources")) else { return Ok(default) };
+    let Some(resources) = spec.pointer(&format!("/{options}/resources")) else {
+        return Ok(default);
+    };
     let sidecar = json!({"resources": resources});
     match Footprint::read(&Strings::new(), &sidecar) {
         Ok(_) => Ok(sidecar),
@@ -122,33 +141,61 @@ fn sidecar(spec: &Value, options: &str, default: Value) -> Result<Value, Invalid
     }
 }
 
-fn add_to_head(pod: &mut Value, spec: &Value, cluster: &str, submitter: bool) -> Result<(), Invalid> {
+fn add_to_head(
+    pod: &mut Value,
+    spec: &Value,
+    cluster: &str,
+    submitter: bool,
+) -> Result<(), Invalid> {
     if submitter {
         push(&mut pod["containers"], container("500m", "200Mi"));
     }
     if spec["enableInTreeAutoscaling"] == true {
-        push(&mut pod["containers"], sidecar(spec, "autoscalerOptions", container("500m", "512Mi"))?);
+        push(
+            &mut pod["containers"],
+            sidecar(spec, "autoscalerOptions", container("500m", "512Mi"))?,
+        );
     }
     let tolerance = &spec["gcsFaultToleranceOptions"];
     if tolerance["backend"] == "rocksdb" {
-        let own = tolerance["storage"]["claimName"].as_str().filter(|name| !name.is_empty());
+        let own = tolerance["storage"]["claimName"]
+            .as_str()
+            .filter(|name| !name.is_empty());
         let claim = own.map_or_else(|| format!("{cluster}-gcs-pvc"), str::to_owned);
-        push(&mut pod["volumes"], json!({"persistentVolumeClaim": {"claimName": claim}}));
+        push(
+            &mut pod["volumes"],
+            json!({"persistentVolumeClaim": {"claimName": claim}}),
+        );
     }
     Ok(())
 }
 
 fn add_to_all(pod: &mut Value, spec: &Value) -> Result<(), Invalid> {
     if spec["tlsOptions"]["enabled"] == true {
-        let others = pod["initContainers"].as_array().cloned().unwrap_or_default();
-        pod["initContainers"] = [container("50m", "64Mi")].into_iter().chain(others).collect();
+        let others = pod["initContainers"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        pod["initContainers"] = [container("50m", "64Mi")]
+            .into_iter()
+            .chain(others)
+            .collect();
     }
     if spec["historyServerOptions"]["collectorOptions"].is_object() {
-        let collector = sidecar(spec, "historyServerOptions/collectorOptions", container("50m", "64Mi"))?;
+        let collector = sidecar(
+            spec,
+            "historyServerOptions/collectorOptions",
+            container("50m", "64Mi"),
+        )?;
         push(&mut pod["containers"], collector);
     }
     let ports = &mut pod["containers"][0]["ports"];
-    if !ports.as_array().into_iter().flatten().any(|port| port["name"] == "metrics") {
+    if !ports
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|port| port["name"] == "metrics")
+    {
         push(ports, json!({"containerPort": METRICS_PORT}));
     }
     if pod["hostNetwork"] == true {
@@ -160,8 +207,14 @@ fn add_to_all(pod: &mut Value, spec: &Value) -> Result<(), Invalid> {
 /// On the host's network the API server makes every port a host port, so such pods get a node each.
 fn publish_ports(pod: &mut Value) {
     for list in ["containers", "initContainers"] {
-        let containers = pod.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-        let ports = containers.filter_map(|container| container.get_mut("ports")?.as_array_mut()).flatten();
+        let containers = pod
+            .get_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
+        let ports = containers
+            .filter_map(|container| container.get_mut("ports")?.as_array_mut())
+            .flatten();
         for port in ports.filter_map(Value::as_object_mut) {
             if let Some(number) = port.get("containerPort").cloned() {
                 port.insert("hostPort".into(), number);
@@ -176,13 +229,19 @@ mod tests {
 
     fn pods(mut spec: Value, pod: &Value) -> Result<Vec<Predicted>, Invalid> {
         spec["headGroupSpec"] = json!({"template": {"spec": pod}});
-        spec["workerGroupSpecs"] = json!([{"groupName": "w", "replicas": 2, "template": {"spec": pod}}]);
-        let object = serde_json::from_value(json!({"metadata": {"name": "c"}, "spec": spec})).unwrap();
+        spec["workerGroupSpecs"] =
+            json!([{"groupName": "w", "replicas": 2, "template": {"spec": pod}}]);
+        let object =
+            serde_json::from_value(json!({"metadata": {"name": "c"}, "spec": spec})).unwrap();
         predict(&Cluster::read(&object), &spec, false)
     }
 
     fn totals(spec: Value, pod: &Value) -> Vec<String> {
-        pods(spec, pod).unwrap().iter().map(|group| group.shape.total().to_string()).collect()
+        pods(spec, pod)
+            .unwrap()
+            .iter()
+            .map(|group| group.shape.total().to_string())
+            .collect()
     }
 
     fn tiny() -> Value {
@@ -192,25 +251,42 @@ mod tests {
     #[test]
     fn a_small_worker_is_as_large_as_the_init_container_beside_its_sidecars() {
         let mut pod = tiny();
-        pod["initContainers"] = json!([{"restartPolicy": "Always", "resources": {"limits": {"cpu": 1}}}]);
-        assert_eq!(totals(json!({}), &pod), ["1010m cpu, 1Mi memory", "1200m cpu, 256Mi memory"]);
+        pod["initContainers"] =
+            json!([{"restartPolicy": "Always", "resources": {"limits": {"cpu": 1}}}]);
+        assert_eq!(
+            totals(json!({}), &pod),
+            ["1010m cpu, 1Mi memory", "1200m cpu, 256Mi memory"]
+        );
     }
 
     #[test]
     fn options_replace_the_autoscalers_resources_even_when_empty() {
         let head = |options| {
-            totals(json!({"enableInTreeAutoscaling": true, "autoscalerOptions": options}), &tiny())[0].clone()
+            totals(
+                json!({"enableInTreeAutoscaling": true, "autoscalerOptions": options}),
+                &tiny(),
+            )[0]
+            .clone()
         };
         assert_eq!(head(json!({})), "510m cpu, 513Mi memory");
         assert_eq!(head(json!({"resources": {}})), "10m cpu, 1Mi memory");
-        assert_eq!(head(json!({"resources": {"limits": {"cpu": 2}}})), "2010m cpu, 1Mi memory");
+        assert_eq!(
+            head(json!({"resources": {"limits": {"cpu": 2}}})),
+            "2010m cpu, 1Mi memory"
+        );
     }
 
     #[test]
     fn tls_and_the_history_collector_add_their_containers() {
-        assert_eq!(totals(json!({"tlsOptions": {"enabled": true}}), &tiny())[0], "50m cpu, 64Mi memory");
         assert_eq!(
-            totals(json!({"historyServerOptions": {"collectorOptions": {}}}), &tiny())[0],
+            totals(json!({"tlsOptions": {"enabled": true}}), &tiny())[0],
+            "50m cpu, 64Mi memory"
+        );
+        assert_eq!(
+            totals(
+                json!({"historyServerOptions": {"collectorOptions": {}}}),
+                &tiny()
+            )[0],
             "60m cpu, 65Mi memory"
         );
     }
@@ -230,6 +306,9 @@ mod tests {
     fn an_error_in_a_sidecars_options_names_that_field() {
         let spec = json!({"enableInTreeAutoscaling": true, "autoscalerOptions": {"resources": {"limits": {"cpu": "x"}}}});
         let error = pods(spec, &tiny()).unwrap_err().to_string();
-        assert!(error.starts_with("autoscalerOptions.resources.limits.cpu: "), "{error}");
+        assert!(
+            error.starts_with("autoscalerOptions.resources.limits.cpu: "),
+            "{error}"
+        );
     }
 }

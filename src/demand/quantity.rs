@@ -17,9 +17,26 @@ pub struct Quantity {
 #[error("{0:?} is not a resource quantity such as 500m, 2 or 16Gi")]
 pub struct BadQuantity(String);
 
-const BINARY: [(&str, u32); 6] = [("Ei", 60), ("Pi", 50), ("Ti", 40), ("Gi", 30), ("Mi", 20), ("Ki", 10)];
-const DECIMAL: [(&str, i32); 10] =
-    [("n", -9), ("u", -6), ("m", -3), ("", 0), ("k", 3), ("M", 6), ("G", 9), ("T", 12), ("P", 15), ("E", 18)];
+const BINARY: [(&str, u32); 6] = [
+    ("Ei", 60),
+    ("Pi", 50),
+    ("Ti", 40),
+    ("Gi", 30),
+    ("Mi", 20),
+    ("Ki", 10),
+];
+const DECIMAL: [(&str, i32); 10] = [
+    ("n", -9),
+    ("u", -6),
+    ("m", -3),
+    ("", 0),
+    ("k", 3),
+    ("M", 6),
+    ("G", 9),
+    ("T", 12),
+    ("P", 15),
+    ("E", 18),
+];
 
 impl Quantity {
     pub fn is_zero(self) -> bool {
@@ -31,7 +48,9 @@ impl Quantity {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        Self { thousandths: self.thousandths.saturating_add(other.thousandths) }
+        Self {
+            thousandths: self.thousandths.saturating_add(other.thousandths),
+        }
     }
 
     /// The amount as a decimal number of `unit`s, rounded up to three places.
@@ -42,14 +61,18 @@ impl Quantity {
     }
 
     pub fn times(self, count: u32) -> Self {
-        Self { thousandths: self.thousandths.saturating_mul(count.into()) }
+        Self {
+            thousandths: self.thousandths.saturating_mul(count.into()),
+        }
     }
 }
 
 fn thousandths(text: &str) -> Option<u128> {
     let text = text.strip_prefix('+').unwrap_or(text);
-    let (number, suffix) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let (twos, tens) = if let Some((_, twos)) = BINARY.iter().find(|(name, _)| *name == suffix) {
@@ -60,9 +83,15 @@ fn thousandths(text: &str) -> Option<u128> {
         (0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)
     };
     let scaled = digits.checked_mul(1 << twos)?;
-    let tens = tens.checked_add(3)?.checked_sub(i32::try_from(fraction.len()).ok()?)?;
+    let tens = tens
+        .checked_add(3)?
+        .checked_sub(i32::try_from(fraction.len()).ok()?)?;
     let power = 10u128.checked_pow(tens.unsigned_abs());
-    if tens >= 0 { scaled.checked_mul(power?) } else { Some(scaled.div_ceil(power.unwrap_or(u128::MAX))) }
+    if tens >= 0 {
+        scaled.checked_mul(power?)
+    } else {
+        Some(scaled.div_ceil(power.unwrap_or(u128::MAX)))
+    }
 }
 
 impl FromStr for Quantity {
@@ -82,12 +111,17 @@ impl fmt::Display for Quantity {
         }
         let whole = self.thousandths / 1000;
         // Ki is left out so that 1024 CPUs read as 1024.
-        match BINARY[..5].iter().find(|(_, twos)| whole > 0 && whole.trailing_zeros() >= *twos) {
+        match BINARY[..5]
+            .iter()
+            .find(|(_, twos)| whole > 0 && whole.trailing_zeros() >= *twos)
+        {
             Some((suffix, twos)) => write!(f, "{}{suffix}", whole >> twos),
             None if whole > 0 && whole.is_multiple_of(1_000_000_000) => {
                 write!(f, "{}G", whole / 1_000_000_000)
             }
-            None if whole > 0 && whole.is_multiple_of(1_000_000) => write!(f, "{}M", whole / 1_000_000),
+            None if whole > 0 && whole.is_multiple_of(1_000_000) => {
+                write!(f, "{}M", whole / 1_000_000)
+            }
             None => write!(f, "{whole}"),
         }
     }
@@ -144,9 +178,18 @@ mod tests {
             ("1e-99", "1m"),
             ("0", "0"),
         ] {
-            assert_eq!(text.parse::<Quantity>().unwrap().to_string(), canonical, "{text}");
+            assert_eq!(
+                text.parse::<Quantity>().unwrap().to_string(),
+                canonical,
+                "{text}"
+            );
         }
-        assert_eq!(serde_json::from_str::<Quantity>("0.25").unwrap().to_string(), "250m");
+        assert_eq!(
+            serde_json::from_str::<Quantity>("0.25")
+                .unwrap()
+                .to_string(),
+            "250m"
+        );
     }
 
     #[test]

@@ -28,7 +28,8 @@ impl Resources {
 
     pub fn add(&mut self, other: &Self, times: u32) {
         for (name, amount) in &other.0 {
-            self.0.insert(name.clone(), self.get(name).plus(amount.times(times)));
+            self.0
+                .insert(name.clone(), self.get(name).plus(amount.times(times)));
         }
     }
 
@@ -51,7 +52,18 @@ impl Resources {
 
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let amounts: Vec<String> = self.0.iter().map(|(name, amount)| format!("{amount} {name}")).collect();
-        f.write_str(if amounts.is_empty() { "no resources".to_owned() } else { amounts.join(", ") }.as_str())
+        let amounts: Vec<String> = self
+            .0
+            .iter()
+            .map(|(name, amount)| format!("{amount} {name}"))
+            .collect();
+        f.write_str(
+            if amounts.is_empty() {
+                "no resources".to_owned()
+            } else {
+                amounts.join(", ")
+            }
+            .as_str(),
+        )
     }
 }

@@ -23,8 +23,11 @@ const COPIED: [&str; 6] = [
 ];
 
 /// Labels that differ between the pods of a group.
-const PER_POD_LABELS: [&str; 3] =
-    ["ray.io/worker-group-replica-index", "ray.io/worker-group-replica-name", "ray.io/replica-host-index"];
+const PER_POD_LABELS: [&str; 3] = [
+    "ray.io/worker-group-replica-index",
+    "ray.io/worker-group-replica-name",
+    "ray.io/replica-host-index",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,7 +56,9 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(default, rename_all = "camelCase")]
 struct Port {
     #[serde(rename = "hostPort")]
@@ -153,10 +158,18 @@ impl Footprint {
 
         let mut constraints: Map<String, Value> = COPIED
             .iter()
-            .filter_map(|field| Some(((*field).to_owned(), raw.get(field).filter(|v| !v.is_null())?.clone())))
+            .filter_map(|field| {
+                Some((
+                    (*field).to_owned(),
+                    raw.get(field).filter(|v| !v.is_null())?.clone(),
+                ))
+            })
             .collect();
         constraints.values_mut().for_each(drop_merged_keys);
-        let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let claims = spec
+            .volumes
+            .iter()
+            .filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let volumes: Vec<Value> = claims
             .enumerate()
             .map(|(i, claim)| json!({"name": format!("claim-{i}"), "persistentVolumeClaim": claim}))
@@ -165,8 +178,15 @@ impl Footprint {
             constraints.insert("volumes".into(), volumes.into());
         }
 
-        let long_lived = spec.containers.iter().chain(spec.init_containers.iter().filter(|c| c.is_sidecar()));
-        let host_ports = long_lived.flat_map(|c| &c.ports).filter(|port| port.number > 0).cloned().collect();
+        let long_lived = spec
+            .containers
+            .iter()
+            .chain(spec.init_containers.iter().filter(|c| c.is_sidecar()));
+        let host_ports = long_lived
+            .flat_map(|c| &c.ports)
+            .filter(|port| port.number > 0)
+            .cloned()
+            .collect();
         let mut shape = Shape {
             resources: spec.requests(),
             overhead: spec.overhead,
@@ -177,13 +197,19 @@ impl Footprint {
             constraints,
         };
         shape.tolerate(&spec.tolerations);
-        Ok(Self { id: digest(&shape), shape, own_keys })
+        Ok(Self {
+            id: digest(&shape),
+            shape,
+            own_keys,
+        })
     }
 
     /// The shape in a cluster whose templates select on `cluster_keys`.
     pub fn shape(&self, cluster_keys: &BTreeSet<String>) -> Shape {
         let mut shape = self.shape.clone();
-        shape.labels.retain(|key, _| self.own_keys.contains(key) || cluster_keys.contains(key));
+        shape
+            .labels
+            .retain(|key, _| self.own_keys.contains(key) || cluster_keys.contains(key));
         shape
     }
 
@@ -206,14 +232,25 @@ impl Shape {
 
     /// The autoscaler cannot simulate a claim that is made for each pod.
     pub fn uses_claim_templates(&self) -> bool {
-        let claims = self.constraints.get("resourceClaims").and_then(Value::as_array);
-        claims.into_iter().flatten().any(|claim| claim.get("resourceClaimTemplateName").is_some())
+        let claims = self
+            .constraints
+            .get("resourceClaims")
+            .and_then(Value::as_array);
+        claims
+            .into_iter()
+            .flatten()
+            .any(|claim| claim.get("resourceClaimTemplateName").is_some())
     }
 
     pub fn tolerate(&mut self, more: &[Toleration]) {
         self.tolerations.extend_from_slice(more);
         self.tolerations.sort_by(|a, b| {
-            (&a.key, &a.effect, &a.operator, &a.value).cmp(&(&b.key, &b.effect, &b.operator, &b.value))
+            (&a.key, &a.effect, &a.operator, &a.value).cmp(&(
+                &b.key,
+                &b.effect,
+                &b.operator,
+                &b.value,
+            ))
         });
         self.tolerations.dedup();
     }
@@ -221,7 +258,9 @@ impl Shape {
     /// The shape as a pod template, with the few other fields that validation demands.
     pub fn template(&self) -> Value {
         let mut limits = self.resources.clone();
-        limits.0.retain(|name, _| is_accelerator(name) || name.starts_with("hugepages-"));
+        limits
+            .0
+            .retain(|name, _| is_accelerator(name) || name.starts_with("hugepages-"));
         let ports = self.host_ports.iter().map(|port| {
             let mut json = json!(port);
             json["containerPort"] = port.number.into();
@@ -246,8 +285,15 @@ impl Shape {
 const KEY_LISTS: [&str; 2] = ["matchLabelKeys", "mismatchLabelKeys"];
 
 fn keys_of(selector: &Value) -> impl Iterator<Item = &str> {
-    let labels = selector["matchLabels"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
-    let expressions = selector["matchExpressions"].as_array().into_iter().flatten();
+    let labels = selector["matchLabels"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str);
+    let expressions = selector["matchExpressions"]
+        .as_array()
+        .into_iter()
+        .flatten();
     labels.chain(expressions.filter_map(|expression| expression["key"].as_str()))
 }
 
@@ -259,9 +305,14 @@ pub fn selector_keys(spec: &Value) -> BTreeSet<String> {
         match value {
             Value::Array(items) => pending.extend(items),
             Value::Object(fields) => {
-                let listed = KEY_LISTS.iter().filter_map(|list| value[list].as_array()).flatten();
+                let listed = KEY_LISTS
+                    .iter()
+                    .filter_map(|list| value[list].as_array())
+                    .flatten();
                 keys.extend(
-                    keys_of(&value["labelSelector"]).chain(listed.filter_map(Value::as_str)).map(Into::into),
+                    keys_of(&value["labelSelector"])
+                        .chain(listed.filter_map(Value::as_str))
+                        .map(Into::into),
                 );
                 pending.extend(fields.values());
             }
@@ -276,8 +327,12 @@ fn drop_merged_keys(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_merged_keys),
         Value::Object(fields) => {
-            let merged: Vec<Value> =
-                fields.get("labelSelector").into_iter().flat_map(keys_of).map(Into::into).collect();
+            let merged: Vec<Value> = fields
+                .get("labelSelector")
+                .into_iter()
+                .flat_map(keys_of)
+                .map(Into::into)
+                .collect();
             for (name, field) in fields {
                 match field {
                     Value::Array(keys) if KEY_LISTS.contains(&name.as_str()) => {
@@ -296,8 +351,13 @@ mod tests {
     use super::*;
 
     fn shape(labels: &[(&str, &str)], spec: &Value) -> Shape {
-        let labels = labels.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
-        Footprint::read(&labels, spec).unwrap().shape(&BTreeSet::new())
+        let labels = labels
+            .iter()
+            .map(|(k, v)| (k.to_string(), v.to_string()))
+            .collect();
+        Footprint::read(&labels, spec)
+            .unwrap()
+            .shape(&BTreeSet::new())
     }
 
     fn cpu(amount: &str) -> Value {
@@ -326,7 +386,10 @@ mod tests {
             "tolerations": [{"key": "x"}, {"key": "y"}], "volumes": [{"name": "t", "secret": {"secretName": "s"}}]});
         let b = json!({"containers": [{"image": "b", "resources": {"requests": {"memory": "1024Mi", "nvidia.com/gpu": 0}}}],
             "tolerations": [{"key": "y"}, {"key": "x"}]});
-        assert_eq!(shape(&[("ray.io/group", "a")], &a), shape(&[("ray.io/group", "b")], &b));
+        assert_eq!(
+            shape(&[("ray.io/group", "a")], &a),
+            shape(&[("ray.io/group", "b")], &b)
+        );
     }
 
     #[test]
@@ -339,7 +402,10 @@ mod tests {
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
         });
         let template = shape(&[("app", "x"), ("rev", "1"), ("team", "ml")], &spec).template();
-        assert_eq!(template["metadata"]["labels"], json!({"app": "x", "rev": "1"}));
+        assert_eq!(
+            template["metadata"]["labels"],
+            json!({"app": "x", "rev": "1"})
+        );
         assert_eq!(
             template["spec"]["containers"][0]["ports"],
             json!([{"hostPort": 8081, "containerPort": 8081}])
@@ -350,7 +416,10 @@ mod tests {
         );
         let kept = &template["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
             [0];
-        assert_eq!((&kept["matchLabelKeys"], &kept["labelSelector"]), (&json!([]), &term["labelSelector"]));
+        assert_eq!(
+            (&kept["matchLabelKeys"], &kept["labelSelector"]),
+            (&json!([]), &term["labelSelector"])
+        );
     }
 
     #[test]

@@ -54,7 +54,9 @@ pub fn wanted(
         && (accelerated || parts.iter().any(|p| p.shape.has_accelerators()));
     let is_requested = |shape: &Shape| match &policy.managed_resources[..] {
         [] => !accelerators_only || shape.has_accelerators(),
-        managed => managed.iter().any(|name| !shape.resources.get(name).is_zero()),
+        managed => managed
+            .iter()
+            .any(|name| !shape.resources.get(name).is_zero()),
     };
     let mut pod_sets = parts
         .iter()
@@ -64,24 +66,49 @@ pub fn wanted(
     // The autoscaler packs pod sets in order, and small pods first take the room of large ones.
     pod_sets.sort_by_key(|set| Reverse(set.shape.resources.size()));
     // An atomic request grows one node group, and GKE takes one pod set.
-    let per_request = if class.kind() == ClassKind::CheckCapacity { MAX_POD_SETS } else { 1 };
-    Ok(pod_sets.chunks(per_request).map(|sets| request(sets, class)).collect())
+    let per_request = if class.kind() == ClassKind::CheckCapacity {
+        MAX_POD_SETS
+    } else {
+        1
+    };
+    Ok(pod_sets
+        .chunks(per_request)
+        .map(|sets| request(sets, class))
+        .collect())
 }
 
 fn pod_set(part: &Part, class: &Class, policy: &PolicySpec) -> Result<PodSet, Contradiction> {
     let mut shape = part.shape.clone();
     for (key, value) in &class.node_selector {
-        if let Some(own) = shape.node_selector.insert(key.clone(), value.clone()).filter(|own| own != value) {
-            return Err(Contradiction { key: key.clone(), class_value: value.clone(), pod_value: own });
+        if let Some(own) = shape
+            .node_selector
+            .insert(key.clone(), value.clone())
+            .filter(|own| own != value)
+        {
+            return Err(Contradiction {
+                key: key.clone(),
+                class_value: value.clone(),
+                pod_value: own,
+            });
         }
     }
     shape.tolerate(&class.tolerations);
-    shape.resources.0.retain(|name, _| !policy.ignored_resources.contains(name));
-    Ok(PodSet { part: part.id.clone(), shape, count: part.count })
+    shape
+        .resources
+        .0
+        .retain(|name, _| !policy.ignored_resources.contains(name));
+    Ok(PodSet {
+        part: part.id.clone(),
+        shape,
+        count: part.count,
+    })
 }
 
 fn request(pod_sets: &[PodSet], class: &Class) -> Wanted {
-    let contents: Vec<_> = pod_sets.iter().map(|set| (&set.part, &set.shape, set.count)).collect();
+    let contents: Vec<_> = pod_sets
+        .iter()
+        .map(|set| (&set.part, &set.shape, set.count))
+        .collect();
     Wanted {
         fingerprint: digest(&(&class.name, &class.parameters, contents)),
         accelerators: pod_sets.iter().any(|set| set.shape.has_accelerators()),

@@ -22,13 +22,24 @@ pub struct Certificate {
 impl Certificate {
     /// The readable certificates of a PEM bundle.
     pub fn read_all(bundle: &[u8]) -> Vec<Self> {
-        Pem::iter_from_buffer(bundle).map_while(Result::ok).filter_map(|pem| Self::read(&pem)).collect()
+        Pem::iter_from_buffer(bundle)
+            .map_while(Result::ok)
+            .filter_map(|pem| Self::read(&pem))
+            .collect()
     }
 
     fn read(pem: &Pem) -> Option<Self> {
         let parsed = pem.parse_x509().ok()?;
-        let moment = |time: ASN1Time| jiff::Timestamp::from_second(time.timestamp()).ok().map(Moment::from);
-        let name = parsed.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        let moment = |time: ASN1Time| {
+            jiff::Timestamp::from_second(time.timestamp())
+                .ok()
+                .map(Moment::from)
+        };
+        let name = parsed
+            .subject()
+            .iter_common_name()
+            .next()
+            .and_then(|name| name.as_str().ok());
         Some(Self {
             issued: moment(parsed.validity().not_before)? + SKEW,
             not_after: moment(parsed.validity().not_after)?,
@@ -53,11 +64,17 @@ impl Identity {
         params.distinguished_name.push(DnType::CommonName, host);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: params.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 
     /// `None` if the certificate is unreadable or the key is missing.
     pub fn read(&self) -> Option<Certificate> {
-        Certificate::read_all(self.certificate.as_bytes()).into_iter().next().filter(|_| !self.key.is_empty())
+        Certificate::read_all(self.certificate.as_bytes())
+            .into_iter()
+            .next()
+            .filter(|_| !self.key.is_empty())
     }
 }

@@ -78,7 +78,12 @@ pub async fn serve(
 ) -> Result<(), Error> {
     let mut stop = std::pin::pin!(stop);
     let metrics = &controller.metrics;
-    let mut keeper = tls::Keeper::new(client, options.address.clone(), options.lifetime, metrics.clone());
+    let mut keeper = tls::Keeper::new(
+        client,
+        options.address.clone(),
+        options.lifetime,
+        metrics.clone(),
+    );
     let prepare = async {
         controller.warm().await;
         if let Address::Url { host, port } = &options.address {
@@ -91,14 +96,19 @@ pub async fn serve(
     let guarded = |name: &'static str| from_fn_with_state((controller.clone(), name), guard);
     let routes = Router::new()
         .route("/gate-pod", post(pods::admit).layer(guarded("pods")))
-        .route("/check-opt-in", post(opt_in::admit).layer(guarded("opt-in")))
+        .route(
+            "/check-opt-in",
+            post(opt_in::admit).layer(guarded("opt-in")),
+        )
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .merge(health::probes())
         .with_state(controller.clone());
     let handle = Handle::new();
     let server = axum_server::from_tcp_rustls(options.listener, config.clone())?
         .map(|tls| tls.acceptor(NoDelayAcceptor::new()));
-    let mut server = server.handle(handle.clone()).first_request_timeout(MAX_TIME);
+    let mut server = server
+        .handle(handle.clone())
+        .first_request_timeout(MAX_TIME);
     server.http_builder().http1().header_read_timeout(MAX_IDLE);
     metrics.ready.set(1);
     info!("ready");
@@ -133,7 +143,9 @@ async fn guard(
     let mut response = answer.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response());
     // The API server does not repeat a call whose connection closes under it, so it is asked to close first.
     if controller.metrics.ready.get() == 0 {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }

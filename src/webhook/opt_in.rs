@@ -17,7 +17,8 @@ pub async fn admit(
     State(controller): State<Arc<Controller>>,
     Json(review): Json<Review>,
 ) -> Result<Json<Review>, StatusCode> {
-    let request: AdmissionRequest<DynamicObject> = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
+    let request: AdmissionRequest<DynamicObject> =
+        review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
     let mut response = AdmissionResponse::from(&request);
     if let Some(object) = &request.object
         && let Some(opt_in) = OptIn::read(object.annotations()).filter(|opt_in| !opt_in.is_out())
@@ -33,11 +34,19 @@ pub async fn admit(
 fn warnings(controller: &Controller, object: &DynamicObject, opt_in: &OptIn) -> Vec<String> {
     let mut warnings = Vec::new();
     // Not an error: a GitOps tool may apply the policy a moment later.
-    if let Some(policy) = opt_in.policy.as_ref().filter(|policy| controller.lacks_policy(policy)) {
-        warnings
-            .push(format!("CapacityPolicy {policy} does not exist; raygate holds the cluster until it does"));
+    if let Some(policy) = opt_in
+        .policy
+        .as_ref()
+        .filter(|policy| controller.lacks_policy(policy))
+    {
+        warnings.push(format!(
+            "CapacityPolicy {policy} does not exist; raygate holds the cluster until it does"
+        ));
     }
-    if object.data["spec"]["clusterSelector"].as_object().is_some_and(|selector| !selector.is_empty()) {
+    if object.data["spec"]["clusterSelector"]
+        .as_object()
+        .is_some_and(|selector| !selector.is_empty())
+    {
         warnings.push(
             "a RayJob with a clusterSelector makes no cluster; put the opt-in on the selected RayCluster"
                 .into(),

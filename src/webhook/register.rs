@@ -10,7 +10,10 @@ use crate::manifest;
 use crate::names::MANAGER;
 
 /// The gate comes first: once the second admits an annotated cluster, its pods must be held.
-pub const KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+pub const KINDS: [&str; 2] = [
+    "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
+];
 
 /// How the API server reaches this process.
 #[derive(Clone, Debug)]
@@ -30,9 +33,9 @@ impl Address {
 
     fn is_called_by(&self, config: &Value) -> bool {
         match self {
-            Self::Url { host, port } => {
-                config["url"].as_str().is_some_and(|url| url.starts_with(&format!("https://{host}:{port}/")))
-            }
+            Self::Url { host, port } => config["url"]
+                .as_str()
+                .is_some_and(|url| url.starts_with(&format!("https://{host}:{port}/"))),
             Self::Service { namespace, name } => {
                 config["service"]["namespace"] == **namespace && config["service"]["name"] == **name
             }
@@ -49,7 +52,12 @@ pub fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
 pub async fn read(client: &Client) -> Result<Vec<(&'static str, DynamicObject)>, kube::Error> {
     let mut found = Vec::new();
     for kind in KINDS {
-        found.extend(api(client, kind).get_opt(MANAGER).await?.map(|configuration| (kind, configuration)));
+        found.extend(
+            api(client, kind)
+                .get_opt(MANAGER)
+                .await?
+                .map(|configuration| (kind, configuration)),
+        );
     }
     Ok(found)
 }
@@ -62,38 +70,63 @@ pub async fn publish(
 ) -> Result<(), kube::Error> {
     let bundle = json!(bundle);
     for (kind, configuration) in configurations {
-        let webhooks = configuration.data["webhooks"].as_array().into_iter().flatten();
+        let webhooks = configuration.data["webhooks"]
+            .as_array()
+            .into_iter()
+            .flatten();
         let outdated: Vec<Value> = webhooks
             .filter(|hook| {
-                address.is_called_by(&hook["clientConfig"]) && hook["clientConfig"]["caBundle"] != bundle
+                address.is_called_by(&hook["clientConfig"])
+                    && hook["clientConfig"]["caBundle"] != bundle
             })
             .map(|hook| json!({"name": hook["name"], "clientConfig": {"caBundle": bundle}}))
             .collect();
         if !outdated.is_empty() {
             let patch = json!({"metadata": {"resourceVersion": configuration.metadata.resource_version}, "webhooks": outdated});
-            api(client, kind).patch(MANAGER, &PatchParams::default(), &Patch::Strategic(patch)).await?;
+            api(client, kind)
+                .patch(MANAGER, &PatchParams::default(), &Patch::Strategic(patch))
+                .await?;
         }
     }
     Ok(())
 }
 
 /// Registers the chart's configurations for a process outside the cluster.
-pub async fn at_url(client: &Client, host: &str, port: u16, fail_closed: bool) -> Result<(), Error> {
-    let is_installed =
-        |(_, old): &(&str, DynamicObject)| old.data["webhooks"][0]["clientConfig"]["service"].is_object();
-    if read(client).await.map_err(Error::Register)?.iter().any(is_installed) {
+pub async fn at_url(
+    client: &Client,
+    host: &str,
+    port: u16,
+    fail_closed: bool,
+) -> Result<(), Error> {
+    let is_installed = |(_, old): &(&str, DynamicObject)| {
+        old.data["webhooks"][0]["clientConfig"]["service"].is_object()
+    };
+    if read(client)
+        .await
+        .map_err(Error::Register)?
+        .iter()
+        .any(is_installed)
+    {
         return Err(Error::InstalledInside);
     }
     for kind in KINDS {
         let mut configuration = manifest::object(kind);
         let webhook = &mut configuration["webhooks"][0];
-        let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap_or_default();
+        let path = webhook["clientConfig"]["service"]["path"]
+            .as_str()
+            .unwrap_or_default();
         webhook["clientConfig"] = json!({"url": format!("https://{host}:{port}{path}")});
         if fail_closed {
             webhook["failurePolicy"] = "Fail".into();
         }
-        let (params, patch) = (PatchParams::apply(MANAGER).force(), Patch::Apply(configuration));
-        api(client, kind).patch(MANAGER, &params, &patch).await.map_err(Error::Register)?;
+        let (params, patch) = (
+            PatchParams::apply(MANAGER).force(),
+            Patch::Apply(configuration),
+        );
+        api(client, kind)
+            .patch(MANAGER, &params, &patch)
+            .await
+            .map_err(Error::Register)?;
     }
     Ok(())
 }

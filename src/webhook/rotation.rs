@@ -31,13 +31,19 @@ impl Certificates {
     pub fn read(secret: &Secret) -> Self {
         let text = |key: &str| {
             let bytes = secret.data.as_ref().and_then(|data| data.get(key));
-            bytes.map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned()).unwrap_or_default()
+            bytes
+                .map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned())
+                .unwrap_or_default()
         };
         let identity = |name: &str| Identity {
             certificate: text(&format!("{name}.crt")),
             key: text(&format!("{name}.key")),
         };
-        Self { current: identity("tls"), next: identity("next"), previous: text("previous.crt") }
+        Self {
+            current: identity("tls"),
+            next: identity("next"),
+            previous: text("previous.crt"),
+        }
     }
 
     pub fn data(&self) -> Value {
@@ -52,7 +58,13 @@ impl Certificates {
     /// What the API server is to trust.
     pub fn bundle(&self) -> ByteString {
         ByteString(
-            [self.current.certificate.as_str(), &self.next.certificate, &self.previous].concat().into(),
+            [
+                self.current.certificate.as_str(),
+                &self.next.certificate,
+                &self.previous,
+            ]
+            .concat()
+            .into(),
         )
     }
 
@@ -66,9 +78,17 @@ impl Certificates {
     ) -> Result<Step, rcgen::Error> {
         let issue = || Identity::issue(host, now, lifetime);
         let store = |current: Identity, next: Identity, previous: &str| {
-            Ok(Step::Store(Box::new(Self { current, next, previous: previous.to_owned() })))
+            Ok(Step::Store(Box::new(Self {
+                current,
+                next,
+                previous: previous.to_owned(),
+            })))
         };
-        let usable = |identity: &Identity| identity.read().filter(|certificate| certificate.subject == host);
+        let usable = |identity: &Identity| {
+            identity
+                .read()
+                .filter(|certificate| certificate.subject == host)
+        };
         let Some((current, next)) = usable(&self.current).zip(usable(&self.next)) else {
             return store(issue()?, issue()?, served);
         };
@@ -83,9 +103,9 @@ impl Certificates {
         }
         let overlap_ends = next.issued + OVERLAP.min(third / 2);
         match self.previous.as_str() {
-            "" => {
-                Ok(Step::KeepUntil((next.issued + third).min(now + current.not_after.since(now + third / 2))))
-            }
+            "" => Ok(Step::KeepUntil(
+                (next.issued + third).min(now + current.not_after.since(now + third / 2)),
+            )),
             _ if now < overlap_ends => Ok(Step::KeepUntil(overlap_ends)),
             _ => store(self.current.clone(), self.next.clone(), ""),
         }
@@ -104,8 +124,9 @@ mod tests {
             match stored.step(host, 90 * DAY, served, now).unwrap() {
                 Step::KeepUntil(wake) => return wake,
                 Step::Store(new) => {
-                    *stored =
-                        Certificates::read(&serde_json::from_value(json!({"data": new.data()})).unwrap())
+                    *stored = Certificates::read(
+                        &serde_json::from_value(json!({"data": new.data()})).unwrap(),
+                    )
                 }
             }
         }
@@ -113,7 +134,9 @@ mod tests {
     }
 
     fn trusts(stored: &Certificates, certificate: &str) -> bool {
-        String::from_utf8(stored.bundle().0).unwrap().contains(certificate)
+        String::from_utf8(stored.bundle().0)
+            .unwrap()
+            .contains(certificate)
     }
 
     #[test]
@@ -126,7 +149,8 @@ mod tests {
             let overlap_ends = settle(&mut stored, "host", "", now);
             assert_ne!(stored.current, before.current);
             assert!(
-                trusts(&before, &stored.current.certificate) && trusts(&stored, &before.current.certificate)
+                trusts(&before, &stored.current.certificate)
+                    && trusts(&stored, &before.current.certificate)
             );
             assert_eq!(overlap_ends, now + OVERLAP);
             now = settle(&mut stored, "host", "", overlap_ends);
@@ -141,8 +165,14 @@ mod tests {
         for days in [29, 31, 70, 76, 89, 91, 1000] {
             let (mut stored, now) = (first.clone(), start + days * DAY);
             let wake = settle(&mut stored, "host", "", now);
-            assert!(now < wake && wake + 14 * DAY < stored.current.read().unwrap().not_after, "{days}");
-            assert!(trusts(&stored, &first.current.certificate), "{days}: a replica may still serve it");
+            assert!(
+                now < wake && wake + 14 * DAY < stored.current.read().unwrap().not_after,
+                "{days}"
+            );
+            assert!(
+                trusts(&stored, &first.current.certificate),
+                "{days}: a replica may still serve it"
+            );
         }
     }
 

@@ -54,13 +54,29 @@ where
 }
 
 impl Keeper {
-    pub fn new(client: &Client, address: Address, lifetime: Option<Duration>, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        client: &Client,
+        address: Address,
+        lifetime: Option<Duration>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let secrets = Api::default_namespaced(client.clone());
-        let configurations = register::KINDS.map(|kind| changes(register::api(client, kind), MANAGER));
+        let configurations =
+            register::KINDS.map(|kind| changes(register::api(client, kind), MANAGER));
         let own = configurations.into_iter().filter(|_| lifetime.is_some());
-        let changes = futures::stream::select_all(own.chain([changes(secrets.clone(), TLS_SECRET)]));
+        let changes =
+            futures::stream::select_all(own.chain([changes(secrets.clone(), TLS_SECRET)]));
         let (client, served) = (client.clone(), Identity::default());
-        Self { client, secrets, address, lifetime, metrics, served, changes, rest: Duration::ZERO }
+        Self {
+            client,
+            secrets,
+            address,
+            lifetime,
+            metrics,
+            served,
+            changes,
+            rest: Duration::ZERO,
+        }
     }
 
     /// Returns once there is a new certificate to serve, which the API server has been told to trust.
@@ -74,7 +90,9 @@ impl Keeper {
                 Ok(Ok(None)) => {}
                 Ok(Err(Error::Api(kube::Error::Api(status)))) if status.code == 409 => {}
                 Ok(Err(error)) => warn!(%error, "cannot refresh the certificate; trying again"),
-                Err(_) => warn!("cannot refresh the certificate: the API server did not answer in time"),
+                Err(_) => {
+                    warn!("cannot refresh the certificate: the API server did not answer in time")
+                }
             }
         }
     }
@@ -82,18 +100,28 @@ impl Keeper {
     async fn refresh(&mut self) -> Result<Option<RustlsConfig>, Error> {
         let (identity, until) = match self.lifetime {
             Some(lifetime) => self.issue_and_publish(lifetime).await?,
-            None => (Certificates::read(&self.secrets.get(TLS_SECRET).await?).current, now() + RECHECK),
+            None => (
+                Certificates::read(&self.secrets.get(TLS_SECRET).await?).current,
+                now() + RECHECK,
+            ),
         };
         let mut config = None;
         if identity != self.served || identity == Identity::default() {
-            let loaded =
-                RustlsConfig::from_pem(identity.certificate.clone().into(), identity.key.clone().into());
+            let loaded = RustlsConfig::from_pem(
+                identity.certificate.clone().into(),
+                identity.key.clone().into(),
+            );
             config = Some(loaded.await.map_err(Error::Unusable)?);
             if self.served != Identity::default() {
                 tokio::time::sleep(PROPAGATION).await;
             }
-            let end = identity.read().map(|certificate| certificate.not_after).unwrap_or_default();
-            self.metrics.certificate_expiry.set(end.since(Moment::default()).as_secs().cast_signed());
+            let end = identity
+                .read()
+                .map(|certificate| certificate.not_after)
+                .unwrap_or_default();
+            self.metrics
+                .certificate_expiry
+                .set(end.since(Moment::default()).as_secs().cast_signed());
             info!("loaded a certificate");
             self.served = identity;
         }
@@ -109,18 +137,37 @@ impl Keeper {
         } else {
             // An apply also creates, and unlike a POST it can be allowed for one name.
             let empty = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": TLS_SECRET, "labels": {MANAGED_BY: MANAGER}}});
-            self.secrets.patch(TLS_SECRET, &PatchParams::apply(MANAGER), &Patch::Apply(empty)).await?
+            self.secrets
+                .patch(
+                    TLS_SECRET,
+                    &PatchParams::apply(MANAGER),
+                    &Patch::Apply(empty),
+                )
+                .await?
         };
         loop {
             let stored = Certificates::read(&secret);
-            match stored.step(&self.address.host(), lifetime, &self.served.certificate, now())? {
+            match stored.step(
+                &self.address.host(),
+                lifetime,
+                &self.served.certificate,
+                now(),
+            )? {
                 Step::Store(new) => {
                     let patch = json!({"metadata": {"resourceVersion": secret.metadata.resource_version}, "data": new.data()});
-                    secret =
-                        self.secrets.patch(TLS_SECRET, &PatchParams::default(), &Patch::Merge(patch)).await?;
+                    secret = self
+                        .secrets
+                        .patch(TLS_SECRET, &PatchParams::default(), &Patch::Merge(patch))
+                        .await?;
                 }
                 Step::KeepUntil(until) => {
-                    register::publish(&self.client, &configurations, &self.address, &stored.bundle()).await?;
+                    register::publish(
+                        &self.client,
+                        &configurations,
+                        &self.address,
+                        &stored.bundle(),
+                    )
+                    .await?;
                     return Ok((stored.current, until));
                 }
             }

@@ -12,15 +12,20 @@ impl Samples {
     pub fn median(&self) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort();
-        sorted.get(sorted.len() / 2).map_or(f64::NAN, Duration::as_secs_f64)
+        sorted
+            .get(sorted.len() / 2)
+            .map_or(f64::NAN, Duration::as_secs_f64)
     }
 }
 
 impl fmt::Display for Samples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ms = |time: Option<&Duration>| time.map_or(f64::NAN, |time| time.as_secs_f64() * 1e3);
-        let (least, most, places) =
-            (ms(self.0.iter().min()), ms(self.0.iter().max()), if self.median() < 0.1 { 2 } else { 0 });
+        let (least, most, places) = (
+            ms(self.0.iter().min()),
+            ms(self.0.iter().max()),
+            if self.median() < 0.1 { 2 } else { 0 },
+        );
         write!(
             f,
             "{:.places$} ms ({least:.places$} to {most:.places$}, n={})",
@@ -38,7 +43,10 @@ pub fn row(what: &str, value: impl fmt::Display) {
 pub fn goal(what: &str, value: f64, limit: f64) {
     row(
         what,
-        format!("{value:.2}, goal at most {limit:.2}: {}", if value <= limit { "met" } else { "MISSED" }),
+        format!(
+            "{value:.2}, goal at most {limit:.2}: {}",
+            if value <= limit { "met" } else { "MISSED" }
+        ),
     );
 }
 
@@ -51,7 +59,12 @@ pub struct Usage {
 /// The columns of `/proc` count in hundredths of a second.
 fn seconds(line: &str, columns: [usize; 2]) -> Result<f64> {
     let column = |n: usize| {
-        Ok::<f64, anyhow::Error>(line.split_whitespace().nth(n).context("a column is missing")?.parse()?)
+        Ok::<f64, anyhow::Error>(
+            line.split_whitespace()
+                .nth(n)
+                .context("a column is missing")?
+                .parse()?,
+        )
     };
     Ok((column(columns[0])? + column(columns[1])?) / 100.0)
 }
@@ -59,7 +72,10 @@ fn seconds(line: &str, columns: [usize; 2]) -> Result<f64> {
 pub fn usage(pid: u32) -> Result<Usage> {
     let read = |file: &str| std::fs::read_to_string(format!("/proc/{pid}/{file}"));
     let (stat, status) = (read("stat")?, read("status")?);
-    let resident = status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    let resident = status
+        .split("VmRSS:")
+        .nth(1)
+        .and_then(|rest| rest.split_whitespace().next());
     Ok(Usage {
         cpu_seconds: seconds(stat.rsplit(')').next().unwrap_or_default(), [11, 12])?,
         resident_mib: resident.context("the process has ended")?.parse::<f64>()? / 1024.0,
@@ -80,5 +96,8 @@ pub async fn quiet(window: Duration, share: f64, cpu: impl Fn() -> Result<f64>) 
 
 /// Waits until the machine has finished with the last step.
 pub async fn idle() -> Result<()> {
-    quiet(Duration::from_millis(300), 0.2, || seconds(&std::fs::read_to_string("/proc/stat")?, [1, 3])).await
+    quiet(Duration::from_millis(300), 0.2, || {
+        seconds(&std::fs::read_to_string("/proc/stat")?, [1, 3])
+    })
+    .await
 }

@@ -32,12 +32,22 @@ fn redirect(value: &mut Value, port: u16) {
 
 fn apply(plane: &ControlPlane, objects: &[Value]) -> Result<String> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-    plane.kubectl(&["apply", "--server-side", "-f", &plane.scratch.write("kueue.json", list.to_string())?])
+    plane.kubectl(&[
+        "apply",
+        "--server-side",
+        "-f",
+        &plane.scratch.write("kueue.json", list.to_string())?,
+    ])
 }
 
-pub async fn start(plane: &ControlPlane, world: &World, program: &Path, manifests: &Path) -> Result<Process> {
-    let rendered =
-        std::fs::read_to_string(manifests).with_context(|| format!("cannot read {}", manifests.display()))?;
+pub async fn start(
+    plane: &ControlPlane,
+    world: &World,
+    program: &Path,
+    manifests: &Path,
+) -> Result<Process> {
+    let rendered = std::fs::read_to_string(manifests)
+        .with_context(|| format!("cannot read {}", manifests.display()))?;
     let mut objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
     // Nothing serves its visibility API here, and an APIService with no server breaks discovery.
     objects.retain(|object| object["kind"] != "APIService");
@@ -50,16 +60,26 @@ pub async fn start(plane: &ControlPlane, world: &World, program: &Path, manifest
     }
     apply(plane, &objects)?;
 
-    let shipped = objects.iter().find_map(|object| object["data"]["controller_manager_config.yaml"].as_str());
+    let shipped = objects
+        .iter()
+        .find_map(|object| object["data"]["controller_manager_config.yaml"].as_str());
     let mut config: Value =
         serde_saphyr::from_str(shipped.context("the manifests hold no configuration of Kueue")?)?;
-    config["webhook"] = json!({"host": "127.0.0.1", "port": port, "certDir": plane.file("kueue-tls")});
+    config["webhook"] =
+        json!({"host": "127.0.0.1", "port": port, "certDir": plane.file("kueue-tls")});
     config["health"] = json!({"healthProbeBindAddress": format!("127.0.0.1:{}", free_port()?)});
     (config["metrics"], config["leaderElection"]) =
         (json!({"bindAddress": "0"}), json!({"leaderElect": false}));
-    (config["namespace"], config["featureGates"]["VisibilityOnDemand"]) =
-        ("kueue-system".into(), false.into());
-    let args = flags(&[("config", &plane.scratch.write("kueue-config.yaml", config.to_string())?)]);
+    (
+        config["namespace"],
+        config["featureGates"]["VisibilityOnDemand"],
+    ) = ("kueue-system".into(), false.into());
+    let args = flags(&[(
+        "config",
+        &plane
+            .scratch
+            .write("kueue-config.yaml", config.to_string())?,
+    )]);
     let process = Process::spawn(
         program,
         &args,
@@ -71,18 +91,29 @@ pub async fn start(plane: &ControlPlane, world: &World, program: &Path, manifest
     std::fs::create_dir(plane.file("kueue-tls"))?;
     let mount = async || {
         let secret = world
-            .call("GET", "/api/v1/namespaces/kueue-system/secrets/kueue-webhook-server-cert", &Value::Null)
+            .call(
+                "GET",
+                "/api/v1/namespaces/kueue-system/secrets/kueue-webhook-server-cert",
+                &Value::Null,
+            )
             .await?;
         for name in ["tls.key", "tls.crt"] {
             anyhow::ensure!(secret["data"][name].is_string(), "it has no {name}");
-            plane
-                .scratch
-                .write(&format!("kueue-tls/{name}"), ByteString::deserialize(&secret["data"][name])?.0)?;
+            plane.scratch.write(
+                &format!("kueue-tls/{name}"),
+                ByteString::deserialize(&secret["data"][name])?.0,
+            )?;
         }
         Ok(())
     };
-    plane.poll("Kueue's certificate", mount).await.with_context(|| process.tail())?;
-    plane.poll("Kueue's webhooks", async || apply(plane, &queue())).await.with_context(|| process.tail())?;
+    plane
+        .poll("Kueue's certificate", mount)
+        .await
+        .with_context(|| process.tail())?;
+    plane
+        .poll("Kueue's webhooks", async || apply(plane, &queue()))
+        .await
+        .with_context(|| process.tail())?;
     Ok(process)
 }
 
@@ -95,7 +126,10 @@ fn queue() -> [Value; 5] {
     local["metadata"]["namespace"] = NAMESPACE.into();
     [
         object("ResourceFlavor", json!({})),
-        object("ProvisioningRequestConfig", json!({"provisioningClassName": ATOMIC})),
+        object(
+            "ProvisioningRequestConfig",
+            json!({"provisioningClassName": ATOMIC}),
+        ),
         object(
             "AdmissionCheck",
             json!({"controllerName": "kueue.x-k8s.io/provisioning-request",

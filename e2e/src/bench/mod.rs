@@ -51,7 +51,10 @@ pub async fn run(args: &Args) -> Result<()> {
         "the comparison with Kueue needs the real KubeRay; set RAYGATE_E2E_KUBERAY and RAYGATE_E2E_CRDS"
     );
     let all = <Work as clap::ValueEnum>::value_variants();
-    for work in all.iter().filter(|work| args.work.is_empty() || args.work.contains(work)) {
+    for work in all
+        .iter()
+        .filter(|work| args.work.is_empty() || args.work.contains(work))
+    {
         match work {
             Work::Release => release::run(args.runs).await?,
             Work::Admission => admission::run(args.runs).await?,

@@ -18,7 +18,9 @@ const CONCURRENCIES: [usize; 5] = [4, 8, 16, 32, 64];
 async fn by_raygate(rig: &Rig, name: &str, pods: u32) -> Result<Duration> {
     rig.create(&cluster(name, pods, 1)).await?;
     let released = rig.released(name, pods).await?;
-    let granted = rig.grant(&rig.grant_all_but_last(name, pods).await?).await?;
+    let granted = rig
+        .grant(&rig.grant_all_but_last(name, pods).await?)
+        .await?;
     let took = released.await?? - granted;
     rig.clear().await.map(|()| took)
 }
@@ -42,14 +44,22 @@ async fn by_bare_client(
         ]);
         let call = axum::http::Request::patch(PODS.path(NAMESPACE, pod.name()))
             .header("content-type", "application/json-patch+json")
-            .header("accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1");
-        client.request_text(call.body(patch.to_string().into())?).await?;
+            .header(
+                "accept",
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            );
+        client
+            .request_text(call.body(patch.to_string().into())?)
+            .await?;
         anyhow::Ok(())
     };
     // Stopped, so that it takes no CPU from the floor.
     rig.process().signal("STOP")?;
     let began = Instant::now();
-    stream::iter(gated).map(Ok).try_for_each_concurrent(concurrency, ungate).await?;
+    stream::iter(gated)
+        .map(Ok)
+        .try_for_each_concurrent(concurrency, ungate)
+        .await?;
     let took = released.await?? - began;
     rig.process().signal("CONT")?;
     rig.clear().await.map(|()| took)
@@ -63,18 +73,30 @@ pub async fn run(runs: u8) -> Result<()> {
         let mut samples = Samples::default();
         for run in 0..runs.min(2) {
             samples.0.push(
-                by_bare_client(&rig, &client, &format!("trial-{concurrency}-{run}"), 201, concurrency)
-                    .await?,
+                by_bare_client(
+                    &rig,
+                    &client,
+                    &format!("trial-{concurrency}-{run}"),
+                    201,
+                    concurrency,
+                )
+                .await?,
             );
         }
         trials.push((samples.median(), concurrency));
     }
-    let best = trials.iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1, |trial| trial.1);
+    let best = trials
+        .iter()
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(1, |trial| trial.1);
     for (pods, runs) in [(201, runs.saturating_mul(3)), (2000, runs)] {
         let (mut own, mut floor) = (Samples::default(), Samples::default());
         for run in 0..runs {
-            own.0.push(by_raygate(&rig, &format!("own-{pods}-{run}"), pods).await?);
-            floor.0.push(by_bare_client(&rig, &client, &format!("floor-{pods}-{run}"), pods, best).await?);
+            own.0
+                .push(by_raygate(&rig, &format!("own-{pods}-{run}"), pods).await?);
+            floor.0.push(
+                by_bare_client(&rig, &client, &format!("floor-{pods}-{run}"), pods, best).await?,
+            );
         }
         println!("Grant to all ungated, {pods} pods");
         row("raygate", &own);
@@ -90,7 +112,10 @@ async fn beside_a_large_release(rig: &Rig) -> Result<()> {
     let mut waiting = Vec::new();
     for name in ["small-0", "small-1", "small-2", "small-3", "small-4"] {
         rig.create(&cluster(name, 5, 1)).await?;
-        waiting.push((rig.released(name, 5).await?, rig.grant_all_but_last(name, 5).await?));
+        waiting.push((
+            rig.released(name, 5).await?,
+            rig.grant_all_but_last(name, 5).await?,
+        ));
     }
     let under_way = rig.released("large", 100).await?;
     rig.grant(&large).await?;

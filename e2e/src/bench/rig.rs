@@ -44,7 +44,8 @@ pub fn cluster(name: &str, pods: u32, gpus: u32) -> Value {
     let template = |limits: Value| json!({"spec": {"containers": [{"name": "ray", "image": "rayproject/ray:2.52.0", "resources": {"limits": limits}}]}});
     let workers = json!({"groupName": "w", "replicas": pods - 1, "minReplicas": pods - 1, "maxReplicas": pods - 1, "rayStartParams": {},
         "template": template(json!({"cpu": "1", "memory": "1Gi", "nvidia.com/gpu": gpus}))});
-    let head = json!({"rayStartParams": {}, "template": template(json!({"cpu": "2", "memory": "4Gi"}))});
+    let head =
+        json!({"rayStartParams": {}, "template": template(json!({"cpu": "2", "memory": "4Gi"}))});
     json!({
         "metadata": {"name": name, "namespace": NAMESPACE, "annotations": {"raygate.dev/class": "atomic-scale-up"}, "labels": {kueue::QUEUE: kueue::NAME}},
         "spec": {"rayVersion": "2.52.0", "headGroupSpec": head, "workerGroupSpecs": [workers]},
@@ -57,7 +58,9 @@ pub fn worker(cluster: &Value) -> Value {
 
 pub async fn post(world: &World, kind: Kind, mut object: Value) -> Result<Value> {
     (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
-    world.call("POST", &kind.path(object.namespace(), ""), &object).await
+    world
+        .call("POST", &kind.path(object.namespace(), ""), &object)
+        .await
 }
 
 impl Rig {
@@ -95,13 +98,26 @@ impl Rig {
         for number in 0..24 {
             let node = json!({"metadata": {"name": format!("node-{number}")}, "status": {"capacity": room, "allocatable": room}});
             let node = post(&world, NODES, node).await?;
-            world.call("PATCH", &NODES.path("", node.name()), &json!({"spec": {"taints": null}})).await?;
+            world
+                .call(
+                    "PATCH",
+                    &NODES.path("", node.name()),
+                    &json!({"spec": {"taints": null}}),
+                )
+                .await?;
         }
-        let rig = Self { controller, plane, world, has_kuberay: kuberay.is_some() };
+        let rig = Self {
+            controller,
+            plane,
+            world,
+            has_kuberay: kuberay.is_some(),
+        };
         // The first cluster warms every connection, and shows that all is ready.
         let account = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/default");
         rig.plane
-            .poll("the default account", async || rig.world.call("GET", &account, &Value::Null).await)
+            .poll("the default account", async || {
+                rig.world.call("GET", &account, &Value::Null).await
+            })
             .await?;
         idle().await?;
         rig.bind(&cluster("warm", 2, 1), 2).await?;
@@ -134,7 +150,10 @@ impl Rig {
         let cluster = post(&self.world, CLUSTERS, cluster.clone()).await?;
         if !self.has_kuberay {
             post(&self.world, PODS, ray_pod::head(&cluster)).await?;
-            for _ in 0..cluster["spec"]["workerGroupSpecs"][0]["replicas"].as_u64().unwrap_or_default() {
+            for _ in 0..cluster["spec"]["workerGroupSpecs"][0]["replicas"]
+                .as_u64()
+                .unwrap_or_default()
+            {
                 post(&self.world, PODS, worker(&cluster)).await?;
             }
         }
@@ -142,15 +161,27 @@ impl Rig {
     }
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
-        Ok(self.world.call("GET", &kind.path(NAMESPACE, ""), &Value::Null).await?["items"].items().to_vec())
+        Ok(self
+            .world
+            .call("GET", &kind.path(NAMESPACE, ""), &Value::Null)
+            .await?["items"]
+            .items()
+            .to_vec())
     }
 
     /// Grants a cluster's requests as they come, but for the one that completes `pods`, which it returns.
     pub async fn grant_all_but_last(&self, cluster: &str, pods: u32) -> Result<Value> {
         let mut granted = 0;
         loop {
-            let is_open = |request: &Value| request.name().contains(cluster) && !request.holds("Provisioned");
-            let open = async || self.list(REQUESTS).await?.into_iter().find(is_open).context("there is none");
+            let is_open =
+                |request: &Value| request.name().contains(cluster) && !request.holds("Provisioned");
+            let open = async || {
+                self.list(REQUESTS)
+                    .await?
+                    .into_iter()
+                    .find(is_open)
+                    .context("there is none")
+            };
             let request = self.plane.poll("a request", open).await?;
             granted += request["spec"]["podSets"]
                 .items()
@@ -171,7 +202,11 @@ impl Rig {
         set_condition(&mut patch, "Provisioned", true, "CapacityIsProvisioned", "");
         let began = Instant::now();
         self.world
-            .call("PATCH", &format!("{}/status", REQUESTS.path(NAMESPACE, request.name())), &patch)
+            .call(
+                "PATCH",
+                &format!("{}/status", REQUESTS.path(NAMESPACE, request.name())),
+                &patch,
+            )
             .await?;
         Ok(began)
     }
@@ -179,13 +214,23 @@ impl Rig {
     /// The time from the last grant until all pods are bound, and who used the CPU in it.
     pub async fn bind(&self, cluster: &Value, pods: u32) -> Result<(Duration, String)> {
         self.create(cluster).await?;
-        let bound =
-            self.count(PODS, watcher::Config::default().fields("spec.nodeName!="), pods, |_| true).await?;
+        let bound = self
+            .count(
+                PODS,
+                watcher::Config::default().fields("spec.nodeName!="),
+                pods,
+                |_| true,
+            )
+            .await?;
         let last = self.grant_all_but_last(cluster.name(), pods).await?;
         let mut processes = self.plane.processes();
         processes.push((self.process().name(), self.process().id()));
-        let cpu =
-            || processes.iter().map(|(_, pid)| Ok(usage(*pid)?.cpu_seconds)).collect::<Result<Vec<f64>>>();
+        let cpu = || {
+            processes
+                .iter()
+                .map(|(_, pid)| Ok(usage(*pid)?.cpu_seconds))
+                .collect::<Result<Vec<f64>>>()
+        };
         let (before, granted) = (cpu()?, self.grant(&last).await?);
         let (took, after) = (bound.await?? - granted, cpu()?);
         let shares = processes
@@ -199,7 +244,8 @@ impl Rig {
     pub async fn released(&self, cluster: &str, pods: u32) -> Result<JoinHandle<Result<Instant>>> {
         let config = watcher::Config::default().labels(&format!("ray.io/cluster={cluster}"));
         self.count(PODS, config, pods, |pod| {
-            pod.annotations().contains_key(crate::standin::autoscaler::CONSUME)
+            pod.annotations()
+                .contains_key(crate::standin::autoscaler::CONSUME)
         })
         .await
     }
@@ -243,26 +289,43 @@ impl Rig {
         set_condition(&mut patch, "Ready", true, "", "");
         let run = async |pod: Value| {
             self.world
-                .call("PATCH", &format!("{}/status", PODS.path(NAMESPACE, pod.name())), &patch)
+                .call(
+                    "PATCH",
+                    &format!("{}/status", PODS.path(NAMESPACE, pod.name())),
+                    &patch,
+                )
                 .await
                 .map(drop)
         };
-        stream::iter(self.list(PODS).await?).map(Ok).try_for_each_concurrent(4, run).await
+        stream::iter(self.list(PODS).await?)
+            .map(Ok)
+            .try_for_each_concurrent(4, run)
+            .await
     }
 
     pub async fn clear(&self) -> Result<()> {
         let delete = async |kind: Kind| {
             self.world
-                .call("DELETE", &format!("{}?gracePeriodSeconds=0", kind.path(NAMESPACE, "")), &Value::Null)
+                .call(
+                    "DELETE",
+                    &format!("{}?gracePeriodSeconds=0", kind.path(NAMESPACE, "")),
+                    &Value::Null,
+                )
                 .await
         };
         let is_clear = async || {
             for kind in [CLUSTERS, PODS, REQUESTS] {
-                anyhow::ensure!(delete(kind).await?["items"].items().is_empty(), "{} are left", kind.plural);
+                anyhow::ensure!(
+                    delete(kind).await?["items"].items().is_empty(),
+                    "{} are left",
+                    kind.plural
+                );
             }
             Ok(())
         };
-        self.plane.poll("the namespace to be empty", is_clear).await?;
+        self.plane
+            .poll("the namespace to be empty", is_clear)
+            .await?;
         idle().await
     }
 }

@@ -9,7 +9,11 @@ use super::versus::hold;
 const PODS_EACH: u32 = 3;
 
 /// Microseconds of CPU, and KiB above the idle process.
-async fn each_pod(label: &str, pods: u32, work: impl AsyncFn(&Rig) -> Result<Usage>) -> Result<[f64; 2]> {
+async fn each_pod(
+    label: &str,
+    pods: u32,
+    work: impl AsyncFn(&Rig) -> Result<Usage>,
+) -> Result<[f64; 2]> {
     // Only the larger size takes long enough for its requests to be reported as unanswered, which is other work.
     let rig = Rig::start(false, None, &[("no-answer-after", "1h")]).await?;
     let writes = rig.writes()?;
@@ -35,9 +39,11 @@ fn compare([small, large]: [[f64; 2]; 2]) {
 pub async fn run() -> Result<()> {
     println!("Waiting clusters of {PODS_EACH} pods (one run)");
     let many = async |clusters: u32| {
-        each_pod(&format!("{clusters} clusters"), clusters * PODS_EACH, async |rig| {
-            hold(rig, clusters, PODS_EACH, 2).await
-        })
+        each_pod(
+            &format!("{clusters} clusters"),
+            clusters * PODS_EACH,
+            async |rig| hold(rig, clusters, PODS_EACH, 2).await,
+        )
         .await
     };
     compare([many(200).await?, many(2000).await?]);

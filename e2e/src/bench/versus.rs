@@ -30,7 +30,9 @@ async fn start_with(runs: u8, kueue: Kueue<'_>) -> Result<Start> {
     for (pods, samples) in SIZES.into_iter().zip(&mut bound) {
         for run in 0..runs {
             let took;
-            (took, cpu) = rig.bind(&cluster(&format!("c{pods}-{run}"), pods, 1), pods).await?;
+            (took, cpu) = rig
+                .bind(&cluster(&format!("c{pods}-{run}"), pods, 1), pods)
+                .await?;
             samples.0.push(took);
             rig.clear().await?;
         }
@@ -41,36 +43,82 @@ async fn start_with(runs: u8, kueue: Kueue<'_>) -> Result<Start> {
     tokio::time::sleep(REST / 3).await;
     let placed = rig.writes()?;
     tokio::time::sleep(REST).await;
-    Ok(Start { bound, cpu, writes: placed - before, at_rest: rig.writes()? - placed })
+    Ok(Start {
+        bound,
+        cpu,
+        writes: placed - before,
+        at_rest: rig.writes()? - placed,
+    })
 }
 
 pub async fn start(runs: u8, kueue: Kueue<'_>) -> Result<()> {
     let own = start_with(runs, None).await?;
-    let rival = if kueue.is_some() { Some(start_with(runs, kueue).await?) } else { None };
+    let rival = if kueue.is_some() {
+        Some(start_with(runs, kueue).await?)
+    } else {
+        None
+    };
     for (index, limit) in [0.1, 0.5].into_iter().enumerate() {
         println!("Grant to all bound, {} pods", SIZES[index]);
         row("raygate", &own.bound[index]);
         if let Some(rival) = &rival {
             row("Kueue", &rival.bound[index]);
-            goal("raygate / Kueue", own.bound[index].median() / rival.bound[index].median(), limit);
+            goal(
+                "raygate / Kueue",
+                own.bound[index].median() / rival.bound[index].median(),
+                limit,
+            );
         }
     }
     row("CPU-seconds in raygate's last run", &own.cpu);
-    println!("API writes from start to placed, {} pods of two shapes", SIZES[0]);
-    for (name, start) in [("raygate", &own)].into_iter().chain(rival.as_ref().map(|rival| ("Kueue", rival))) {
-        row(name, format!("{}, then {} in {REST:?} at rest", start.writes, start.at_rest));
+    println!(
+        "API writes from start to placed, {} pods of two shapes",
+        SIZES[0]
+    );
+    for (name, start) in [("raygate", &own)]
+        .into_iter()
+        .chain(rival.as_ref().map(|rival| ("Kueue", rival)))
+    {
+        row(
+            name,
+            format!(
+                "{}, then {} in {REST:?} at rest",
+                start.writes, start.at_rest
+            ),
+        );
     }
-    goal("raygate, beyond one for each pod", f64::from(u32::try_from(own.writes)? - SIZES[0]), 20.0);
+    goal(
+        "raygate, beyond one for each pod",
+        f64::from(u32::try_from(own.writes)? - SIZES[0]),
+        20.0,
+    );
     Ok(())
 }
 
 /// Makes clusters whose requests nobody answers. Returns what the controller has used once it is quiet.
 pub async fn hold(rig: &Rig, clusters: u32, pods: u32, requests_each: u32) -> Result<Usage> {
-    let asked = rig.count(REQUESTS, watcher::Config::default(), clusters * requests_each, |_| true).await?;
-    let create = async |number: u32| rig.create(&cluster(&format!("c{number}"), pods, 0)).await.map(drop);
-    stream::iter(0..clusters).map(Ok).try_for_each_concurrent(4, create).await?;
+    let asked = rig
+        .count(
+            REQUESTS,
+            watcher::Config::default(),
+            clusters * requests_each,
+            |_| true,
+        )
+        .await?;
+    let create = async |number: u32| {
+        rig.create(&cluster(&format!("c{number}"), pods, 0))
+            .await
+            .map(drop)
+    };
+    stream::iter(0..clusters)
+        .map(Ok)
+        .try_for_each_concurrent(4, create)
+        .await?;
     asked.await??;
-    quiet(Duration::from_secs(2), 0.02, || Ok(rig.usage()?.cpu_seconds)).await?;
+    quiet(Duration::from_secs(2), 0.02, || {
+        Ok(rig.usage()?.cpu_seconds)
+    })
+    .await?;
     rig.usage()
 }
 
@@ -97,8 +145,16 @@ pub async fn waiting(kueue: Kueue<'_>) -> Result<()> {
     let own = measure("raygate", None).await?;
     if kueue.is_some() {
         let rival = measure("Kueue", kueue).await?;
-        goal("memory, raygate / Kueue", own.resident_mib / rival.resident_mib, 1.0 / 3.0);
-        goal("CPU, raygate / Kueue", own.cpu_seconds / rival.cpu_seconds, 1.0 / 3.0);
+        goal(
+            "memory, raygate / Kueue",
+            own.resident_mib / rival.resident_mib,
+            1.0 / 3.0,
+        );
+        goal(
+            "CPU, raygate / Kueue",
+            own.cpu_seconds / rival.cpu_seconds,
+            1.0 / 3.0,
+        );
     }
     Ok(())
 }

@@ -40,10 +40,17 @@ struct Ledger {
 
 /// Calls are taken in the order of their arrival, which is causal: the order of the log's lines is not.
 pub fn check(log: &str) -> Verdict {
-    let mut entries: Vec<Value> = log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let mut entries: Vec<Value> = log
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect();
     let code = |entry: &Value| entry["responseStatus"]["code"].as_u64().unwrap_or_default();
     let name = |entry: &Value| entry["objectRef"]["name"].text().to_owned();
-    let existed: BTreeSet<String> = entries.iter().filter(|entry| code(entry) < 300).map(name).collect();
+    let existed: BTreeSet<String> = entries
+        .iter()
+        .filter(|entry| code(entry) < 300)
+        .map(name)
+        .collect();
     // A call that a stopping API server answers with a 5xx may still take effect. It counts if its object is known to
     // have existed, except a patch, whose repeat would make it count twice.
     entries.retain(|entry| {
@@ -56,9 +63,11 @@ pub fn check(log: &str) -> Verdict {
         let (target, body) = (&entry["objectRef"], &entry["requestObject"]);
         let name = target["name"].text();
         match (entry["verb"].text(), target["resource"].text()) {
-            ("create", "podtemplates") => {
-                drop(ledger.templates.insert(name.into(), body["template"].clone()))
-            }
+            ("create", "podtemplates") => drop(
+                ledger
+                    .templates
+                    .insert(name.into(), body["template"].clone()),
+            ),
             ("create", "provisioningrequests") => ledger.ask(name, body),
             (verb, "provisioningrequests") => {
                 if let Some(request) = ledger.requests.get_mut(name) {
@@ -80,10 +89,16 @@ impl Ledger {
     fn ask(&mut self, name: &str, body: &Value) {
         let sets = body["spec"]["podSets"].items();
         let new = Request {
-            cluster: body["metadata"]["ownerReferences"][0]["name"].text().to_owned(),
+            cluster: body["metadata"]["ownerReferences"][0]["name"]
+                .text()
+                .to_owned(),
             shapes: sets
                 .iter()
-                .filter_map(|set| self.templates.get(set["podTemplateRef"]["name"].text()).cloned())
+                .filter_map(|set| {
+                    self.templates
+                        .get(set["podTemplateRef"]["name"].text())
+                        .cloned()
+                })
                 .collect(),
             size: sets.iter().filter_map(|set| set["count"].as_u64()).sum(),
             is_growth: !body.annotation("raygate.dev/group").is_empty(),
@@ -92,15 +107,22 @@ impl Ledger {
             consumers: 0,
         };
         // A scale-up whose pods come slowly is asked for in parts.
-        let is_part = |old: &Request| old.is_growth && new.is_growth && old.size + new.size <= GROWTH.into();
+        let is_part =
+            |old: &Request| old.is_growth && new.is_growth && old.size + new.size <= GROWTH.into();
         let overlaps = |old: &Request| {
             old.live
                 && !is_part(old)
                 && old.cluster == new.cluster
                 && old.shapes.iter().any(|shape| new.shapes.contains(shape))
         };
-        if let Some((other, _)) = self.requests.iter().find(|(other, old)| *other == name || overlaps(old)) {
-            self.verdict.violations.push(format!("duplicate request: {name} asks for the pods of {other}"));
+        if let Some((other, _)) = self
+            .requests
+            .iter()
+            .find(|(other, old)| *other == name || overlaps(old))
+        {
+            self.verdict.violations.push(format!(
+                "duplicate request: {name} asks for the pods of {other}"
+            ));
         }
         self.requests.insert(name.into(), new);
         self.verdict.requests += 1;
@@ -108,35 +130,58 @@ impl Ledger {
 
     /// A pod that is deleted leaves its place to its replacement.
     fn vacate(&mut self, pod: &str) {
-        let Some((round, request)) = self.released.remove(pod) else { return };
+        let Some((round, request)) = self.released.remove(pod) else {
+            return;
+        };
         self.rounds.entry(round).and_modify(|places| *places += 1);
-        self.requests.entry(request).and_modify(|request| request.consumers -= 1);
+        self.requests
+            .entry(request)
+            .and_modify(|request| request.consumers -= 1);
     }
 
     fn release(&mut self, pod: &str, patch: &Value) {
         let annotation = |key: &str| {
             let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
-            patch.items().iter().find(|op| op["path"] == path.as_str()).map_or("", |op| op["value"].text())
+            patch
+                .items()
+                .iter()
+                .find(|op| op["path"] == path.as_str())
+                .map_or("", |op| op["value"].text())
         };
         self.verdict.releases += 1;
-        let mut early = |why: String| self.verdict.violations.push(format!("early release of {pod}: {why}"));
+        let mut early = |why: String| {
+            self.verdict
+                .violations
+                .push(format!("early release of {pod}: {why}"))
+        };
         let round = annotation("raygate.dev/round");
-        self.released.insert(pod.into(), (round.into(), annotation(CONSUME).into()));
+        self.released
+            .insert(pod.into(), (round.into(), annotation(CONSUME).into()));
         let consumed = self.requests.get_mut(annotation(CONSUME));
         // Pods that follow a hand-over consume nothing, but their round has begun by then.
         if let Some(request) = consumed {
             request.consumers += 1;
             if !request.granted || request.consumers > request.size {
-                early(format!("{} has no granted place for it", annotation(CONSUME)));
+                early(format!(
+                    "{} has no granted place for it",
+                    annotation(CONSUME)
+                ));
             }
             let cluster = request.cluster.clone();
             if !self.rounds.contains_key(round) {
-                let granted = self.requests.values().filter(|r| r.cluster == cluster && r.live && r.granted);
+                let granted = self
+                    .requests
+                    .values()
+                    .filter(|r| r.cluster == cluster && r.live && r.granted);
                 let places = granted.map(|request| request.size).sum();
-                let whole =
-                    cluster.split('-').find_map(|part| part.strip_prefix("of")?.parse().ok()).unwrap_or(0);
+                let whole = cluster
+                    .split('-')
+                    .find_map(|part| part.strip_prefix("of")?.parse().ok())
+                    .unwrap_or(0);
                 if self.started.insert(cluster) && places < whole {
-                    early(format!("only {places} of the cluster's {whole} pods are granted"));
+                    early(format!(
+                        "only {places} of the cluster's {whole} pods are granted"
+                    ));
                 }
                 self.rounds.insert(round.into(), places);
             }

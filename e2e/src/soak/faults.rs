@@ -25,7 +25,9 @@ impl<'a> Storm<'a> {
     /// Runs two replicas behind the proxy. The pod webhook fails closed, so that no release can pass for an escape.
     pub async fn start(sandbox: &'a Sandbox, random: Rng) -> Result<Self> {
         sandbox.kill_raygate()?;
-        sandbox.installation.install(&["--set", "webhook.failClosed=true"])?;
+        sandbox
+            .installation
+            .install(&["--set", "webhook.failClosed=true"])?;
         let storm = Self {
             sandbox,
             proxy: Proxy::start(&sandbox.plane).await?,
@@ -38,7 +40,12 @@ impl<'a> Storm<'a> {
     }
 
     async fn add_replica(&self) -> Result<()> {
-        self.sandbox.add_replica(&[("kubeconfig", &self.proxy.kubeconfig), ("lease-duration", "4s")]).await
+        self.sandbox
+            .add_replica(&[
+                ("kubeconfig", &self.proxy.kubeconfig),
+                ("lease-duration", "4s"),
+            ])
+            .await
     }
 
     fn count(&self, what: &str) {
@@ -48,11 +55,17 @@ impl<'a> Storm<'a> {
     /// Returns what it has done.
     pub async fn rage(&self, length: Duration) -> Result<String> {
         let expiries = Arc::new(AtomicU32::new(0));
-        let (mut random, tally, to_expire) =
-            (self.random.lock().fork(), self.tally.clone(), expiries.clone());
+        let (mut random, tally, to_expire) = (
+            self.random.lock().fork(),
+            self.tally.clone(),
+            expiries.clone(),
+        );
         self.proxy.inject(move |_, uri| {
-            let expires =
-                || to_expire.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1)).is_ok();
+            let expires = || {
+                to_expire
+                    .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| n.checked_sub(1))
+                    .is_ok()
+            };
             let (fault, name) = match random.u32(..100) {
                 _ if uri.contains("watch=true") && expires() => (Fault::Expired, "expired watches"),
                 0..3 => (Fault::Status(429), "429s"),
@@ -75,7 +88,11 @@ impl<'a> Storm<'a> {
             } else if began.elapsed() > length && turn > 3 {
                 break;
             } else if turn % 2 == 0 {
-                let victim = self.sandbox.replicas.lock().remove(self.random.lock().usize(..2));
+                let victim = self
+                    .sandbox
+                    .replicas
+                    .lock()
+                    .remove(self.random.lock().usize(..2));
                 self.sandbox.installation.withdraw(&victim);
                 drop(victim);
                 self.add_replica().await?;

@@ -39,30 +39,50 @@ pub async fn run(sandbox: &Sandbox, args: &Args) -> Result<String> {
         lanes.push(sandbox.open_lane(number + 10).await?);
     }
     workloads::create_policies(&sandbox.world).await?;
-    let (mut random, length) = (fastrand::Rng::with_seed(args.seed), Duration::from_secs(args.seconds));
-    let all: Vec<Workload> =
-        (0..args.workloads).map(|number| Workload::new(number, &lanes, &mut random)).collect();
+    let (mut random, length) = (
+        fastrand::Rng::with_seed(args.seed),
+        Duration::from_secs(args.seconds),
+    );
+    let all: Vec<Workload> = (0..args.workloads)
+        .map(|number| Workload::new(number, &lanes, &mut random))
+        .collect();
     let storm = Storm::start(sandbox, random.fork()).await?;
     let lives = all.iter().zip(0..).map(async |(workload, number)| {
         tokio::time::sleep(length * number / args.workloads).await;
-        workload.live(sandbox).await.with_context(|| format!("stranded: {workload}"))
+        workload
+            .live(sandbox)
+            .await
+            .with_context(|| format!("stranded: {workload}"))
     });
     let (faults, lives) = tokio::join!(storm.rage(length), join_all(lives));
     let faults = faults?;
 
-    let mut violations: Vec<String> =
-        lives.into_iter().filter_map(|life| Some(format!("{:#}", life.err()?))).collect();
+    let mut violations: Vec<String> = lives
+        .into_iter()
+        .filter_map(|life| Some(format!("{:#}", life.err()?)))
+        .collect();
     let world = &sandbox.world;
-    let _ = world.until(Duration::from_mins(2), || leaks(world).is_empty().then_some(())).await;
+    let _ = world
+        .until(Duration::from_mins(2), || {
+            leaks(world).is_empty().then_some(())
+        })
+        .await;
     violations.extend(leaks(world));
     let verdict = checker::check(&std::fs::read_to_string(sandbox.file("audit.log"))?);
     violations.extend(verdict.violations);
     if !violations.is_empty() {
-        let kept = tempfile::Builder::new().prefix("raygate-soak-").tempdir()?.keep();
+        let kept = tempfile::Builder::new()
+            .prefix("raygate-soak-")
+            .tempdir()?
+            .keep();
         for log in ["audit.log", "raygate.log"] {
             std::fs::copy(sandbox.file(log), kept.join(log))?;
         }
-        bail!("violations after {faults}; the logs are in {}:\n{}", kept.display(), violations.join("\n"));
+        bail!(
+            "violations after {faults}; the logs are in {}:\n{}",
+            kept.display(),
+            violations.join("\n")
+        );
     }
     Ok(format!(
         "No violation in {} workloads, {} requests and {} released pods, after {faults}.",
@@ -72,9 +92,16 @@ pub async fn run(sandbox: &Sandbox, args: &Args) -> Result<String> {
 
 /// Every workload has been deleted by now.
 fn leaks(world: &World) -> Vec<String> {
-    let left = [CLUSTERS, PODS, CLAIMS, REQUESTS, TEMPLATES].into_iter().flat_map(|kind| world.all(kind));
+    let left = [CLUSTERS, PODS, CLAIMS, REQUESTS, TEMPLATES]
+        .into_iter()
+        .flat_map(|kind| world.all(kind));
     let describe = |object: &Value| {
-        format!("leaked: {} {}/{}", object["kind"].text(), object.namespace(), object.name())
+        format!(
+            "leaked: {} {}/{}",
+            object["kind"].text(),
+            object.namespace(),
+            object.name()
+        )
     };
     left.map(|object| describe(&object)).collect()
 }

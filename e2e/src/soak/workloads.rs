@@ -12,7 +12,9 @@ use crate::json::Object;
 use crate::manifests::{Edit, cluster, cpu, gpu, job, service};
 use crate::sandbox::Sandbox;
 use crate::standin::ray::OUTCOME;
-use crate::world::{CLAIMS, CLUSTERS, JOBS, Kind, PODS, POLICIES, REQUESTS, SERVICES, TEMPLATES, World};
+use crate::world::{
+    CLAIMS, CLUSTERS, JOBS, Kind, PODS, POLICIES, REQUESTS, SERVICES, TEMPLATES, World,
+};
 
 /// The workers that a workload adds if it grows.
 pub const GROWTH: u8 = 4;
@@ -42,9 +44,14 @@ pub async fn create_policies(world: &World) -> Result<()> {
             "fallback",
             json!({"classes": [{"name": "check-capacity", "timeout": "3s"}, atomic], "retry": retry}),
         ),
-        ("suspend", json!({"classes": [atomic], "hold": "Suspend", "retry": retry})),
+        (
+            "suspend",
+            json!({"classes": [atomic], "hold": "Suspend", "retry": retry}),
+        ),
     ] {
-        world.create(POLICIES, json!({"metadata": {"name": name}, "spec": spec})).await?;
+        world
+            .create(POLICIES, json!({"metadata": {"name": name}, "spec": spec}))
+            .await?;
     }
     Ok(())
 }
@@ -64,14 +71,25 @@ impl fmt::Display for Workload {
 
 impl Workload {
     pub fn new(number: u32, lanes: &[String], random: &mut Rng) -> Self {
-        let story =
-            [Story::Runs, Story::Grows, Story::Abandoned, Story::Job, Story::Upgrade][number as usize % 5];
+        let story = [
+            Story::Runs,
+            Story::Grows,
+            Story::Abandoned,
+            Story::Job,
+            Story::Upgrade,
+        ][number as usize % 5];
         let (cpus, gpus) = (random.u8(1..6), random.u8(0..4));
-        let (groups, pods) = ([cpu("w", cpus.into()), gpu("g", gpus.into())], usize::from(1 + cpus + gpus));
+        let (groups, pods) = (
+            [cpu("w", cpus.into()), gpu("g", gpus.into())],
+            usize::from(1 + cpus + gpus),
+        );
         // The checker reads the size of a start from the cluster's name.
         let name = format!("w{number}-of{pods}");
         let (kind, manifest) = match story {
-            Story::Job => (JOBS, job(&name, &groups).with("/spec/submissionMode", "HTTPMode")),
+            Story::Job => (
+                JOBS,
+                job(&name, &groups).with("/spec/submissionMode", "HTTPMode"),
+            ),
             Story::Upgrade => (SERVICES, service(&name, &groups)),
             Story::Runs | Story::Grows | Story::Abandoned => (CLUSTERS, cluster(&name, &groups)),
         };
@@ -83,7 +101,12 @@ impl Workload {
         let manifest = manifest
             .annotated(OUTCOME, "RUNNING")
             .with("/metadata/namespace", &*lanes[random.usize(..lanes.len())]);
-        Self { story, kind, manifest, pods }
+        Self {
+            story,
+            kind,
+            manifest,
+            pods,
+        }
     }
 
     fn clusters(&self, world: &World) -> Vec<Arc<Value>> {
@@ -94,29 +117,44 @@ impl Workload {
 
     /// Waits for a cluster other than `old` that runs whole on raygate's release, with its requests cleared away.
     async fn runs(&self, world: &World, pods: usize, old: &str) -> Result<Arc<Value>> {
-        let is_released =
-            |pod: &Arc<Value>| pod.holds("Ready") && !pod.annotation("raygate.dev/round").is_empty();
+        let is_released = |pod: &Arc<Value>| {
+            pod.holds("Ready") && !pod.annotation("raygate.dev/round").is_empty()
+        };
         let runs = |cluster: &Arc<Value>| {
             let own = world.owned_by(PODS, cluster);
-            let is_tidy = [REQUESTS, TEMPLATES].iter().all(|kind| world.owned_by(*kind, cluster).is_empty());
+            let is_tidy = [REQUESTS, TEMPLATES]
+                .iter()
+                .all(|kind| world.owned_by(*kind, cluster).is_empty());
             cluster.name() != old
                 && own.len() == pods
                 && own.iter().all(is_released)
                 && is_tidy
                 && cluster.holds("PodsPlaced")
         };
-        world.until(PATIENCE, || self.clusters(world).into_iter().find(runs)).await.with_context(|| {
-            let claims =
-                self.clusters(world).into_iter().filter_map(|c| world.get(CLAIMS, c.namespace(), c.name()));
-            claims.map(|claim| claim["status"].to_string()).collect::<String>()
-        })
+        world
+            .until(PATIENCE, || self.clusters(world).into_iter().find(runs))
+            .await
+            .with_context(|| {
+                let claims = self
+                    .clusters(world)
+                    .into_iter()
+                    .filter_map(|c| world.get(CLAIMS, c.namespace(), c.name()));
+                claims
+                    .map(|claim| claim["status"].to_string())
+                    .collect::<String>()
+            })
     }
 
     /// Repeats a call through the outages. `done` is in the error of one that an earlier try had made.
     async fn call(&self, sandbox: &Sandbox, method: &str, body: &Value, done: &str) -> Result<()> {
-        let path = self
-            .kind
-            .path(self.manifest.namespace(), if method == "POST" { "" } else { self.manifest.name() });
+        let path = self.kind.path(
+            self.manifest.namespace(),
+            if method == "POST" {
+                ""
+            } else {
+                self.manifest.name()
+            },
+        );
         let call = async || match sandbox.world.call(method, &path, body).await {
             Err(error) if !error.to_string().contains(done) => Err(error),
             _ => Ok(()),
@@ -125,9 +163,12 @@ impl Workload {
     }
 
     pub async fn live(&self, sandbox: &Sandbox) -> Result<()> {
-        self.call(sandbox, "POST", &self.manifest, "already exists").await?;
+        self.call(sandbox, "POST", &self.manifest, "already exists")
+            .await?;
         let story = self.play(sandbox).await;
-        self.call(sandbox, "DELETE", &Value::Null, "not found").await.and(story)
+        self.call(sandbox, "DELETE", &Value::Null, "not found")
+            .await
+            .and(story)
     }
 
     async fn play(&self, sandbox: &Sandbox) -> Result<()> {
@@ -136,23 +177,42 @@ impl Workload {
             let has_asked = |cluster: &Arc<Value>| {
                 !world.owned_by(REQUESTS, cluster).is_empty() || cluster.holds("CapacityGranted")
             };
-            return world.until(PATIENCE, || self.clusters(world).iter().any(has_asked).then_some(())).await;
+            return world
+                .until(PATIENCE, || {
+                    self.clusters(world).iter().any(has_asked).then_some(())
+                })
+                .await;
         }
         let first = self.runs(world, self.pods, "").await?;
         let set = async |path: &str, value: Value| {
-            self.call(sandbox, "PATCH", &json!([{"op": "add", "path": path, "value": value}]), "not found")
-                .await
+            self.call(
+                sandbox,
+                "PATCH",
+                &json!([{"op": "add", "path": path, "value": value}]),
+                "not found",
+            )
+            .await
         };
         match self.story {
             Story::Grows => {
-                let workers =
-                    self.manifest["spec"]["workerGroupSpecs"][0]["replicas"].as_u64().unwrap_or_default();
-                set("/spec/workerGroupSpecs/0/replicas", (workers + u64::from(GROWTH)).into()).await?;
-                self.runs(world, self.pods + usize::from(GROWTH), "").await.map(drop)
+                let workers = self.manifest["spec"]["workerGroupSpecs"][0]["replicas"]
+                    .as_u64()
+                    .unwrap_or_default();
+                set(
+                    "/spec/workerGroupSpecs/0/replicas",
+                    (workers + u64::from(GROWTH)).into(),
+                )
+                .await?;
+                self.runs(world, self.pods + usize::from(GROWTH), "")
+                    .await
+                    .map(drop)
             }
             Story::Upgrade => {
-                let is_serving =
-                    || world.get(SERVICES, first.namespace(), self.manifest.name()).filter(|s| s.serves());
+                let is_serving = || {
+                    world
+                        .get(SERVICES, first.namespace(), self.manifest.name())
+                        .filter(|s| s.serves())
+                };
                 world.until(PATIENCE, is_serving).await?;
                 set("/spec/rayClusterConfig/rayVersion", "2.53.0".into()).await?;
                 self.runs(world, self.pods, first.name()).await.map(drop)

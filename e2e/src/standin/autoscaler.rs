@@ -29,32 +29,51 @@ pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
     let mut last_used = HashMap::new();
     loop {
         let (pods, requests, nodes) = (world.all(PODS), world.all(REQUESTS), world.all(NODES));
-        let namespaces = pods.iter().chain(&requests).map(|object| lane_of(object.namespace()));
-        let active: BTreeSet<&str> =
-            namespaces.chain(nodes.iter().map(|node| node.label(LANE_LABEL))).collect();
-        let scans = active.into_iter().filter(|lane| !lanes.get(lane).autoscaler_off).map(|lane| {
-            let in_lane = |object: &&Arc<Value>| lane_of(object.namespace()) == lane;
-            let scan = Scan {
-                world: &world,
-                lane,
-                booking: lanes.get(lane).booking,
-                nodes: nodes.iter().filter(|node| node.label(LANE_LABEL) == lane).cloned().collect(),
-                pods: pods.iter().filter(in_lane).cloned().collect(),
-                requests: requests
-                    .iter()
-                    .filter(in_lane)
-                    .filter(|request| is_upstream(request))
-                    .cloned()
-                    .collect(),
-            };
-            scan.run()
-        });
-        for bin in futures::future::join_all(scans).await.into_iter().flatten().flatten() {
-            let since = last_used.entry(bin.name.clone()).or_insert_with(Instant::now);
+        let namespaces = pods
+            .iter()
+            .chain(&requests)
+            .map(|object| lane_of(object.namespace()));
+        let active: BTreeSet<&str> = namespaces
+            .chain(nodes.iter().map(|node| node.label(LANE_LABEL)))
+            .collect();
+        let scans = active
+            .into_iter()
+            .filter(|lane| !lanes.get(lane).autoscaler_off)
+            .map(|lane| {
+                let in_lane = |object: &&Arc<Value>| lane_of(object.namespace()) == lane;
+                let scan = Scan {
+                    world: &world,
+                    lane,
+                    booking: lanes.get(lane).booking,
+                    nodes: nodes
+                        .iter()
+                        .filter(|node| node.label(LANE_LABEL) == lane)
+                        .cloned()
+                        .collect(),
+                    pods: pods.iter().filter(in_lane).cloned().collect(),
+                    requests: requests
+                        .iter()
+                        .filter(in_lane)
+                        .filter(|request| is_upstream(request))
+                        .cloned()
+                        .collect(),
+                };
+                scan.run()
+            });
+        for bin in futures::future::join_all(scans)
+            .await
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let since = last_used
+                .entry(bin.name.clone())
+                .or_insert_with(Instant::now);
             if bin.used {
                 *since = Instant::now();
-            } else if let Some(node) =
-                world.get(NODES, "", &bin.name).filter(|_| since.elapsed() > SCALE_DOWN)
+            } else if let Some(node) = world
+                .get(NODES, "", &bin.name)
+                .filter(|_| since.elapsed() > SCALE_DOWN)
             {
                 let _ = world.delete(NODES, &node, false).await;
             }
@@ -89,7 +108,8 @@ pub fn pod_specs(world: &World, request: &Value) -> Result<Vec<Value>, String> {
             )
         })?;
         specs.extend(
-            (0..set["count"].as_u64().unwrap_or_default()).map(|_| template["template"]["spec"].clone()),
+            (0..set["count"].as_u64().unwrap_or_default())
+                .map(|_| template["template"]["spec"].clone()),
         );
     }
     Ok(specs)
@@ -99,8 +119,10 @@ impl Scan<'_> {
     /// Returns the nodes, with whether each is in use.
     async fn run(self) -> Result<Vec<Bin>> {
         let mut bins: Vec<Bin> = self.nodes.iter().map(|node| Bin::new(node)).collect();
-        let running =
-            self.pods.iter().filter(|pod| !["Succeeded", "Failed"].contains(&pod["status"]["phase"].text()));
+        let running = self
+            .pods
+            .iter()
+            .filter(|pod| !["Succeeded", "Failed"].contains(&pod["status"]["phase"].text()));
         for pod in running {
             if let Some(bin) = bins.iter_mut().find(|bin| bin.name == pod.node()) {
                 bin.take(&demand(&pod["spec"]));
@@ -124,19 +146,28 @@ impl Scan<'_> {
 
     /// A granted request books its room until it expires, also once its pods are bound: the room counts twice.
     async fn book(&self, bins: &mut [Bin]) -> Result<()> {
-        let is_live =
-            |r: &&Arc<Value>| r.holds("Provisioned") && !r.holds("BookingExpired") && !r.holds("Failed");
+        let is_live = |r: &&Arc<Value>| {
+            r.holds("Provisioned") && !r.holds("BookingExpired") && !r.holds("Failed")
+        };
         for request in self.requests.iter().filter(is_live) {
             if request.condition("Provisioned")["lastTransitionTime"].age() > self.booking {
-                let expired =
-                    ("BookingExpired", true, "CapacityReservationTimeExpired", "The booking has run out");
+                let expired = (
+                    "BookingExpired",
+                    true,
+                    "CapacityReservationTimeExpired",
+                    "The booking has run out",
+                );
                 self.set(request, &[expired]).await?;
                 continue;
             }
             match pod_specs(self.world, request) {
                 Ok(specs) => specs.iter().for_each(|spec| _ = place(bins, spec)),
                 Err(missing) => {
-                    self.set(request, &[("Failed", true, "FailedToBookCapacity", &missing)]).await?;
+                    self.set(
+                        request,
+                        &[("Failed", true, "FailedToBookCapacity", &missing)],
+                    )
+                    .await?;
                 }
             }
         }
@@ -156,11 +187,15 @@ impl Scan<'_> {
                 continue;
             }
             let has_room = |pool: &&Pool| {
-                self.size(**pool) + added.iter().filter(|name| **name == pool.name).count() < pool.max
+                self.size(**pool) + added.iter().filter(|name| **name == pool.name).count()
+                    < pool.max
             };
-            let fits = |pool: &&Pool| nodes_needed(&pool.node(self.lane), &[&pod["spec"]]).is_some();
+            let fits =
+                |pool: &&Pool| nodes_needed(&pool.node(self.lane), &[&pod["spec"]]).is_some();
             if let Some(pool) = pools(self.lane).iter().filter(has_room).find(fits) {
-                bins.push(Bin::new(&self.world.create(NODES, pool.node(self.lane)).await?));
+                bins.push(Bin::new(
+                    &self.world.create(NODES, pool.node(self.lane)).await?,
+                ));
                 place(bins, &pod["spec"]);
                 added.push(pool.name);
             }
@@ -169,7 +204,10 @@ impl Scan<'_> {
     }
 
     fn size(&self, pool: Pool) -> usize {
-        self.nodes.iter().filter(|node| node.label("pool") == pool.name).count()
+        self.nodes
+            .iter()
+            .filter(|node| node.label("pool") == pool.name)
+            .count()
     }
 
     /// One request for each scan, and not the oldest first.
@@ -185,16 +223,26 @@ impl Scan<'_> {
                     || (answer["status"] == "False" && answer["lastTransitionTime"].age() > RETRY))
                 && (request["metadata"]["creationTimestamp"].age() > GPU_DELAY || !wants_gpus())
         };
-        let Some(request) = self.requests.iter().filter(is_open).min_by_key(|request| request.uid()) else {
+        let Some(request) = self
+            .requests
+            .iter()
+            .filter(is_open)
+            .min_by_key(|request| request.uid())
+        else {
             return Ok(());
         };
         let specs = match pod_specs(self.world, request) {
             Ok(specs) => specs,
             Err(missing) => {
-                return self.set(request, &[("Failed", true, "FailedToCreatePods", &missing)]).await;
+                return self
+                    .set(request, &[("Failed", true, "FailedToCreatePods", &missing)])
+                    .await;
             }
         };
-        let homeless: Vec<&Value> = specs.iter().filter(|spec| !place(&mut bins, spec)).collect();
+        let homeless: Vec<&Value> = specs
+            .iter()
+            .filter(|spec| !place(&mut bins, spec))
+            .collect();
         let atomic = request["spec"]["provisioningClassName"] == ATOMIC;
         // All that does not fit the existing nodes must fit one node group.
         let growth = pools(self.lane).iter().filter(|_| atomic).find_map(|pool| {
@@ -212,13 +260,30 @@ impl Scan<'_> {
                     (0..count).map(|_| self.world.create(NODES, pool.node(self.lane))),
                 )
                 .await?;
-                ("Provisioned", true, "CapacityIsProvisioned", "Nodes are on their way")
+                (
+                    "Provisioned",
+                    true,
+                    "CapacityIsProvisioned",
+                    "Nodes are on their way",
+                )
             }
             None if !atomic && request["spec"]["parameters"]["noRetry"] == "true" => {
                 ("Failed", true, "CapacityIsNotFound", "There is no room")
             }
-            None => ("Provisioned", false, "CapacityIsNotFound", "There is no room now"),
+            None => (
+                "Provisioned",
+                false,
+                "CapacityIsNotFound",
+                "There is no room now",
+            ),
         };
-        self.set(request, &[("Accepted", true, "Accepted", "The stand-in has seen it"), answer]).await
+        self.set(
+            request,
+            &[
+                ("Accepted", true, "Accepted", "The stand-in has seen it"),
+                answer,
+            ],
+        )
+        .await
     }
 }

@@ -15,16 +15,24 @@ pub async fn accept(world: World, service: Arc<Value>) -> Result<()> {
     if service["spec"]["upgradeStrategy"]["clusterUpgradeOptions"].is_null() {
         return Ok(());
     }
-    for gateway in
-        world.call("GET", &GATEWAYS.path(service.namespace(), ""), &Value::Null).await?["items"].items()
+    for gateway in world
+        .call("GET", &GATEWAYS.path(service.namespace(), ""), &Value::Null)
+        .await?["items"]
+        .items()
     {
         let mut new = gateway.clone();
         set_condition(&mut new, "Accepted", true, "Accepted", "");
         set_condition(&mut new, "Programmed", true, "Programmed", "");
         world.save_status(GATEWAYS, gateway, &new).await?;
     }
-    let routes = world.call("GET", &ROUTES.path(service.namespace(), ""), &Value::Null).await?;
-    for route in routes["items"].items().iter().filter(|route| route["status"]["parents"].is_null()) {
+    let routes = world
+        .call("GET", &ROUTES.path(service.namespace(), ""), &Value::Null)
+        .await?;
+    for route in routes["items"]
+        .items()
+        .iter()
+        .filter(|route| route["status"]["parents"].is_null())
+    {
         let holds = |kind: &str| json!({"type": kind, "status": "True", "reason": kind, "message": "", "lastTransitionTime": now()});
         let mut new = route.clone();
         new["status"] = json!({"parents": [{

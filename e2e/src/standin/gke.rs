@@ -21,7 +21,10 @@ pub const ETA: &str = "Waiting for resources; estimated start in 3h";
 pub async fn reconcile(world: World, lanes: Lanes, request: Arc<Value>) -> Result<()> {
     let lane = lane_of(request.namespace());
     let mode = lanes.get(lane).gke;
-    if mode == Gke::Absent || request["spec"]["provisioningClassName"] != CLASS || request.holds("Failed") {
+    if mode == Gke::Absent
+        || request["spec"]["provisioningClassName"] != CLASS
+        || request.holds("Failed")
+    {
         return Ok(());
     }
     let resize = format!("resize-{}", &request.uid()[..8]);
@@ -40,23 +43,41 @@ pub async fn reconcile(world: World, lanes: Lanes, request: Arc<Value>) -> Resul
 
     let specs = pod_specs(&world, &request).map_err(anyhow::Error::msg)?;
     let mut node = GPU.node(lane);
-    let has_gpus = specs.iter().all(|spec| super::packing::demand(spec).contains_key("nvidia.com/gpu"));
+    let has_gpus = specs
+        .iter()
+        .all(|spec| super::packing::demand(spec).contains_key("nvidia.com/gpu"));
     let needed = nodes_needed(&node, &specs.iter().collect::<Vec<_>>()).filter(|_| has_gpus);
     match (mode, needed) {
         _ if request["spec"]["podSets"].items().len() > 1 => {
             set_condition(&mut new, "Failed", true, "InvalidArgument", "");
         }
         (_, None) => {
-            set_condition(&mut new, "Failed", true, "ProvisioningRequestNotSchedulableInNodepool", "");
+            set_condition(
+                &mut new,
+                "Failed",
+                true,
+                "ProvisioningRequestNotSchedulableInNodepool",
+                "",
+            );
         }
         (Gke::Failing(reason), _) => {
-            set_condition(&mut new, "Failed", true, reason, "The stand-in was told to fail");
+            set_condition(
+                &mut new,
+                "Failed",
+                true,
+                reason,
+                "The stand-in was told to fail",
+            );
         }
         (Gke::Granting, Some(count)) => {
             node["metadata"]["labels"][NODE_LABEL] = resize.as_str().into();
-            node["spec"]["taints"] =
-                json!([node["spec"]["taints"][0], {"key": TAINT, "value": "true", "effect": "NoSchedule"}]);
-            for _ in world.all(NODES).iter().filter(|node| node.label(NODE_LABEL) == resize).count()..count {
+            node["spec"]["taints"] = json!([node["spec"]["taints"][0], {"key": TAINT, "value": "true", "effect": "NoSchedule"}]);
+            for _ in world
+                .all(NODES)
+                .iter()
+                .filter(|node| node.label(NODE_LABEL) == resize)
+                .count()..count
+            {
                 world.create(NODES, node.clone()).await?;
             }
             set_condition(&mut new, "Provisioned", true, "Provisioned", "");
@@ -70,7 +91,12 @@ pub async fn reconcile(world: World, lanes: Lanes, request: Arc<Value>) -> Resul
 /// Nodes go with their request.
 pub async fn collect(world: World, node: Arc<Value>) -> Result<()> {
     let resize = node.label(NODE_LABEL);
-    let is_wanted = |uid: &str| world.all(REQUESTS).iter().any(|request| request.uid().starts_with(uid));
+    let is_wanted = |uid: &str| {
+        world
+            .all(REQUESTS)
+            .iter()
+            .any(|request| request.uid().starts_with(uid))
+    };
     match resize.strip_prefix("resize-") {
         Some(uid) if !is_wanted(uid) => take_back(&world, resize).await,
         _ => Ok(()),
@@ -78,8 +104,16 @@ pub async fn collect(world: World, node: Arc<Value>) -> Result<()> {
 }
 
 async fn take_back(world: &World, resize: &str) -> Result<()> {
-    for node in world.all(NODES).iter().filter(|node| node.label(NODE_LABEL) == resize) {
-        for pod in world.all(PODS).iter().filter(|pod| pod.node() == node.name()) {
+    for node in world
+        .all(NODES)
+        .iter()
+        .filter(|node| node.label(NODE_LABEL) == resize)
+    {
+        for pod in world
+            .all(PODS)
+            .iter()
+            .filter(|pod| pod.node() == node.name())
+        {
             world.delete(PODS, pod, true).await?;
         }
         world.delete(NODES, node, false).await?;
@@ -91,8 +125,10 @@ pub const ADDED_BY_WEBHOOK: &str = "sandbox.raygate.dev/added-by-vendor";
 
 /// A vendor's webhook, which gives a pod a toleration and a selector in the update that makes it a consumer.
 pub async fn webhook(Json(review): Json<Value>) -> Json<Value> {
-    let (request, mut response) =
-        (&review["request"], json!({"uid": review["request"]["uid"], "allowed": true}));
+    let (request, mut response) = (
+        &review["request"],
+        json!({"uid": review["request"]["uid"], "allowed": true}),
+    );
     if request["oldObject"].is_gated() && !request["object"].annotation(CONSUME).is_empty() {
         let patch = json!([
             {"op": "add", "path": "/spec/tolerations/-", "value": {"key": ADDED_BY_WEBHOOK, "operator": "Exists"}},
@@ -101,5 +137,7 @@ pub async fn webhook(Json(review): Json<Value>) -> Json<Value> {
         response["patchType"] = "JSONPatch".into();
         response["patch"] = json!(k8s_openapi::ByteString(patch.to_string().into()));
     }
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    Json(
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+    )
 }

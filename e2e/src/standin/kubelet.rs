@@ -28,7 +28,8 @@ pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
         return Ok(());
     }
     let lane = node.label(LANE_LABEL);
-    let is_peer = |other: &Value| other.label(LANE_LABEL) == lane && other.label("pool") == GPU.name;
+    let is_peer =
+        |other: &Value| other.label(LANE_LABEL) == lane && other.label("pool") == GPU.name;
     let ahead = world
         .all(NODES)
         .iter()
@@ -45,7 +46,10 @@ pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
 }
 
 pub async fn run_pod(world: World, pod: Arc<Value>) -> Result<()> {
-    if !world.get(NODES, "", pod.node()).is_some_and(|node| node.holds("Ready")) {
+    if !world
+        .get(NODES, "", pod.node())
+        .is_some_and(|node| node.holds("Ready"))
+    {
         return Ok(());
     }
     if pod.is_deleting() {
@@ -61,8 +65,11 @@ pub async fn run_pod(world: World, pod: Arc<Value>) -> Result<()> {
                 json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true,
                     "restartCount": 0, "state": {"running": {"startedAt": now()}}})
             };
-            new["status"]["containerStatuses"] =
-                pod["spec"]["containers"].items().iter().map(status).collect();
+            new["status"]["containerStatuses"] = pod["spec"]["containers"]
+                .items()
+                .iter()
+                .map(status)
+                .collect();
             (new["status"]["phase"], new["status"]["startTime"]) = ("Running".into(), now().into());
             new["status"]["podIP"] = "127.0.0.1".into();
         }
@@ -71,9 +78,12 @@ pub async fn run_pod(world: World, pod: Arc<Value>) -> Result<()> {
             new["status"]["phase"] = "Succeeded".into();
         }
         "Running" if has_ended_job(&world, &pod) => {
-            let statuses = new["status"]["containerStatuses"].as_array_mut().into_iter().flatten();
-            for submitter in
-                statuses.filter(|status| status["name"] == "ray-job-submitter" && status["ready"] == true)
+            let statuses = new["status"]["containerStatuses"]
+                .as_array_mut()
+                .into_iter()
+                .flatten();
+            for submitter in statuses
+                .filter(|status| status["name"] == "ray-job-submitter" && status["ready"] == true)
             {
                 submitter["state"] = json!({"terminated": {"exitCode": 0, "finishedAt": now()}});
                 submitter["ready"] = false.into();
@@ -89,7 +99,8 @@ fn has_ended_job(world: &World, pod: &Value) -> bool {
         job["status"]["rayClusterName"] == pod.label("ray.io/cluster")
             && ["SUCCEEDED", "FAILED"].contains(&job["status"]["jobStatus"].text())
     };
-    pod.label("ray.io/node-type") == "head" && world.within(JOBS, pod.namespace()).iter().any(has_ended)
+    pod.label("ray.io/node-type") == "head"
+        && world.within(JOBS, pod.namespace()).iter().any(has_ended)
 }
 
 /// A submitter ends with its Ray job, the chart's hook when a test has run it, and the pod of any other Job at once.
@@ -97,5 +108,7 @@ fn has_finished(world: &World, pod: &Value) -> bool {
     let job = pod.label("batch.kubernetes.io/job-name");
     !job.is_empty()
         && pod.namespace() != crate::installation::NAMESPACE
-        && world.get(JOBS, pod.namespace(), job).is_none_or(|job| ray::job_status(&job) != "RUNNING")
+        && world
+            .get(JOBS, pod.namespace(), job)
+            .is_none_or(|job| ray::job_status(&job) != "RUNNING")
 }

@@ -31,8 +31,13 @@ pub async fn control<F: Future<Output = Result<()>>>(
     reconcile: impl Fn(World, Arc<Value>) -> F,
 ) {
     loop {
-        futures::future::join_all(world.all(kind).into_iter().map(|object| reconcile(world.clone(), object)))
-            .await;
+        futures::future::join_all(
+            world
+                .all(kind)
+                .into_iter()
+                .map(|object| reconcile(world.clone(), object)),
+        )
+        .await;
         tokio::time::sleep(TICK).await;
     }
 }

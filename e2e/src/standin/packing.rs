@@ -9,9 +9,14 @@ use crate::json::Object;
 /// In thousandths, by resource name.
 pub type Amounts = BTreeMap<String, i128>;
 
-#[expect(clippy::cast_possible_truncation, reason = "the amounts in tests are small and round")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the amounts in tests are small and round"
+)]
 fn thousandths(quantity: &Value) -> i128 {
-    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+    let text = quantity
+        .as_str()
+        .map_or_else(|| quantity.to_string(), str::to_owned);
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit = match &text[number.len()..] {
         "m" => 1e-3,
@@ -29,7 +34,9 @@ fn thousandths(quantity: &Value) -> i128 {
 }
 
 fn amounts(list: &Value) -> Amounts {
-    list.entries().map(|(name, quantity)| (name.clone(), thousandths(quantity))).collect()
+    list.entries()
+        .map(|(name, quantity)| (name.clone(), thousandths(quantity)))
+        .collect()
 }
 
 pub fn add(sum: &mut Amounts, more: &Amounts, times: i128) {
@@ -45,8 +52,10 @@ pub fn demand(spec: &Value) -> Amounts {
         requests.extend(amounts(&container["resources"]["requests"]));
         requests
     };
-    let (sidecars, inits): (Vec<_>, Vec<_>) =
-        spec["initContainers"].items().iter().partition(|c| c["restartPolicy"] == "Always");
+    let (sidecars, inits): (Vec<_>, Vec<_>) = spec["initContainers"]
+        .items()
+        .iter()
+        .partition(|c| c["restartPolicy"] == "Always");
     let mut total = Amounts::new();
     for container in spec["containers"].items().iter().chain(sidecars) {
         add(&mut total, &of(container), 1);
@@ -88,12 +97,23 @@ impl Bin {
     fn fits(&self, spec: &Value, demand: &Amounts) -> bool {
         let tolerates = |toleration: &Value, taint: &Value| {
             (toleration["key"].is_null() || toleration["key"] == taint["key"])
-                && (toleration["operator"] == "Exists" || toleration["value"].text() == taint["value"].text())
-                && (toleration["effect"].text().is_empty() || toleration["effect"] == taint["effect"])
+                && (toleration["operator"] == "Exists"
+                    || toleration["value"].text() == taint["value"].text())
+                && (toleration["effect"].text().is_empty()
+                    || toleration["effect"] == taint["effect"])
         };
-        spec["nodeSelector"].entries().all(|(key, value)| self.labels[key] == *value)
-            && self.taints.iter().all(|taint| spec["tolerations"].items().iter().any(|t| tolerates(t, taint)))
-            && demand.iter().all(|(name, amount)| self.free.get(name).copied().unwrap_or_default() >= *amount)
+        spec["nodeSelector"]
+            .entries()
+            .all(|(key, value)| self.labels[key] == *value)
+            && self.taints.iter().all(|taint| {
+                spec["tolerations"]
+                    .items()
+                    .iter()
+                    .any(|t| tolerates(t, taint))
+            })
+            && demand
+                .iter()
+                .all(|(name, amount)| self.free.get(name).copied().unwrap_or_default() >= *amount)
     }
 
     pub fn take(&mut self, demand: &Amounts) {
@@ -105,7 +125,10 @@ impl Bin {
 /// Puts a pod on the first node that fits.
 pub fn place(bins: &mut [Bin], spec: &Value) -> bool {
     let demand = demand(spec);
-    bins.iter_mut().find(|bin| bin.fits(spec, &demand)).map(|bin| bin.take(&demand)).is_some()
+    bins.iter_mut()
+        .find(|bin| bin.fits(spec, &demand))
+        .map(|bin| bin.take(&demand))
+        .is_some()
 }
 
 /// How many nodes like `node` all of `specs` need, if each fits one.

@@ -9,7 +9,9 @@ use crate::world::{PODS, World};
 pub const OUTCOME: &str = "sandbox.raygate.dev/outcome";
 
 pub fn job_status(job: &Value) -> &str {
-    Some(job.annotation(OUTCOME)).filter(|outcome| !outcome.is_empty()).unwrap_or("SUCCEEDED")
+    Some(job.annotation(OUTCOME))
+        .filter(|outcome| !outcome.is_empty())
+        .unwrap_or("SUCCEEDED")
 }
 
 /// Whether the Serve applications run at `target` percent: they need a head, and that share of the workers
@@ -22,6 +24,9 @@ pub fn is_serving(world: &World, service: &Value, cluster: &Value, target: u64) 
             .count()
     };
     let groups = service["spec"]["rayClusterConfig"]["workerGroupSpecs"].items();
-    let full: u64 = groups.iter().filter_map(|group| group["replicas"].as_u64()).sum();
+    let full: u64 = groups
+        .iter()
+        .filter_map(|group| group["replicas"].as_u64())
+        .sum();
     ready("head") > 0 && ready("worker") as u64 >= (full * target).div_ceil(100)
 }

@@ -19,13 +19,18 @@ pub fn is_external(object: &Value) -> bool {
 }
 
 fn hosts(group: &Value) -> usize {
-    group["numOfHosts"].as_u64().map_or(1, |hosts| hosts.try_into().unwrap_or_default())
+    group["numOfHosts"]
+        .as_u64()
+        .map_or(1, |hosts| hosts.try_into().unwrap_or_default())
 }
 
 fn replicas(group: &Value) -> usize {
     let number = |field: &str| group[field].as_u64().and_then(|n| usize::try_from(n).ok());
     let min = number("minReplicas").unwrap_or(0);
-    let wanted = number("replicas").unwrap_or(min).max(min).min(number("maxReplicas").unwrap_or(usize::MAX));
+    let wanted = number("replicas")
+        .unwrap_or(min)
+        .max(min)
+        .min(number("maxReplicas").unwrap_or(usize::MAX));
     if group["suspend"] == true { 0 } else { wanted }
 }
 
@@ -33,21 +38,30 @@ fn has_ended(pod: &Value) -> bool {
     ["Failed", "Succeeded"].contains(&pod["status"]["phase"].text())
 }
 
-async fn delete_all<'a>(world: &World, pods: impl IntoIterator<Item = &'a Arc<Value>>) -> Result<()> {
-    let deletions: Vec<_> =
-        pods.into_iter().filter(|pod| !pod.is_deleting()).map(|pod| world.delete(PODS, pod, false)).collect();
+async fn delete_all<'a>(
+    world: &World,
+    pods: impl IntoIterator<Item = &'a Arc<Value>>,
+) -> Result<()> {
+    let deletions: Vec<_> = pods
+        .into_iter()
+        .filter(|pod| !pod.is_deleting())
+        .map(|pod| world.delete(PODS, pod, false))
+        .collect();
     futures::future::join_all(deletions).await;
     Ok(())
 }
 
 pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
     let groups = cluster["spec"]["workerGroupSpecs"].items();
-    let is_invalid =
-        |g: &Value| g["maxReplicas"].is_u64() && g["minReplicas"].as_u64() > g["maxReplicas"].as_u64();
+    let is_invalid = |g: &Value| {
+        g["maxReplicas"].is_u64() && g["minReplicas"].as_u64() > g["maxReplicas"].as_u64()
+    };
     if is_external(&cluster) || groups.iter().any(is_invalid) {
         return Ok(());
     }
-    if !cluster["spec"]["gcsFaultToleranceOptions"].is_null() && clean_redis(&world, &cluster).await? {
+    if !cluster["spec"]["gcsFaultToleranceOptions"].is_null()
+        && clean_redis(&world, &cluster).await?
+    {
         return Ok(());
     }
     if cluster.is_deleting() {
@@ -67,11 +81,22 @@ pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
         Ok(()) => remove_condition(&mut new, "ReplicaFailure"),
         Err(error) => {
             // Every try names another pod. KubeRay saves only now and then, so the first message stays here.
-            let cause = |message: &str| message.split_once("is forbidden").map(|(_, cause)| cause.to_owned());
+            let cause = |message: &str| {
+                message
+                    .split_once("is forbidden")
+                    .map(|(_, cause)| cause.to_owned())
+            };
             if !new.holds("ReplicaFailure")
-                || cause(new.condition("ReplicaFailure")["message"].text()) != cause(&error.to_string())
+                || cause(new.condition("ReplicaFailure")["message"].text())
+                    != cause(&error.to_string())
             {
-                set_condition(&mut new, "ReplicaFailure", true, "FailedCreateWorkerPod", &error.to_string());
+                set_condition(
+                    &mut new,
+                    "ReplicaFailure",
+                    true,
+                    "FailedCreateWorkerPod",
+                    &error.to_string(),
+                );
             }
         }
     }
@@ -86,9 +111,13 @@ fn report(cluster: &mut Value, pods: &[Arc<Value>], wants_suspension: bool) {
         .map(|g| replicas(g).saturating_mul(hosts(g)))
         .sum();
     let ready = pods.len() == desired + 1 && pods.iter().all(|pod| pod.holds("Ready"));
-    let head_ready = pods.iter().any(|pod| pod.label("ray.io/node-type") == "head" && pod.holds("Ready"));
-    let (mut suspending, mut suspended) =
-        (cluster.holds("RayClusterSuspending"), cluster.holds("RayClusterSuspended"));
+    let head_ready = pods
+        .iter()
+        .any(|pod| pod.label("ray.io/node-type") == "head" && pod.holds("Ready"));
+    let (mut suspending, mut suspended) = (
+        cluster.holds("RayClusterSuspending"),
+        cluster.holds("RayClusterSuspended"),
+    );
     let mut provisioned = cluster.holds("RayClusterProvisioned") || ready;
     if suspending && pods.is_empty() {
         (suspending, suspended, provisioned) = (false, true, false);
@@ -117,10 +146,14 @@ fn report(cluster: &mut Value, pods: &[Arc<Value>], wants_suspension: bool) {
 async fn reconcile_pods(world: &World, cluster: &Value) -> Result<()> {
     let pods = world.owned_by(PODS, cluster);
     let recreate = cluster["spec"]["upgradeStrategy"]["type"] == "Recreate";
-    match pods.iter().find(|pod| pod.label("ray.io/node-type") == "head") {
+    match pods
+        .iter()
+        .find(|pod| pod.label("ray.io/node-type") == "head")
+    {
         Some(head)
             if recreate
-                && head.annotation(ray_pod::RECREATE_HASH) != ray_pod::spec_hash(&cluster["spec"]) =>
+                && head.annotation(ray_pod::RECREATE_HASH)
+                    != ray_pod::spec_hash(&cluster["spec"]) =>
         {
             return delete_all(world, &pods).await;
         }
@@ -139,7 +172,11 @@ async fn reconcile_pods(world: &World, cluster: &Value) -> Result<()> {
             p.label("ray.io/node-type") == "worker" && p.label("ray.io/group") == group["groupName"]
         }) {
             by_replica
-                .entry(if hosts(group) > 1 { pod.label(REPLICA_NAME) } else { pod.name() })
+                .entry(if hosts(group) > 1 {
+                    pod.label(REPLICA_NAME)
+                } else {
+                    pod.name()
+                })
                 .or_default()
                 .push(pod);
         }
@@ -158,13 +195,24 @@ async fn reconcile_group(
     // One missing, ended or named host takes its whole replica with it.
     let is_broken = |replica: &&Vec<&Arc<Value>>| {
         replica.len() < hosts(group)
-            || replica.iter().any(|pod| has_ended(pod) || named.iter().any(|name| name == pod.name()))
+            || replica
+                .iter()
+                .any(|pod| has_ended(pod) || named.iter().any(|name| name == pod.name()))
     };
-    let broken: Vec<&Arc<Value>> = present.iter().filter(is_broken).flatten().copied().collect();
+    let broken: Vec<&Arc<Value>> = present
+        .iter()
+        .filter(is_broken)
+        .flatten()
+        .copied()
+        .collect();
     if !broken.is_empty() {
         return delete_all(world, broken).await;
     }
-    let wanted = if hosts(group) == 0 { 0 } else { replicas(group) };
+    let wanted = if hosts(group) == 0 {
+        0
+    } else {
+        replicas(group)
+    };
     if cluster["spec"]["enableInTreeAutoscaling"] != true {
         // The first in the list go, with no preference for pods that wait.
         let surplus: Vec<&Arc<Value>> = present[..present.len().saturating_sub(wanted)].concat();
@@ -191,7 +239,10 @@ async fn reconcile_group(
 async fn clean_redis(world: &World, cluster: &Value) -> Result<bool> {
     let set_finalizers = async |finalizers: Value| {
         let patch = json!({"metadata": {"finalizers": finalizers}});
-        world.patch(CLUSTERS, cluster.namespace(), cluster.name(), &patch).await.map(|_| true)
+        world
+            .patch(CLUSTERS, cluster.namespace(), cluster.name(), &patch)
+            .await
+            .map(|_| true)
     };
     if !cluster.is_deleting() {
         return if cluster["metadata"]["finalizers"].is_null() {
@@ -202,7 +253,10 @@ async fn clean_redis(world: &World, cluster: &Value) -> Result<bool> {
     }
     delete_all(world, &world.owned_by(PODS, cluster)).await?;
     match world.owned_by(BATCH_JOBS, cluster).first() {
-        None => world.create(BATCH_JOBS, ray_pod::redis_cleanup(cluster)).await.map(|_| true),
+        None => world
+            .create(BATCH_JOBS, ray_pod::redis_cleanup(cluster))
+            .await
+            .map(|_| true),
         Some(job) if job.holds("Complete") => set_finalizers(Value::Null).await,
         Some(_) => Ok(true),
     }

@@ -17,7 +17,12 @@ pub async fn reconcile_cron(world: World, cron: Arc<Value>) -> Result<()> {
         let mut metadata = child_of(&cron);
         metadata["generateName"] = format!("{}-", cron.name()).into();
         metadata["labels"] = json!({"ray.io/cronjob-name": cron.name()});
-        world.create(JOBS, json!({"metadata": metadata, "spec": cron["spec"]["jobTemplate"]})).await?;
+        world
+            .create(
+                JOBS,
+                json!({"metadata": metadata, "spec": cron["spec"]["jobTemplate"]}),
+            )
+            .await?;
     }
     Ok(())
 }
@@ -27,7 +32,9 @@ fn selected(job: &Value) -> Option<&str> {
 }
 
 fn mode(job: &Value) -> &str {
-    job["spec"]["submissionMode"].as_str().unwrap_or("K8sJobMode")
+    job["spec"]["submissionMode"]
+        .as_str()
+        .unwrap_or("K8sJobMode")
 }
 
 pub async fn reconcile(world: World, job: Arc<Value>) -> Result<()> {
@@ -35,11 +42,17 @@ pub async fn reconcile(world: World, job: Arc<Value>) -> Result<()> {
         return Ok(());
     }
     let mut new = (*job).clone();
-    let cluster = world.get(CLUSTERS, job.namespace(), job["status"]["rayClusterName"].text());
+    let cluster = world.get(
+        CLUSTERS,
+        job.namespace(),
+        job["status"]["rayClusterName"].text(),
+    );
     match job["status"][STATE].text() {
         "" => {
-            let name =
-                selected(&job).map_or_else(|| format!("{}-{}", job.name(), random_suffix()), str::to_owned);
+            let name = selected(&job).map_or_else(
+                || format!("{}-{}", job.name(), random_suffix()),
+                str::to_owned,
+            );
             let status = &mut new["status"];
             (status[STATE], status["rayClusterName"], status["startTime"]) =
                 ("Initializing".into(), name.into(), now().into());
@@ -47,7 +60,9 @@ pub async fn reconcile(world: World, job: Arc<Value>) -> Result<()> {
         "Initializing" | "Running" if job["spec"]["suspend"] == true => {
             new["status"][STATE] = "Suspending".into();
         }
-        "Initializing" | "Waiting" | "Running" => progress(&world, &mut new, cluster.as_deref()).await?,
+        "Initializing" | "Waiting" | "Running" => {
+            progress(&world, &mut new, cluster.as_deref()).await?
+        }
         state @ ("Suspending" | "Retrying") => {
             if let Some(cluster) = cluster {
                 return world.delete(CLUSTERS, &cluster, false).await;
@@ -55,7 +70,13 @@ pub async fn reconcile(world: World, job: Arc<Value>) -> Result<()> {
             if let Some(submitter) = world.owned_by(BATCH_JOBS, &job).first() {
                 return world.delete(BATCH_JOBS, submitter, false).await;
             }
-            for field in ["rayClusterName", "rayClusterStatus", "jobStatus", "reason", STATE] {
+            for field in [
+                "rayClusterName",
+                "rayClusterStatus",
+                "jobStatus",
+                "reason",
+                STATE,
+            ] {
                 remove(&mut new["status"], field);
             }
             if state == "Suspending" {
@@ -73,10 +94,11 @@ pub async fn reconcile(world: World, job: Arc<Value>) -> Result<()> {
 
 fn fail(job: &mut Value, reason: &str) {
     let failed = job["status"]["failed"].as_u64().unwrap_or_default() + 1;
-    let retry =
-        reason != "DeadlineExceeded" && failed <= job["spec"]["backoffLimit"].as_u64().unwrap_or_default();
+    let retry = reason != "DeadlineExceeded"
+        && failed <= job["spec"]["backoffLimit"].as_u64().unwrap_or_default();
     let status = &mut job["status"];
-    (status["failed"], status["reason"], status["endTime"]) = (failed.into(), reason.into(), now().into());
+    (status["failed"], status["reason"], status["endTime"]) =
+        (failed.into(), reason.into(), now().into());
     status[STATE] = if retry { "Retrying" } else { "Failed" }.into();
 }
 
@@ -84,7 +106,9 @@ fn fail(job: &mut Value, reason: &str) {
 async fn progress(world: &World, job: &mut Value, cluster: Option<&Value>) -> Result<()> {
     let state = job["status"][STATE].text().to_owned();
     let passed = |field: &str| {
-        job["spec"][field].as_u64().is_some_and(|limit| job["status"]["startTime"].age().as_secs() >= limit)
+        job["spec"][field]
+            .as_u64()
+            .is_some_and(|limit| job["status"]["startTime"].age().as_secs() >= limit)
     };
     if state != "Waiting" && passed("activeDeadlineSeconds") {
         fail(job, "DeadlineExceeded");
@@ -108,16 +132,21 @@ async fn progress(world: &World, job: &mut Value, cluster: Option<&Value>) -> Re
         job["status"]["jobStatus"] = ray::job_status(job).into();
         let is_running_sidecar =
             |status: &Value| status["name"] == "ray-job-submitter" && status["ready"] == true;
-        let submitter_runs =
-            world.owned_by(BATCH_JOBS, job).iter().any(|submitter| !submitter.holds("Complete"))
-                || world
-                    .owned_by(PODS, cluster)
+        let submitter_runs = world
+            .owned_by(BATCH_JOBS, job)
+            .iter()
+            .any(|submitter| !submitter.holds("Complete"))
+            || world.owned_by(PODS, cluster).iter().any(|pod| {
+                pod["status"]["containerStatuses"]
+                    .items()
                     .iter()
-                    .any(|pod| pod["status"]["containerStatuses"].items().iter().any(is_running_sidecar));
+                    .any(is_running_sidecar)
+            });
         match job["status"]["jobStatus"].text() {
             _ if submitter_runs => {}
             "SUCCEEDED" => {
-                (job["status"][STATE], job["status"]["endTime"]) = ("Complete".into(), now().into());
+                (job["status"][STATE], job["status"]["endTime"]) =
+                    ("Complete".into(), now().into());
             }
             "FAILED" => fail(job, "AppFailed"),
             _ => {}
@@ -140,7 +169,8 @@ fn new_cluster(job: &Value) -> Value {
     let spec = &job["spec"]["rayClusterSpec"];
     let mut cluster = ray_cluster::child(job, job["status"]["rayClusterName"].text(), spec);
     if mode(job) == "SidecarMode" {
-        cluster["metadata"]["annotations"]["ray.io/disable-provisioned-head-restart"] = "true".into();
+        cluster["metadata"]["annotations"]["ray.io/disable-provisioned-head-restart"] =
+            "true".into();
         if let Some(containers) =
             cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"].as_array_mut()
         {
@@ -154,8 +184,9 @@ fn submitter(job: &Value, cluster: &Value) -> Value {
     let mut metadata = child_of(job);
     metadata["name"] = job.name().into();
     let default = json!({"spec": {"restartPolicy": "Never", "containers": [ray_pod::submitter(head_image(&cluster["spec"]))]}});
-    let template =
-        Some(job["spec"]["submitterPodTemplate"].clone()).filter(Value::is_object).unwrap_or(default);
+    let template = Some(job["spec"]["submitterPodTemplate"].clone())
+        .filter(Value::is_object)
+        .unwrap_or(default);
     json!({"metadata": metadata, "spec": {"backoffLimit": 2, "template": template}})
 }
 
@@ -163,10 +194,13 @@ fn submitter(job: &Value, cluster: &Value) -> Value {
 /// `jobStatus`, so only a rule on `jobDeploymentStatus` can.
 async fn clean_up(world: &World, job: &Value, cluster: Option<&Value>) -> Result<()> {
     let (spec, status) = (&job["spec"], &job["status"]);
-    let is_due = |ttl: &Value| status["endTime"].age().as_secs() >= ttl.as_u64().unwrap_or_default();
+    let is_due =
+        |ttl: &Value| status["endTime"].age().as_secs() >= ttl.as_u64().unwrap_or_default();
     let fires = |rule: &&Value| {
         let on = &rule["condition"];
-        ["jobStatus", STATE].iter().any(|field| on[field].is_string() && on[field] == status[field])
+        ["jobStatus", STATE]
+            .iter()
+            .any(|field| on[field].is_string() && on[field] == status[field])
             && is_due(&on["ttlSeconds"])
     };
     let mut due: Vec<&str> = spec["deletionStrategy"]["deletionRules"]
@@ -183,13 +217,23 @@ async fn clean_up(world: &World, job: &Value, cluster: Option<&Value>) -> Result
     }
     match cluster.filter(|cluster| !cluster.is_deleting()) {
         _ if due.contains(&"DeleteSelf") => world.delete(JOBS, job, false).await,
-        Some(cluster) if due.contains(&"DeleteCluster") => world.delete(CLUSTERS, cluster, false).await,
+        Some(cluster) if due.contains(&"DeleteCluster") => {
+            world.delete(CLUSTERS, cluster, false).await
+        }
         Some(cluster) if due.contains(&"DeleteWorkers") => {
             let mut new = cluster.clone();
-            for group in new["spec"]["workerGroupSpecs"].as_array_mut().into_iter().flatten() {
+            for group in new["spec"]["workerGroupSpecs"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+            {
                 group["suspend"] = true.into();
             }
-            if new == *cluster { Ok(()) } else { world.replace(CLUSTERS, &new).await.map(drop) }
+            if new == *cluster {
+                Ok(())
+            } else {
+                world.replace(CLUSTERS, &new).await.map(drop)
+            }
         }
         _ => Ok(()),
     }

@@ -30,8 +30,10 @@ fn is_incremental(service: &Value) -> bool {
 /// The service's spec is compared with an annotation of the cluster, never with the cluster's own spec.
 fn matches(service: &Value, cluster: &Value, only_its_groups: bool) -> bool {
     let mut spec = service["spec"]["rayClusterConfig"].clone();
-    if let Some(groups) =
-        spec.get_mut("workerGroupSpecs").and_then(Value::as_array_mut).filter(|_| only_its_groups)
+    if let Some(groups) = spec
+        .get_mut("workerGroupSpecs")
+        .and_then(Value::as_array_mut)
+        .filter(|_| only_its_groups)
     {
         groups.truncate(cluster.annotation(GROUPS).parse().unwrap_or_default());
     }
@@ -42,9 +44,13 @@ fn desired(service: &Value, name: &str, from_minimum: bool) -> Value {
     let spec = &service["spec"]["rayClusterConfig"];
     let mut cluster = ray_cluster::child(service, name, spec);
     cluster["metadata"]["annotations"][HASH] = ray_pod::spec_hash(spec).into();
-    cluster["metadata"]["annotations"][GROUPS] = spec["workerGroupSpecs"].items().len().to_string().into();
-    for group in
-        cluster["spec"].get_mut("workerGroupSpecs").and_then(Value::as_array_mut).into_iter().flatten()
+    cluster["metadata"]["annotations"][GROUPS] =
+        spec["workerGroupSpecs"].items().len().to_string().into();
+    for group in cluster["spec"]
+        .get_mut("workerGroupSpecs")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
     {
         if from_minimum {
             remove(group, "replicas");
@@ -59,13 +65,19 @@ pub async fn reconcile(world: World, unused: Unused, service: Arc<Value>) -> Res
     }
     let named = |role: &str| service["status"][role]["rayClusterName"].text();
     let suspended = service["spec"]["suspend"] == true;
-    let delay = service["spec"]["rayClusterDeletionDelaySeconds"].as_u64().unwrap_or(DELETION_DELAY_SECONDS);
+    let delay = service["spec"]["rayClusterDeletionDelaySeconds"]
+        .as_u64()
+        .unwrap_or(DELETION_DELAY_SECONDS);
     for cluster in world
         .owned_by(CLUSTERS, &service)
         .iter()
         .filter(|c| ![named(ACTIVE), named(PENDING)].contains(&c.name()))
     {
-        let idle = unused.lock().entry(cluster.uid().to_owned()).or_insert_with(Instant::now).elapsed();
+        let idle = unused
+            .lock()
+            .entry(cluster.uid().to_owned())
+            .or_insert_with(Instant::now)
+            .elapsed();
         if suspended || idle.as_secs() >= delay {
             world.delete(CLUSTERS, cluster, false).await?;
         }
@@ -85,13 +97,23 @@ pub async fn reconcile(world: World, unused: Unused, service: Arc<Value>) -> Res
     if pending.is_none() && !named(PENDING).is_empty() {
         // The name is stored before the cluster is made.
         return world
-            .create(CLUSTERS, desired(&service, named(PENDING), active.is_some() && is_incremental(&service)))
+            .create(
+                CLUSTERS,
+                desired(
+                    &service,
+                    named(PENDING),
+                    active.is_some() && is_incremental(&service),
+                ),
+            )
             .await
             .map(drop);
     }
     // A cluster with no head pod, as a suspended one, freezes the service: edits are ignored and status stands still.
     let has_head = |cluster: &Arc<Value>| {
-        world.owned_by(PODS, cluster).iter().any(|pod| pod.label("ray.io/node-type") == "head")
+        world
+            .owned_by(PODS, cluster)
+            .iter()
+            .any(|pod| pod.label("ray.io/node-type") == "head")
     };
     if !active.iter().chain(&pending).all(has_head) {
         return Ok(());
@@ -99,8 +121,24 @@ pub async fn reconcile(world: World, unused: Unused, service: Arc<Value>) -> Res
     advance(&world, &mut new, active.as_deref(), pending.as_deref()).await?;
     let named = |role: &str| new["status"][role]["rayClusterName"].is_string();
     let (ready, upgrading) = (named(ACTIVE), named(ACTIVE) && named(PENDING));
-    set_condition(&mut new, "Ready", ready, if ready { "NonZeroServeEndpoints" } else { "Initializing" }, "");
-    set_condition(&mut new, "UpgradeInProgress", upgrading, "BothActivePendingClustersExist", "");
+    set_condition(
+        &mut new,
+        "Ready",
+        ready,
+        if ready {
+            "NonZeroServeEndpoints"
+        } else {
+            "Initializing"
+        },
+        "",
+    );
+    set_condition(
+        &mut new,
+        "UpgradeInProgress",
+        upgrading,
+        "BothActivePendingClustersExist",
+        "",
+    );
     world.save_status(SERVICES, &service, &new).await
 }
 
@@ -139,7 +177,8 @@ async fn advance(
 }
 
 fn promote(service: &mut Value) {
-    service["status"][ACTIVE] = json!({"rayClusterName": service["status"][PENDING]["rayClusterName"]});
+    service["status"][ACTIVE] =
+        json!({"rayClusterName": service["status"][PENDING]["rayClusterName"]});
     service["status"][PENDING] = json!({});
 }
 
@@ -148,14 +187,25 @@ fn promote(service: &mut Value) {
 fn step(world: &World, service: &mut Value, pending: &Value) {
     let rollback = !matches(service, pending, false);
     if rollback {
-        set_condition(service, "RollbackInProgress", true, "DesiredClusterSpecChanged", "");
+        set_condition(
+            service,
+            "RollbackInProgress",
+            true,
+            "DesiredClusterSpecChanged",
+            "",
+        );
     }
     let surge = service["spec"]["upgradeStrategy"]["clusterUpgradeOptions"]["maxSurgePercent"]
         .as_u64()
         .unwrap_or(100);
-    let (rising, falling) = if rollback { (ACTIVE, PENDING) } else { (PENDING, ACTIVE) };
-    let routed =
-        service["status"][rising]["trafficRoutedPercent"].as_u64().unwrap_or(if rollback { 100 } else { 0 });
+    let (rising, falling) = if rollback {
+        (ACTIVE, PENDING)
+    } else {
+        (PENDING, ACTIVE)
+    };
+    let routed = service["status"][rising]["trafficRoutedPercent"]
+        .as_u64()
+        .unwrap_or(if rollback { 100 } else { 0 });
     let target = (routed + surge).min(100);
     service["status"][rising]["targetCapacity"] = target.into();
     if !rollback && !ray::is_serving(world, service, pending, target) {

@@ -14,7 +14,10 @@ fn a_leader_killed_in_mid_release_is_followed_by_one_that_finishes_it() {
     needs_stand_in_autoscaler!();
     let lane = Lane::private(&[]);
     let proxy = wait(Proxy::start(&lane.sandbox.plane));
-    lane.restart_raygate(&[&[SHORT_LEASE, ("kubeconfig", &proxy.kubeconfig)], &[SHORT_LEASE]]);
+    lane.restart_raygate(&[
+        &[SHORT_LEASE, ("kubeconfig", &proxy.kubeconfig)],
+        &[SHORT_LEASE],
+    ]);
     let patches = Arc::new(AtomicUsize::new(0));
     proxy.inject(move |method, uri| {
         let is_release = method == "PATCH" && uri.contains("/pods/");
@@ -28,9 +31,17 @@ fn a_leader_killed_in_mid_release_is_followed_by_one_that_finishes_it() {
     drop(leader);
 
     let pods = lane.running("c", 13);
-    assert_eq!((sizes(&lane.asked()).iter().sum::<u64>(), lane.released().len()), (13, 13));
+    assert_eq!(
+        (
+            sizes(&lane.asked()).iter().sum::<u64>(),
+            lane.released().len()
+        ),
+        (13, 13)
+    );
     assert!(
-        pods.iter().all(|pod| pod.annotation("raygate.dev/round") == pods[0].annotation("raygate.dev/round"))
+        pods.iter()
+            .all(|pod| pod.annotation("raygate.dev/round")
+                == pods[0].annotation("raygate.dev/round"))
     );
 }
 
@@ -44,7 +55,11 @@ fn a_leader_that_cannot_renew_its_lease_stops_writing_and_goes_on_gating() {
     lane.apply(cluster("c", &[cpu("w", 1)]).class("unknown.example.com"));
     lane.until("both pods are gated", || lane.gated("c").len() == 2);
     lane.until("it has seen them", || {
-        lane.metric(0, r#"raygate_webhook_duration_seconds_count{webhook="pods"}"#).is_some()
+        lane.metric(
+            0,
+            r#"raygate_webhook_duration_seconds_count{webhook="pods"}"#,
+        )
+        .is_some()
     });
     assert_eq!(lane.writes(), []);
 
@@ -62,9 +77,16 @@ fn no_pod_escapes_a_rolling_restart() {
         wait(lane.sandbox.start_raygate(&flags));
         let mut old = lane.sandbox.replicas.lock().remove(0);
         old.process.signal("TERM").unwrap();
-        lane.until("it is not ready", || RUNTIME.block_on(old.get("/readyz")).is_err());
+        lane.until("it is not ready", || {
+            RUNTIME.block_on(old.get("/readyz")).is_err()
+        });
         lane.sandbox.installation.withdraw(&old);
-        assert_says(&lane.find("it ends", || old.process.check().err()).to_string(), "exit status: 0");
+        assert_says(
+            &lane
+                .find("it ends", || old.process.check().err())
+                .to_string(),
+            "exit status: 0",
+        );
     }
     load.finish(&lane);
     lane.apply(cluster("c", &[]));
@@ -92,11 +114,16 @@ fn a_request_that_the_watch_does_not_show_is_not_asked_for_again() {
     proxy.inject(move |method, uri| {
         let is_about_requests = uri.contains("/provisioningrequests");
         let is_watch = uri.contains("watch=true");
-        counted.fetch_add((is_about_requests && method != "POST" && !is_watch).into(), Ordering::Relaxed);
+        counted.fetch_add(
+            (is_about_requests && method != "POST" && !is_watch).into(),
+            Ordering::Relaxed,
+        );
         (is_about_requests && is_watch).then_some(Fault::Hang)
     });
     proxy.cut_watches();
     lane.apply(cluster("c", &[]).class("unknown.example.com"));
-    lane.until("raygate has missed its request twice", || looks.load(Ordering::Relaxed) >= 2);
+    lane.until("raygate has missed its request twice", || {
+        looks.load(Ordering::Relaxed) >= 2
+    });
     assert_eq!(lane.asked().len(), 1);
 }

@@ -8,7 +8,8 @@ use crate::support::*;
 const EXPIRY: &str = "raygate_certificate_expiry_timestamp_seconds";
 
 fn bundles(lane: &Lane) -> [Value; 2] {
-    CONFIGURATIONS.map(|name| lane.installed(name)["webhooks"][0]["clientConfig"]["caBundle"].clone())
+    CONFIGURATIONS
+        .map(|name| lane.installed(name)["webhooks"][0]["clientConfig"]["caBundle"].clone())
 }
 
 #[test]
@@ -28,7 +29,10 @@ fn certificates_rotate_under_load_and_the_bundle_outlasts_upgrades_and_losses() 
 
     lane.restart_raygate(&[&[]]);
     let load = lane.load();
-    lane.sandbox.installation.install(&["--set", "replicas=3"]).unwrap();
+    lane.sandbox
+        .installation
+        .install(&["--set", "replicas=3"])
+        .unwrap();
     load.finish(&lane);
 
     let before = lane.metric(0, EXPIRY);
@@ -38,7 +42,11 @@ fn certificates_rotate_under_load_and_the_bundle_outlasts_upgrades_and_losses() 
 
     let before = bundles(&lane);
     let remove = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
-    lane.admin(&format!("patch {} --type=json -p {remove}", CONFIGURATIONS.join(" "))).unwrap();
+    lane.admin(&format!(
+        "patch {} --type=json -p {remove}",
+        CONFIGURATIONS.join(" ")
+    ))
+    .unwrap();
     lane.until("the bundles are back", || bundles(&lane) == before);
 }
 
@@ -46,18 +54,27 @@ fn certificates_rotate_under_load_and_the_bundle_outlasts_upgrades_and_losses() 
 fn a_certificate_that_someone_else_keeps_is_served_and_reloaded() {
     let lane = Lane::private(&[]);
     lane.sandbox.kill_raygate().unwrap();
-    lane.sandbox.installation.install(&["--set", "extraArgs={--external-certificate}"]).unwrap();
+    lane.sandbox
+        .installation
+        .install(&["--set", "extraArgs={--external-certificate}"])
+        .unwrap();
     // What cert-manager and its CA injector do.
     let issue = || {
-        let issued = rcgen::generate_simple_self_signed([format!("raygate.{NAMESPACE}.svc")]).unwrap();
-        let (certificate, key) =
-            (ByteString(issued.cert.pem().into()), ByteString(issued.signing_key.serialize_pem().into()));
-        let secret =
-            json!([{"op": "add", "path": "/data", "value": {"tls.crt": certificate, "tls.key": key}}]);
-        lane.admin(&format!("patch secret/raygate-tls --type=json -p {secret}")).unwrap();
-        let bundle =
-            json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": certificate}]);
-        lane.admin(&format!("patch {} --type=json -p {bundle}", CONFIGURATIONS.join(" "))).unwrap();
+        let issued =
+            rcgen::generate_simple_self_signed([format!("raygate.{NAMESPACE}.svc")]).unwrap();
+        let (certificate, key) = (
+            ByteString(issued.cert.pem().into()),
+            ByteString(issued.signing_key.serialize_pem().into()),
+        );
+        let secret = json!([{"op": "add", "path": "/data", "value": {"tls.crt": certificate, "tls.key": key}}]);
+        lane.admin(&format!("patch secret/raygate-tls --type=json -p {secret}"))
+            .unwrap();
+        let bundle = json!([{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": certificate}]);
+        lane.admin(&format!(
+            "patch {} --type=json -p {bundle}",
+            CONFIGURATIONS.join(" ")
+        ))
+        .unwrap();
         json!(certificate)
     };
     issue();
@@ -65,7 +82,12 @@ fn a_certificate_that_someone_else_keeps_is_served_and_reloaded() {
     let second = issue();
     lane.until("it loads the second", || {
         let log = std::fs::read_to_string(lane.sandbox.file("raygate.log")).unwrap();
-        log.rsplit("\"starting\"").next().unwrap().matches("loaded a certificate").count() == 2
+        log.rsplit("\"starting\"")
+            .next()
+            .unwrap()
+            .matches("loaded a certificate")
+            .count()
+            == 2
     });
     wait(lane.sandbox.await_webhooks());
     assert_eq!(bundles(&lane), [second.clone(), second]);

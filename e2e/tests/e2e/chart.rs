@@ -13,7 +13,14 @@ const EVERYTHING: &str = "certManager.enabled=true,clusterAutoscaler.rbac.enable
 
 fn render(values: &str) -> Result<String, String> {
     let mut helm = Command::new(tools::find("helm").unwrap());
-    helm.args(["template", "raygate", "--namespace=gate", "--kube-version=1.33.0", "--set", values]);
+    helm.args([
+        "template",
+        "raygate",
+        "--namespace=gate",
+        "--kube-version=1.33.0",
+        "--set",
+        values,
+    ]);
     output(helm.arg(source("deploy/chart"))).map_err(|error| error.to_string())
 }
 
@@ -23,8 +30,12 @@ fn read(path: &str) -> String {
 
 #[test]
 fn the_generated_files_match_their_sources() {
-    let generated = output(Command::new(source("deploy/generate")).env("HELM", tools::find("helm").unwrap()));
-    assert!(generated.unwrap() == read("deploy/raygate.yaml"), "run: deploy/generate > deploy/raygate.yaml");
+    let generated =
+        output(Command::new(source("deploy/generate")).env("HELM", tools::find("helm").unwrap()));
+    assert!(
+        generated.unwrap() == read("deploy/raygate.yaml"),
+        "run: deploy/generate > deploy/raygate.yaml"
+    );
     assert!(
         read("crds/raygate.yaml") == read("deploy/chart/files/crds.yaml"),
         "run: cp crds/raygate.yaml deploy/chart/files/crds.yaml"
@@ -38,19 +49,42 @@ fn every_option_renders_and_renders_the_same_twice() {
     let text = render(EVERYTHING).unwrap();
     assert_eq!(text, render(EVERYTHING).unwrap());
     let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
-    let object =
-        |kind: &str| objects.iter().find(|o| o["kind"] == kind && o.name() == "raygate").expect(kind);
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+    let object = |kind: &str| {
+        objects
+            .iter()
+            .find(|o| o["kind"] == kind && o.name() == "raygate")
+            .expect(kind)
+    };
+    for kind in [
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ] {
         let webhook = &object(kind)["webhooks"][0];
-        assert_eq!(webhook["namespaceSelector"], json!({"matchLabels": {"ray": "yes"}}));
         assert_eq!(
-            (webhook["failurePolicy"].text(), webhook["clientConfig"]["service"]["namespace"].text()),
+            webhook["namespaceSelector"],
+            json!({"matchLabels": {"ray": "yes"}})
+        );
+        assert_eq!(
+            (
+                webhook["failurePolicy"].text(),
+                webhook["clientConfig"]["service"]["namespace"].text()
+            ),
             ("Fail", "gate")
         );
-        assert_eq!(object(kind).annotation("cert-manager.io/inject-ca-from"), "gate/raygate");
+        assert_eq!(
+            object(kind).annotation("cert-manager.io/inject-ca-from"),
+            "gate/raygate"
+        );
     }
-    assert_eq!(object("Certificate")["spec"]["dnsNames"], json!(["raygate.gate.svc"]));
-    assert!(!object("ClusterRole").to_string().contains("webhookconfigurations"));
+    assert_eq!(
+        object("Certificate")["spec"]["dnsNames"],
+        json!(["raygate.gate.svc"])
+    );
+    assert!(
+        !object("ClusterRole")
+            .to_string()
+            .contains("webhookconfigurations")
+    );
     assert_says(&object("Deployment").to_string(), "--external-certificate");
     assert_eq!(
         object("ServiceMonitor")["spec"]["endpoints"][0]["port"],
@@ -60,7 +94,10 @@ fn every_option_renders_and_renders_the_same_twice() {
         object("PrometheusRule")["spec"],
         serde_saphyr::from_str::<Value>(&read("deploy/chart/files/alerts.yaml")).unwrap()
     );
-    assert_eq!(object("ConfigMap")["data"]["raygate.json"], read("deploy/chart/files/dashboard.json"));
+    assert_eq!(
+        object("ConfigMap")["data"]["raygate.json"],
+        read("deploy/chart/files/dashboard.json")
+    );
 }
 
 #[test]
@@ -81,12 +118,19 @@ fn its_pods_meet_the_restricted_profile() {
         &json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
     );
     let create = |spec: Value| {
-        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
-        lane.kubectl_with(&["create", "--dry-run=server"], &pod.with("/spec/serviceAccountName", "default"))
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec});
+        lane.kubectl_with(
+            &["create", "--dry-run=server"],
+            &pod.with("/spec/serviceAccountName", "default"),
+        )
     };
     let objects: Vec<Value> = serde_saphyr::from_multiple(&render("replicas=2").unwrap()).unwrap();
     for kind in ["Deployment", "Job"] {
-        let spec = &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"]["template"]["spec"];
+        let spec = &objects
+            .iter()
+            .find(|object| object["kind"] == kind)
+            .unwrap()["spec"]["template"]["spec"];
         lane.until("the profile is enforced", || {
             create(spec.clone().with("/securityContext", json!({}))).is_err()
         });

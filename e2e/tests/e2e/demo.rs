@@ -16,12 +16,18 @@ fn the_demo_holds_and_starts_a_manifest_that_names_its_own_namespace() {
         plain("c").with("/metadata/namespace", "ops"),
     ];
     std::fs::write(&file, manifest.map(|object| object.to_string()).join("\n")).unwrap();
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_raygate-sandbox")).arg("demo").arg(file.path()).output().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_raygate-sandbox"))
+        .arg("demo")
+        .arg(file.path())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
-    for words in
-        ["status -n ml a", "status -n default b", "status -n ops c", "2/2 granted, 2/2 released, 2/2 placed"]
-    {
+    for words in [
+        "status -n ml a",
+        "status -n default b",
+        "status -n ops c",
+        "2/2 granted, 2/2 released, 2/2 placed",
+    ] {
         assert_says(&String::from_utf8_lossy(&output.stdout), words);
     }
 }

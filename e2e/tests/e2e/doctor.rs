@@ -18,7 +18,10 @@ fn fails(lane: &Lane, checks: &[&str], timeout: &str) -> String {
             .lines()
             .filter_map(|line| Some(line.strip_prefix("FAILED   ")?.split_once(':')?.0))
             .collect();
-        assert_eq!((said.matches("Fix: ").count(), succeeded), (failed.len(), failed.is_empty()));
+        assert_eq!(
+            (said.matches("Fix: ").count(), succeeded),
+            (failed.len(), failed.is_empty())
+        );
         failed == checks
     });
     said
@@ -26,16 +29,22 @@ fn fails(lane: &Lane, checks: &[&str], timeout: &str) -> String {
 
 fn patch(lane: &Lane, object: &str, path: &str, value: &Value) {
     let patch = json!([{"op": if value.is_null() { "remove" } else { "add" }, "path": path, "value": value}]);
-    lane.admin(&format!("patch {object} --type=json -p {patch}")).unwrap();
+    lane.admin(&format!("patch {object} --type=json -p {patch}"))
+        .unwrap();
 }
 
 #[test]
 fn doctor_passes_a_sound_installation_and_removes_its_probe() {
     let lane = Lane::new();
     assert!(!fails(&lane, &[], "2m").contains("skipped"));
-    let list: Value = serde_json::from_str(&lane.raygate("doctor -o json --timeout 2m").unwrap()).unwrap();
+    let list: Value =
+        serde_json::from_str(&lane.raygate("doctor -o json --timeout 2m").unwrap()).unwrap();
     assert!(
-        list["items"].items().len() == 11 && list["items"].items().iter().all(|item| item["result"] == "ok")
+        list["items"].items().len() == 11
+            && list["items"]
+                .items()
+                .iter()
+                .all(|item| item["result"] == "ok")
     );
     lane.nothing_is_asked();
 }
@@ -46,7 +55,10 @@ fn doctor_finds_each_fault() {
     let lane = Lane::private(&[REQUESTS]);
     lane.restart_raygate(&[&[("lease-duration", "4s")]]);
     let finds = |checks: &[&str], words: &str| assert_says(&fails(&lane, checks, "5s"), words);
-    finds(&["ProvisioningRequest API"], "Apply the CRD of Cluster Autoscaler");
+    finds(
+        &["ProvisioningRequest API"],
+        "Apply the CRD of Cluster Autoscaler",
+    );
     lane.set(|world| world.autoscaler_off = true);
     wait(lane.sandbox.install_crd(REQUESTS));
     finds(&["Autoscaler"], "--enable-provisioning-requests");
@@ -56,13 +68,35 @@ fn doctor_finds_each_fault() {
     let rule = lane.installed("clusterrole/raygate")["rules"][3].clone();
     patch(&lane, "clusterrole/raygate", "/rules/3", &Value::Null);
     let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties";
-    patch(&lane, "crd/capacityclaims.raygate.dev", &format!("{status}/releasing"), &Value::Null);
+    patch(
+        &lane,
+        "crd/capacityclaims.raygate.dev",
+        &format!("{status}/releasing"),
+        &Value::Null,
+    );
     let elsewhere = json!({"matchLabels": {"no": "namespace"}});
-    patch(&lane, &CONFIGURATIONS.join(" "), "/webhooks/0/namespaceSelector", &elsewhere);
-    let said = fails(&lane, &["raygate's CRDs", "Permissions", "Opt-in webhook", "Pod webhook"], "5s");
-    for words in
-        ["lacks status.releasing", "may not create events", "a mistyped class is accepted", "get no gate"]
-    {
+    patch(
+        &lane,
+        &CONFIGURATIONS.join(" "),
+        "/webhooks/0/namespaceSelector",
+        &elsewhere,
+    );
+    let said = fails(
+        &lane,
+        &[
+            "raygate's CRDs",
+            "Permissions",
+            "Opt-in webhook",
+            "Pod webhook",
+        ],
+        "5s",
+    );
+    for words in [
+        "lacks status.releasing",
+        "may not create events",
+        "a mistyped class is accepted",
+        "get no gate",
+    ] {
         assert_says(&said, words);
     }
     patch(&lane, "clusterrole/raygate", "/rules/3", &rule);
@@ -72,18 +106,42 @@ fn doctor_finds_each_fault() {
         &format!("{status}/releasing"),
         &json!({"type": "boolean"}),
     );
-    patch(&lane, &CONFIGURATIONS.join(" "), "/webhooks/0/namespaceSelector", &json!({}));
+    patch(
+        &lane,
+        &CONFIGURATIONS.join(" "),
+        "/webhooks/0/namespaceSelector",
+        &json!({}),
+    );
 
     // Killed, so that the Lease still names it.
     lane.sandbox.replicas.lock().clear();
-    finds(&["Controller", "Opt-in webhook", "Pod webhook"], "the controller does not answer");
+    finds(
+        &["Controller", "Opt-in webhook", "Pod webhook"],
+        "the controller does not answer",
+    );
     lane.sandbox.kill_raygate().unwrap();
     let mut old = rcgen::CertificateParams::default();
     old.not_after = rcgen::date_time_ymd(2001, 1, 1);
-    let expired = ByteString(old.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem().into());
-    for (bundle, words) in [(json!(expired), "has expired"), (Value::Null, "has no certificate")] {
-        patch(&lane, CONFIGURATIONS[0], "/webhooks/0/clientConfig/caBundle", &bundle);
-        finds(&["Controller", "Certificate", "Opt-in webhook", "Pod webhook"], words);
+    let expired = ByteString(
+        old.self_signed(&rcgen::KeyPair::generate().unwrap())
+            .unwrap()
+            .pem()
+            .into(),
+    );
+    for (bundle, words) in [
+        (json!(expired), "has expired"),
+        (Value::Null, "has no certificate"),
+    ] {
+        patch(
+            &lane,
+            CONFIGURATIONS[0],
+            "/webhooks/0/clientConfig/caBundle",
+            &bundle,
+        );
+        finds(
+            &["Controller", "Certificate", "Opt-in webhook", "Pod webhook"],
+            words,
+        );
     }
 
     lane.admin(&format!(
@@ -93,7 +151,13 @@ fn doctor_finds_each_fault() {
     .unwrap();
     let said = fails(
         &lane,
-        &["KubeRay", "raygate's CRDs", "Controller", "Webhook configurations", "Pod webhook"],
+        &[
+            "KubeRay",
+            "raygate's CRDs",
+            "Controller",
+            "Webhook configurations",
+            "Pod webhook",
+        ],
         "5s",
     );
     for words in [
@@ -105,6 +169,14 @@ fn doctor_finds_each_fault() {
     }
     wait(lane.sandbox.install_crd(CLUSTERS));
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object"}}});
-    patch(&lane, "crd/rayclusters.ray.io", "/spec/versions/0/schema/openAPIV3Schema", &schema);
-    assert_says(&lane.raygate("doctor --timeout 5s").unwrap_err(), "from before KubeRay 1.3");
+    patch(
+        &lane,
+        "crd/rayclusters.ray.io",
+        "/spec/versions/0/schema/openAPIV3Schema",
+        &schema,
+    );
+    assert_says(
+        &lane.raygate("doctor --timeout 5s").unwrap_err(),
+        "from before KubeRay 1.3",
+    );
 }

@@ -11,11 +11,26 @@ fn an_edited_template_replaces_the_held_pods_and_lets_the_cluster_start() {
     let lane = Lane::new();
     lane.apply(cluster("c", &[gpu("w", 2).with(CPU, "9")]));
     lane.reason("c", GRANTED, "NoCapacity");
-    let (head, workers) = (uids(&lane.group("c", "headgroup")), uids(&lane.group("c", "w")));
-    lane.edit(CLUSTERS, "c", &format!("/spec/workerGroupSpecs/0{CPU}"), "3");
+    let (head, workers) = (
+        uids(&lane.group("c", "headgroup")),
+        uids(&lane.group("c", "w")),
+    );
+    lane.edit(
+        CLUSTERS,
+        "c",
+        &format!("/spec/workerGroupSpecs/0{CPU}"),
+        "3",
+    );
     let pods = uids(&lane.running("c", 3));
     assert!(pods.is_superset(&head) && pods.is_disjoint(&workers));
-    assert_eq!(sizes(&lane.asked()).iter().filter(|size| **size == 1).count(), 1, "the head's grant is kept");
+    assert_eq!(
+        sizes(&lane.asked())
+            .iter()
+            .filter(|size| **size == 1)
+            .count(),
+        1,
+        "the head's grant is kept"
+    );
 }
 
 #[test]
@@ -23,9 +38,18 @@ fn a_new_image_replaces_the_held_pods_but_not_their_request() {
     let lane = Lane::new();
     lane.apply(cluster("c", &[cpu("w", 3)]).class(SILENT));
     let before = uids(&lane.requests(&[1, 3]));
-    lane.edit(CLUSTERS, "c", "/spec/workerGroupSpecs/0/template/spec/containers/0/image", "ray:new");
+    lane.edit(
+        CLUSTERS,
+        "c",
+        "/spec/workerGroupSpecs/0/template/spec/containers/0/image",
+        "ray:new",
+    );
     lane.until("the pods are new", || {
-        lane.gated("c").iter().filter(|p| p["spec"]["containers"][0]["image"] == "ray:new").count() == 3
+        lane.gated("c")
+            .iter()
+            .filter(|p| p["spec"]["containers"][0]["image"] == "ray:new")
+            .count()
+            == 3
     });
     lane.settle();
     assert_eq!(uids(&lane.requests(&[1, 3])), before);
@@ -35,7 +59,11 @@ fn a_new_image_replaces_the_held_pods_but_not_their_request() {
 fn requests_follow_groups_that_are_resized_added_reordered_and_removed_while_held() {
     let lane = Lane::new();
     let (a, b) = (cpu("a", 2), cpu("b", 3).with(CPU, "3"));
-    lane.apply(cluster("c", std::slice::from_ref(&a)).class(SILENT).autoscaling());
+    lane.apply(
+        cluster("c", std::slice::from_ref(&a))
+            .class(SILENT)
+            .autoscaling(),
+    );
     let head = lane.requests(&[1, 2]).remove(0);
     let groups = |groups: Value| lane.edit(CLUSTERS, "c", "/spec/workerGroupSpecs", groups);
 
@@ -61,7 +89,11 @@ fn requests_follow_groups_that_are_added_edited_and_removed_while_running() {
     groups(json!([cpu("big", 1).with(CPU, "9"), edited]));
     assert_says(&lane.reason("c", SCALE_UP, "NoCapacity"), "Group big: ");
     groups(json!([edited]));
-    assert_eq!(uids(&lane.running("c", 3)), before, "running pods keep their old template");
+    assert_eq!(
+        uids(&lane.running("c", 3)),
+        before,
+        "running pods keep their old template"
+    );
     lane.nothing_is_asked();
 
     lane.scale("c", 0, 3, &[]);
@@ -90,7 +122,11 @@ fn opting_out_or_deleting_leaves_nothing() {
         lane.reason(name, GRANTED, "Requested");
     }
     lane.patch(CLUSTERS, "none", &json!({}).class("none"));
-    lane.patch(CLUSTERS, "removed", &json!({"metadata": {"annotations": {CLASS: null}}}));
+    lane.patch(
+        CLUSTERS,
+        "removed",
+        &json!({"metadata": {"annotations": {CLASS: null}}}),
+    );
     lane.delete(CLUSTERS, "deleted");
     lane.nothing_is_asked();
     lane.until("no claim or gate is left", || {
@@ -100,7 +136,9 @@ fn opting_out_or_deleting_leaves_nothing() {
         lane.until("it runs, with KubeRay's conditions alone", || {
             let cluster = lane.get(CLUSTERS, name);
             cluster.holds("RayClusterProvisioned")
-                && [GRANTED, PLACED, SCALE_UP].iter().all(|c| cluster.condition(c).is_null())
+                && [GRANTED, PLACED, SCALE_UP]
+                    .iter()
+                    .all(|c| cluster.condition(c).is_null())
         });
     }
 }
@@ -118,9 +156,12 @@ fn applying_the_manifest_again_and_again_changes_nothing() {
     lane.reason("held", GRANTED, "NoAnswer");
     let pods = uids(&lane.all(PODS));
     lane.is_quiet(|| {
-        for how in
-            [&["apply"][..], &["apply", "--server-side", "--force-conflicts"], &["replace"], &["apply"]]
-        {
+        for how in [
+            &["apply"][..],
+            &["apply", "--server-side", "--force-conflicts"],
+            &["replace"],
+            &["apply"],
+        ] {
             lane.kubectl_with(how, &list).unwrap();
         }
     });

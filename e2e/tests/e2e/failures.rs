@@ -6,8 +6,11 @@ use crate::support::*;
 const SILENT: &str = "unknown.example.com";
 
 fn classes(lane: &Lane) -> Vec<String> {
-    let mut classes: Vec<String> =
-        lane.asked().iter().map(|r| r["spec"]["provisioningClassName"].text().to_owned()).collect();
+    let mut classes: Vec<String> = lane
+        .asked()
+        .iter()
+        .map(|r| r["spec"]["provisioningClassName"].text().to_owned())
+        .collect();
     classes.dedup();
     classes
 }
@@ -20,7 +23,10 @@ fn two_pools(schedule_timeout: &str) -> (Value, Value) {
         "managedResources": ["nvidia.com/gpu"],
         "scheduleTimeout": schedule_timeout,
     });
-    (policy, gpu("g", 8).with("/template/spec/nodeSelector", json!({})))
+    (
+        policy,
+        gpu("g", 8).with("/template/spec/nodeSelector", json!({})),
+    )
 }
 
 fn on_pool(lane: &Lane, pool: &str) -> usize {
@@ -46,12 +52,17 @@ fn spare_capacity_is_tried_first_and_then_a_scale_up() {
 fn a_fallback_class_reaches_another_pool_and_one_that_contradicts_the_pods_is_skipped() {
     let lane = Lane::new();
     let reserve = json!({"name": "atomic-scale-up", "nodeSelector": {"pool": "reserve"}, "tolerations": [{"key": "reserve", "operator": "Exists"}]});
-    let contradicts = json!({"name": "atomic-scale-up", "nodeSelector": {"kubernetes.io/os": "windows"}});
-    let policy = lane.policy(json!({"classes": [contradicts], "managedResources": ["nvidia.com/gpu"]}));
+    let contradicts =
+        json!({"name": "atomic-scale-up", "nodeSelector": {"kubernetes.io/os": "windows"}});
+    let policy =
+        lane.policy(json!({"classes": [contradicts], "managedResources": ["nvidia.com/gpu"]}));
     lane.apply(
         cluster(
             "c",
-            &[gpu("g", 2).with("/template/spec/nodeSelector", json!({"kubernetes.io/os": "linux"}))],
+            &[gpu("g", 2).with(
+                "/template/spec/nodeSelector",
+                json!({"kubernetes.io/os": "linux"}),
+            )],
         )
         .policy(policy),
     );
@@ -69,7 +80,10 @@ fn a_fallback_class_reaches_another_pool_and_one_that_contradicts_the_pods_is_sk
     );
     let head = lane.group("c", "headgroup").remove(0);
     assert_eq!(
-        (head.annotation(CONSUME), head["spec"]["nodeSelector"]["pool"].text()),
+        (
+            head.annotation(CONSUME),
+            head["spec"]["nodeSelector"]["pool"].text()
+        ),
         ("", "cpu"),
         "left out, and released too"
     );
@@ -79,26 +93,48 @@ fn a_fallback_class_reaches_another_pool_and_one_that_contradicts_the_pods_is_sk
 fn a_stock_out_gives_the_workers_back_and_tries_the_next_class() {
     let lane = Lane::new();
     lane.set(|world| world.gpu_stock = 7);
-    let (policy, workers) =
-        two_pools(if raygate_e2e::sandbox::has_real_autoscaler() { "40s" } else { "12s" });
+    let (policy, workers) = two_pools(if raygate_e2e::sandbox::has_real_autoscaler() {
+        "40s"
+    } else {
+        "12s"
+    });
     lane.apply(cluster("c", &[workers]).policy(lane.policy(policy)));
     lane.until("seven of eight run", || on_pool(&lane, "gpu") == 7);
     let head = uids(&lane.group("c", "headgroup"));
     assert_says(&lane.event("c", "ScheduleTimeout"), "1 of 9 released pods");
 
     assert!(uids(&lane.running("c", 9)).is_superset(&head));
-    assert_eq!((on_pool(&lane, "reserve"), lane.nodes("gpu"), sizes(&lane.asked())), (8, 8, vec![8, 8]));
+    assert_eq!(
+        (
+            on_pool(&lane, "reserve"),
+            lane.nodes("gpu"),
+            sizes(&lane.asked())
+        ),
+        (8, 8, vec![8, 8])
+    );
 }
 
 #[test]
 fn under_keep_a_stock_out_asks_again_only_for_the_pod_with_no_node() {
     let lane = Lane::new();
     lane.set(|world| world.gpu_stock = 7);
-    let (policy, workers) =
-        two_pools(if raygate_e2e::sandbox::has_real_autoscaler() { "40s" } else { "12s" });
-    lane.apply(cluster("c", &[workers]).policy(lane.policy(policy.with("/whenIncomplete", "Keep"))));
+    let (policy, workers) = two_pools(if raygate_e2e::sandbox::has_real_autoscaler() {
+        "40s"
+    } else {
+        "12s"
+    });
+    lane.apply(
+        cluster("c", &[workers]).policy(lane.policy(policy.with("/whenIncomplete", "Keep"))),
+    );
     lane.running("c", 9);
-    assert_eq!((on_pool(&lane, "gpu"), on_pool(&lane, "reserve"), sizes(&lane.asked())), (7, 1, vec![8, 1]));
+    assert_eq!(
+        (
+            on_pool(&lane, "gpu"),
+            on_pool(&lane, "reserve"),
+            sizes(&lane.asked())
+        ),
+        (7, 1, vec![8, 1])
+    );
 }
 
 #[test]
@@ -108,7 +144,8 @@ fn a_stock_out_with_no_fallback_does_not_loop_buying_nodes() {
     let spec = json!({"classes": [{"name": "atomic-scale-up"}], "scheduleTimeout": "4s", "retry": {"initialDelay": "10ms", "paidLimit": 2}});
     lane.apply(cluster("rests", &[gpu("g", 2)]).policy(lane.policy(spec)));
     lane.until("it rests", || {
-        lane.reason("rests", GRANTED, "ScheduleTimeout").contains("time to scale down")
+        lane.reason("rests", GRANTED, "ScheduleTimeout")
+            .contains("time to scale down")
             && lane.gated("rests").len() >= 2
     });
     lane.nothing_is_asked();
@@ -116,7 +153,10 @@ fn a_stock_out_with_no_fallback_does_not_loop_buying_nodes() {
 
     lane.edit_policy(json!({"retry": {"paidLimit": 1}}));
     lane.apply(cluster("gives-up", &[gpu("g", 2)]).policy(&lane.name));
-    assert_says(&lane.reason("gives-up", GRANTED, "Exhausted"), "retry.paidLimit");
+    assert_says(
+        &lane.reason("gives-up", GRANTED, "Exhausted"),
+        "retry.paidLimit",
+    );
     assert_eq!((lane.asked().len(), lane.nodes("gpu")), (4, 2));
 }
 
@@ -128,7 +168,12 @@ fn a_cheap_booking_that_lapses_is_renewed_only_after_the_accelerators_are_grante
     let head = lane.requests(&[1]).remove(0);
     lane.grant(&head);
     lane.requests(&[1, 2]);
-    lane.answer(&head, "BookingExpired", true, "CapacityReservationTimeExpired");
+    lane.answer(
+        &head,
+        "BookingExpired",
+        true,
+        "CapacityReservationTimeExpired",
+    );
     let workers = lane.requests(&[2]).remove(0);
     lane.settle();
     assert_eq!(sizes(&lane.asked()), [1, 2]);
@@ -145,34 +190,50 @@ fn a_cheap_booking_that_lapses_is_renewed_only_after_the_accelerators_are_grante
 fn a_request_seen_before_its_template_is_repeated_free_of_charge_and_a_real_failure_is_not() {
     needs_stand_in_autoscaler!();
     let lane = Lane::scripted();
-    lane.apply(cluster("c", &[]).policy(
-        lane.policy(json!({"classes": [{"name": "atomic-scale-up"}], "retry": {"initialDelay": "10m"}})),
-    ));
+    lane.apply(cluster("c", &[]).policy(lane.policy(
+        json!({"classes": [{"name": "atomic-scale-up"}], "retry": {"initialDelay": "10m"}}),
+    )));
     let first = lane.requests(&[1]).remove(0);
     lane.answer(&first, "Failed", true, "FailedToCreatePods");
-    let second = lane
-        .find("it asks again", || lane.all(REQUESTS).pop().filter(|request| request.uid() != first.uid()));
+    let second = lane.find("it asks again", || {
+        lane.all(REQUESTS)
+            .pop()
+            .filter(|request| request.uid() != first.uid())
+    });
     assert_eq!(lane.status("c")["rounds"][0]["attempt"]["number"], 1);
     lane.answer(&second, "Failed", true, "Broken");
-    assert_says(&lane.reason("c", GRANTED, "RequestFailed"), "failed with Broken: said by the test");
-    lane.until("it backs off", || lane.status("c")["rounds"][0]["attempt"]["nextRetry"].is_string());
+    assert_says(
+        &lane.reason("c", GRANTED, "RequestFailed"),
+        "failed with Broken: said by the test",
+    );
+    lane.until("it backs off", || {
+        lane.status("c")["rounds"][0]["attempt"]["nextRetry"].is_string()
+    });
     lane.nothing_is_asked();
 }
 
 #[test]
 fn a_resource_that_a_daemon_set_supplies_is_left_out_of_the_template_only() {
     let lane = Lane::new();
-    let policy = lane
-        .policy(json!({"classes": [{"name": "atomic-scale-up"}], "ignoredResources": ["example.com/nic"]}));
+    let policy = lane.policy(
+        json!({"classes": [{"name": "atomic-scale-up"}], "ignoredResources": ["example.com/nic"]}),
+    );
     lane.apply(
         cluster(
             "c",
-            &[cpu("w", 2).with("/template/spec/containers/0/resources/limits/example.com~1nic", "1")],
+            &[cpu("w", 2).with(
+                "/template/spec/containers/0/resources/limits/example.com~1nic",
+                "1",
+            )],
         )
         .policy(policy),
     );
     lane.until("all are released", || lane.released().len() == 3);
-    assert!(!json!(lane.created("podtemplates")).to_string().contains("example.com/nic"));
+    assert!(
+        !json!(lane.created("podtemplates"))
+            .to_string()
+            .contains("example.com/nic")
+    );
     assert_eq!(
         lane.group("c", "w")[0]["spec"]["containers"][0]["resources"]["requests"]["example.com/nic"],
         "1"
@@ -186,16 +247,28 @@ fn after_the_deadline_hold_waits_for_an_edit_and_release_lets_go() {
         cluster("c", &[cpu("w", 2)])
             .policy(lane.policy(json!({"classes": [{"name": SILENT}], "deadline": "2s"}))),
     );
-    assert_says(&lane.reason("c", GRANTED, "Exhausted"), "the deadline of 2s passed");
+    assert_says(
+        &lane.reason("c", GRANTED, "Exhausted"),
+        "the deadline of 2s passed",
+    );
     lane.nothing_is_asked();
     lane.is_quiet(|| ());
-    assert_eq!((lane.gated("c").len(), lane.status("c")["phase"].text()), (3, "Exhausted"));
+    assert_eq!(
+        (lane.gated("c").len(), lane.status("c")["phase"].text()),
+        (3, "Exhausted")
+    );
 
     lane.scale("c", 0, 3, &[]);
-    lane.until("the edit reopens the round", || sizes(&lane.asked()).ends_with(&[1, 3]));
+    lane.until("the edit reopens the round", || {
+        sizes(&lane.asked()).ends_with(&[1, 3])
+    });
     lane.edit_policy(json!({"whenExhausted": "Release"}));
     lane.reason("c", GRANTED, "ReleasedWithoutGrant");
-    assert!(lane.running("c", 4).iter().all(|pod| pod.annotation(CONSUME).is_empty()));
+    assert!(
+        lane.running("c", 4)
+            .iter()
+            .all(|pod| pod.annotation(CONSUME).is_empty())
+    );
 }
 
 #[test]
@@ -204,7 +277,8 @@ fn fail_job_fires_a_deletion_rule_on_the_deployment_status() {
     let policy = lane.policy(
         json!({"classes": [{"name": "atomic-scale-up"}], "deadline": "4s", "whenExhausted": "FailJob"}),
     );
-    let rules = json!([{"policy": "DeleteCluster", "condition": {"jobDeploymentStatus": "Failed"}}]);
+    let rules =
+        json!([{"policy": "DeleteCluster", "condition": {"jobDeploymentStatus": "Failed"}}]);
     let manifest = job("j", &[gpu("g", 9)])
         .policy(policy)
         .with("/spec/deletionStrategy/deletionRules", rules)
@@ -216,7 +290,9 @@ fn fail_job_fires_a_deletion_rule_on_the_deployment_status() {
     lane.apply(cluster("no-job", &[gpu("g", 9)]).policy(policy));
     let cluster = child(&lane, "j");
     reaches(&lane, "j", "Failed");
-    lane.until("the rule has deleted the cluster", || lane.get(CLUSTERS, &cluster).is_null());
+    lane.until("the rule has deleted the cluster", || {
+        lane.get(CLUSTERS, &cluster).is_null()
+    });
     assert_eq!(lane.get(JOBS, "j")["status"]["reason"], "DeadlineExceeded");
     assert_says(&lane.event("j", "JobFailed"), "whenExhausted: FailJob");
     lane.reason("no-job", GRANTED, "Exhausted");

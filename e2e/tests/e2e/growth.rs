@@ -41,7 +41,11 @@ fn scaling_while_a_request_waits_asks_for_the_difference_and_withdraws_the_rest(
 
     lane.scale("c", 0, 10, &[]);
     assert_eq!(lane.requests(&[5])[0].uid(), five.uid());
-    assert_eq!(lane.gated("c").len(), 5, "the surplus is deleted, which KubeRay does not do");
+    assert_eq!(
+        lane.gated("c").len(),
+        5,
+        "the surplus is deleted, which KubeRay does not do"
+    );
     lane.scale("c", 0, 7, &[]);
     lane.requests(&[2]);
     lane.set(|world| world.autoscaler_off = false);
@@ -66,7 +70,11 @@ fn a_request_survives_ray_recycling_its_pods() {
     }
     lane.set(|world| world.autoscaler_off = false);
     lane.running("c", 4);
-    assert!(lane.group("c", "w").iter().all(|pod| pod.annotation(CONSUME) == request.name()));
+    assert!(
+        lane.group("c", "w")
+            .iter()
+            .all(|pod| pod.annotation(CONSUME) == request.name())
+    );
     assert_eq!(sizes(&lane.asked()), [1, 3]);
 }
 
@@ -105,7 +113,11 @@ fn a_sold_out_group_blocks_no_other() {
     lane.scale("c", 1, 2, &[]);
     assert_says(&lane.reason("c", SCALE_UP, "NoCapacity"), "Group big: ");
     lane.until("the other group runs", || {
-        lane.group("c", "w").iter().filter(|pod| pod.holds("Ready")).count() == 2
+        lane.group("c", "w")
+            .iter()
+            .filter(|pod| pod.holds("Ready"))
+            .count()
+            == 2
     });
     assert_eq!(lane.gated("c").len(), 1);
 }
@@ -115,12 +127,21 @@ fn refused_growth_is_halved_until_it_fits() {
     let lane = Lane::new();
     // One of these fills a node, and the head leaves nine of the pool's ten.
     lane.apply(
-        cluster("c", &[cpu("w", 0).with("/template/spec/containers/0/resources/limits/cpu", "7")])
-            .autoscaling(),
+        cluster(
+            "c",
+            &[cpu("w", 0).with("/template/spec/containers/0/resources/limits/cpu", "7")],
+        )
+        .autoscaling(),
     );
     lane.running("c", 1);
     lane.scale("c", 0, 12, &[]);
-    lane.until("nine run", || lane.group("c", "w").iter().filter(|pod| pod.holds("Ready")).count() == 9);
+    lane.until("nine run", || {
+        lane.group("c", "w")
+            .iter()
+            .filter(|pod| pod.holds("Ready"))
+            .count()
+            == 9
+    });
     lane.reason("c", SCALE_UP, "NoCapacity");
     assert_eq!(sizes(&lane.asked())[..3], [1, 12, 6]);
     assert_eq!(lane.gated("c").len(), 3);
@@ -129,7 +150,8 @@ fn refused_growth_is_halved_until_it_fits() {
 #[test]
 fn bypass_leaves_scale_ups_to_ordinary_autoscaling() {
     let lane = Lane::new();
-    let policy = lane.policy(json!({"classes": [{"name": "atomic-scale-up"}], "scaleUp": "Bypass"}));
+    let policy =
+        lane.policy(json!({"classes": [{"name": "atomic-scale-up"}], "scaleUp": "Bypass"}));
     lane.apply(cluster("c", &[cpu("w", 2)]).policy(policy));
     lane.running("c", 3);
     lane.scale("c", 0, 9, &[]);
@@ -146,7 +168,12 @@ fn a_recreate_upgrade_starts_again() {
         return;
     }
     let before = uids(&lane.running("c", 3));
-    lane.edit(CLUSTERS, "c", "/spec/workerGroupSpecs/0/template/spec/containers/0/resources/limits/cpu", "9");
+    lane.edit(
+        CLUSTERS,
+        "c",
+        "/spec/workerGroupSpecs/0/template/spec/containers/0/resources/limits/cpu",
+        "9",
+    );
     lane.reason("c", GRANTED, "NoCapacity");
     assert_eq!(lane.gated("c").len(), 3, "the head waits too");
     lane.edit(

@@ -16,7 +16,11 @@ fn no_nodes_are_asked_for_pods_behind_another_gate() {
     for pod in lane.group("c", "w") {
         lane.settle();
         assert!(lane.asked().is_empty());
-        lane.patch(PODS, pod.name(), &json!([{"op": "remove", "path": "/spec/schedulingGates/0"}]));
+        lane.patch(
+            PODS,
+            pod.name(),
+            &json!([{"op": "remove", "path": "/spec/schedulingGates/0"}]),
+        );
     }
     lane.running("c", 3);
     assert_eq!(sizes(&lane.asked()), [1, 2]);
@@ -34,7 +38,10 @@ fn pods_that_have_a_request_or_a_topology_pass_through() {
     lane.apply(cluster("c", &groups).with("/spec/headGroupSpec/template/metadata", consumes));
     lane.reason("c", GRANTED, "RequestedElsewhere");
     lane.until("only Kueue's gate is left", || {
-        lane.gated("c").iter().map(|pod| &pod["spec"]["schedulingGates"]).eq([&topology])
+        lane.gated("c")
+            .iter()
+            .map(|pod| &pod["spec"]["schedulingGates"])
+            .eq([&topology])
     });
     assert_eq!(lane.group("c", "a")[0].annotation(CONSUME), "kueues");
     assert!(lane.asked().is_empty());
@@ -45,7 +52,10 @@ fn the_head_that_kueue_leaves_out_is_still_requested() {
     let lane = Lane::new();
     lane.apply(cluster(
         "c",
-        &[cpu("w", 2).with("/template/metadata", json!({"annotations": {CONSUME: "kueues"}}))],
+        &[cpu("w", 2).with(
+            "/template/metadata",
+            json!({"annotations": {CONSUME: "kueues"}}),
+        )],
     ));
     lane.running("c", 3);
     assert_eq!(sizes(&lane.asked()), [1]);
@@ -69,7 +79,11 @@ fn nothing_is_asked_before_kueue_admits_a_cluster() {
 fn nothing_at_all_happens_on_a_multikueue_manager() {
     let lane = Lane::new();
     lane.is_quiet(|| {
-        for manifest in [cluster("c", &[cpu("w", 1)]), job("j", &[]), service("s", &[])] {
+        for manifest in [
+            cluster("c", &[cpu("w", 1)]),
+            job("j", &[]),
+            service("s", &[]),
+        ] {
             let manifest = manifest.with("/spec/managedBy", "kueue.x-k8s.io/multikueue");
             if crate::jobs::supports(&lane, &manifest) {
                 lane.apply(manifest);

@@ -15,10 +15,18 @@ fn a_missing_crd_is_reported_and_picked_up_with_no_restart() {
 
     lane.set(|world| world.autoscaler_off = true);
     wait(lane.sandbox.install_crd(REQUESTS));
-    assert_says(&lane.reason(child.name(), GRANTED, "Requested"), "Waiting for class");
-    assert_says(&lane.reason(child.name(), GRANTED, "NoAnswer"), "No autoscaler has answered");
+    assert_says(
+        &lane.reason(child.name(), GRANTED, "Requested"),
+        "Waiting for class",
+    );
+    assert_says(
+        &lane.reason(child.name(), GRANTED, "NoAnswer"),
+        "No autoscaler has answered",
+    );
     lane.set(|world| world.autoscaler_off = false);
-    lane.until("the job is complete", || lane.get(JOBS, "j")["status"]["jobDeploymentStatus"] == "Complete");
+    lane.until("the job is complete", || {
+        lane.get(JOBS, "j")["status"]["jobDeploymentStatus"] == "Complete"
+    });
 }
 
 #[test]
@@ -36,23 +44,47 @@ fn a_killed_raygate_releases_nothing_and_goes_on_where_it_was() {
     lane.set(|world| world.autoscaler_off = false);
     lane.apply(cluster("plain", &[]).plain());
     lane.apply(cluster("out", &[]).class("none"));
-    assert_says(&lane.try_create(CLUSTERS, cluster("new", &[])).unwrap_err(), "opt-in.raygate.dev");
-    lane.edit(CLUSTERS, "leaves", "/metadata/annotations", json!({CLASS: "none"}));
+    assert_says(
+        &lane.try_create(CLUSTERS, cluster("new", &[])).unwrap_err(),
+        "opt-in.raygate.dev",
+    );
+    lane.edit(
+        CLUSTERS,
+        "leaves",
+        "/metadata/annotations",
+        json!({CLASS: "none"}),
+    );
     lane.until("the others run", || {
-        ["plain", "out"].iter().all(|name| lane.get(CLUSTERS, name).holds("RayClusterProvisioned"))
+        ["plain", "out"]
+            .iter()
+            .all(|name| lane.get(CLUSTERS, name).holds("RayClusterProvisioned"))
     });
-    lane.until("the head is granted", || lane.get(REQUESTS, head.name()).holds("Provisioned"));
+    lane.until("the head is granted", || {
+        lane.get(REQUESTS, head.name()).holds("Provisioned")
+    });
     lane.scale("grows", 0, 1, &[]);
-    lane.until("its worker escapes", || lane.group("grows", "w").first().is_some_and(|pod| !pod.is_gated()));
+    lane.until("its worker escapes", || {
+        lane.group("grows", "w")
+            .first()
+            .is_some_and(|pod| !pod.is_gated())
+    });
     assert_eq!(lane.gated("held").len(), 3);
 
     wait(lane.sandbox.start_raygate(&[]));
     lane.running("held", 3);
     assert_eq!(sizes(&lane.asked_by("held")), [1, 2]);
     assert_says(&lane.event("grows", "PodsEscaped"), "without the gate");
-    assert_eq!(lane.gated("grows").len(), 1, "one escape does not release the rest");
-    lane.until("the opt-out is carried out", || lane.gated("leaves").is_empty());
-    lane.until("the escape is counted", || lane.metrics(0).contains("raygate_escaped_pods 1\n"));
+    assert_eq!(
+        lane.gated("grows").len(),
+        1,
+        "one escape does not release the rest"
+    );
+    lane.until("the opt-out is carried out", || {
+        lane.gated("leaves").is_empty()
+    });
+    lane.until("the escape is counted", || {
+        lane.metrics(0).contains("raygate_escaped_pods 1\n")
+    });
 }
 
 #[test]
@@ -70,11 +102,15 @@ fn a_crash_between_template_and_request_ends_in_one_request() {
     assert_ne!(lane.requests(&[1])[0].name(), request.name());
     lane.set(|world| world.autoscaler_off = false);
     lane.running("c", 1);
-    assert_eq!((lane.asked().len(), lane.created("podtemplates").len()), (2, 1));
+    assert_eq!(
+        (lane.asked().len(), lane.created("podtemplates").len()),
+        (2, 1)
+    );
     assert!(
         lane.events("c")
             .iter()
-            .all(|event| !event.starts_with("RequestFailed") && !event.starts_with("RequestRejected"))
+            .all(|event| !event.starts_with("RequestFailed")
+                && !event.starts_with("RequestRejected"))
     );
 }
 
@@ -90,17 +126,25 @@ fn attempts_and_backoff_survive_five_failures_with_restarts_between() {
     );
     let attempt = || lane.status("c")["rounds"][0]["attempt"].clone();
     for number in 1..=6 {
-        let request = lane
-            .find("the attempt asks", || lane.all(REQUESTS).pop().filter(|request| !request.holds("Failed")));
+        let request = lane.find("the attempt asks", || {
+            lane.all(REQUESTS)
+                .pop()
+                .filter(|request| !request.holds("Failed"))
+        });
         assert_eq!(
-            lane.find("the claim shows it", || attempt()["beganAt"].is_string().then(attempt))["number"],
+            lane.find("the claim shows it", || attempt()["beganAt"]
+                .is_string()
+                .then(attempt))["number"],
             number
         );
         lane.sandbox.kill_raygate().unwrap();
         lane.answer(&request, "Failed", true, "QuotaExceeded");
         wait(lane.sandbox.start_raygate(&[]));
     }
-    assert_says(&lane.reason("c", GRANTED, "Exhausted"), "6 attempts failed (retry.limit)");
+    assert_says(
+        &lane.reason("c", GRANTED, "Exhausted"),
+        "6 attempts failed (retry.limit)",
+    );
 
     let time = |value: &Value| value.text().parse::<jiff::Timestamp>().unwrap();
     let mut stored = lane
@@ -108,11 +152,20 @@ fn attempts_and_backoff_survive_five_failures_with_restarts_between() {
         .into_iter()
         .filter(|w| w.is("update", "capacityclaims/status") && w.name == "c")
         .map(|w| w.body["status"].clone());
-    let last_wait = stored.rfind(|status| status["rounds"][0]["attempt"]["nextRetry"].is_string()).unwrap();
-    let failure =
-        last_wait["history"].items().iter().rfind(|note| note["reason"] == "RequestFailed").unwrap();
-    let waited = time(&last_wait["rounds"][0]["attempt"]["nextRetry"]).duration_since(time(&failure["time"]));
-    assert!(waited.as_millis() >= 1280, "the fifth wait is 16 times the first, less jitter: {waited:?}");
+    let last_wait = stored
+        .rfind(|status| status["rounds"][0]["attempt"]["nextRetry"].is_string())
+        .unwrap();
+    let failure = last_wait["history"]
+        .items()
+        .iter()
+        .rfind(|note| note["reason"] == "RequestFailed")
+        .unwrap();
+    let waited = time(&last_wait["rounds"][0]["attempt"]["nextRetry"])
+        .duration_since(time(&failure["time"]));
+    assert!(
+        waited.as_millis() >= 1280,
+        "the fifth wait is 16 times the first, less jitter: {waited:?}"
+    );
 }
 
 #[test]
@@ -121,14 +174,20 @@ fn an_installation_can_limit_the_classes_and_fail_closed() {
     lane.apply(cluster("earlier", &[]).class("unknown.example.com"));
     lane.requests(&[1]);
     lane.sandbox.kill_raygate().unwrap();
-    let values =
-        ["--set", "allowedClasses={check-capacity,atomic-scale-up}", "--set", "webhook.failClosed=true"];
+    let values = [
+        "--set",
+        "allowedClasses={check-capacity,atomic-scale-up}",
+        "--set",
+        "webhook.failClosed=true",
+    ];
     lane.sandbox.installation.install(&values).unwrap();
     wait(lane.sandbox.start_raygate(&[]));
     assert_says(&lane.reason("earlier", GRANTED, "ClassNotAllowed"), ATOMIC);
     lane.nothing_is_asked();
     assert_says(
-        &lane.try_create(CLUSTERS, cluster("c", &[]).class("other.example.com")).unwrap_err(),
+        &lane
+            .try_create(CLUSTERS, cluster("c", &[]).class("other.example.com"))
+            .unwrap_err(),
         "is not allowed",
     );
 
@@ -138,6 +197,8 @@ fn an_installation_can_limit_the_classes_and_fail_closed() {
     lane.sandbox.kill_raygate().unwrap();
     lane.scale("c", 0, 1, &[]);
     lane.until("the pod is refused", || {
-        lane.get(CLUSTERS, "c").condition("ReplicaFailure")["message"].text().contains("pods.raygate.dev")
+        lane.get(CLUSTERS, "c").condition("ReplicaFailure")["message"]
+            .text()
+            .contains("pods.raygate.dev")
     });
 }

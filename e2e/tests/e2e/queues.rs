@@ -21,7 +21,10 @@ fn four_jobs_with_room_for_one_run_back_to_back_without_waiting_out_a_backoff_or
     let (policy, mut left) = (without_backoff(&lane), vec!["a", "b", "c", "d"]);
     for name in &left {
         let manifest = job(name, &[cpu("w", 8).with(CPU_LIMIT, "7")])
-            .with(&format!("/spec/rayClusterSpec/headGroupSpec{CPU_LIMIT}"), "6")
+            .with(
+                &format!("/spec/rayClusterSpec/headGroupSpec{CPU_LIMIT}"),
+                "6",
+            )
             .with("/spec/shutdownAfterJobFinishes", true)
             .with("/spec/submissionMode", "HTTPMode");
         lane.apply(manifest.policy(policy).annotated(OUTCOME, "RUNNING"));
@@ -44,7 +47,8 @@ fn a_refused_shape_makes_the_others_step_aside_but_not_without_end() {
     let lane = Lane::scripted();
     lane.apply(cluster("c", &[cpu("w", 2)]));
     let answer = |wanted: u64, granted: bool| {
-        let is_open = |request: &Value| size(request) == wanted && request.condition("Provisioned").is_null();
+        let is_open =
+            |request: &Value| size(request) == wanted && request.condition("Provisioned").is_null();
         let request = lane.find("it asks", || lane.all(REQUESTS).into_iter().find(is_open));
         lane.answer(&request, "Provisioned", granted, "Test");
     };

@@ -6,20 +6,32 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::support::*;
 
 fn as_user(lane: &Lane, user: &str, line: &str) -> Result<String, String> {
-    lane.kubectl(&["--as", user].into_iter().chain(line.split(' ')).collect::<Vec<_>>())
+    lane.kubectl(
+        &["--as", user]
+            .into_iter()
+            .chain(line.split(' '))
+            .collect::<Vec<_>>(),
+    )
 }
 
 #[test]
 fn the_admission_policy_confines_raygate_to_ray_pods_and_two_fields() {
     let lane = Lane::new();
     lane.apply(
-        cluster("c", &[cpu("w", 1)]).class("unknown.example.com").with("/metadata/annotations/a", "b"),
+        cluster("c", &[cpu("w", 1)])
+            .class("unknown.example.com")
+            .with("/metadata/annotations/a", "b"),
     );
     let ray_pod = lane.find("it has a pod", || lane.gated("c").pop());
     let spec = json!({"schedulingGates": [{"name": "other"}], "containers": [{"name": "c", "image": "i"}]});
     let labels = json!({"ray.io/node-type": "worker"});
-    lane.try_create(PODS, json!({"metadata": {"name": "plain"}, "spec": spec})).unwrap();
-    lane.try_create(PODS, json!({"metadata": {"name": "labelled", "labels": labels}, "spec": spec})).unwrap();
+    lane.try_create(PODS, json!({"metadata": {"name": "plain"}, "spec": spec}))
+        .unwrap();
+    lane.try_create(
+        PODS,
+        json!({"metadata": {"name": "labelled", "labels": labels}, "spec": spec}),
+    )
+    .unwrap();
 
     // Dry runs pass through admission too.
     let raygate = |line: &str| as_user(&lane, RAYGATE_USER, &format!("{line} --dry-run=server"));
@@ -38,7 +50,10 @@ fn the_admission_policy_confines_raygate_to_ray_pods_and_two_fields() {
             &patch(PODS, name, annotate.clone()).unwrap_err().to_string(),
             "only the head and worker pods",
         );
-        assert_says(&raygate(&format!("delete pod {name}")).unwrap_err(), "only the head and worker pods");
+        assert_says(
+            &raygate(&format!("delete pod {name}")).unwrap_err(),
+            "only the head and worker pods",
+        );
     }
     patch(PODS, ray_pod.name(), annotate).unwrap();
     let image = json!([{"op": "replace", "path": "/spec/containers/0/image", "value": "other"}]);
@@ -52,7 +67,10 @@ fn the_admission_policy_confines_raygate_to_ray_pods_and_two_fields() {
         json!({"enableInTreeAutoscaling": true}),
     ] {
         let refusal = patch(CLUSTERS, "c", json!({"spec": spec})).unwrap_err();
-        assert_says(&refusal.to_string(), "only suspend and activeDeadlineSeconds");
+        assert_says(
+            &refusal.to_string(),
+            "only suspend and activeDeadlineSeconds",
+        );
     }
     patch(CLUSTERS, "c", json!({"spec": {"suspend": true}})).unwrap();
     lane.may_write_specs.set(true);
@@ -61,7 +79,10 @@ fn the_admission_policy_confines_raygate_to_ray_pods_and_two_fields() {
 #[test]
 fn raygate_reaches_secrets_and_webhook_configurations_by_name_only() {
     let lane = Lane::new();
-    let may = |what: &str| lane.admin(&format!("auth can-i {what} --as {RAYGATE_USER}")).is_ok();
+    let may = |what: &str| {
+        lane.admin(&format!("auth can-i {what} --as {RAYGATE_USER}"))
+            .is_ok()
+    };
     assert!(may("get secret/raygate-tls") && may("patch mutatingwebhookconfigurations/raygate"));
     for what in [
         "list secrets",
@@ -80,9 +101,23 @@ fn tenants_read_claims_and_cannot_write_them() {
     lane.apply(cluster("c", &[]).class("unknown.example.com"));
     lane.reason("c", GRANTED, "Requested");
     for role in ["view", "admin"] {
-        lane.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user", role]).unwrap();
-        lane.until("the claim can be read", || as_user(&lane, role, "get capacityclaim c").is_ok());
-        for write in ["delete capacityclaim c", "annotate capacityclaim c raygate.dev/release=1"] {
+        lane.kubectl(&[
+            "create",
+            "rolebinding",
+            role,
+            "--clusterrole",
+            role,
+            "--user",
+            role,
+        ])
+        .unwrap();
+        lane.until("the claim can be read", || {
+            as_user(&lane, role, "get capacityclaim c").is_ok()
+        });
+        for write in [
+            "delete capacityclaim c",
+            "annotate capacityclaim c raygate.dev/release=1",
+        ] {
             assert_says(&as_user(&lane, role, write).unwrap_err(), "forbidden");
         }
     }
@@ -95,7 +130,8 @@ fn the_webhook_server_bounds_body_size_and_time() {
     let answer = wait(async {
         let mut config = kube::Config::new(format!("https://127.0.0.1:{port}").parse()?);
         config.accept_invalid_certs = true;
-        let request = axum::http::Request::post("/gate-pod").header("content-type", "application/json");
+        let request =
+            axum::http::Request::post("/gate-pod").header("content-type", "application/json");
         Ok(kube::Client::try_from(config)?
             .send(request.body(vec![b' '; (7 << 20) + 1].into())?)
             .await?
@@ -105,8 +141,10 @@ fn the_webhook_server_bounds_body_size_and_time() {
     wait(async {
         let mut silent = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
         silent.write_all(&[0x16]).await?;
-        Ok(tokio::time::timeout(Duration::from_mins(1), silent.read_to_end(&mut Vec::new()))
-            .await
-            .map(drop)?)
+        Ok(
+            tokio::time::timeout(Duration::from_mins(1), silent.read_to_end(&mut Vec::new()))
+                .await
+                .map(drop)?,
+        )
     });
 }

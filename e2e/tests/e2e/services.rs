@@ -6,7 +6,9 @@ const HEAD_IMAGE: &str = "/spec/rayClusterConfig/headGroupSpec/template/spec/con
 const CPU: &str = "/template/spec/containers/0/resources/limits/cpu";
 
 fn named(lane: &Lane, role: &str) -> String {
-    lane.get(SERVICES, "s")["status"][format!("{role}ServiceStatus")]["rayClusterName"].text().to_owned()
+    lane.get(SERVICES, "s")["status"][format!("{role}ServiceStatus")]["rayClusterName"]
+        .text()
+        .to_owned()
 }
 
 /// Waits until the service serves from one cluster other than `not`, and returns its name.
@@ -42,7 +44,10 @@ fn service_says(lane: &Lane, reason: &str, part: &str) -> String {
 fn only_asks_for(lane: &Lane, cluster: &str) {
     lane.until(&format!("all requests are {cluster}'s"), || {
         let objects = [lane.all(REQUESTS), lane.all(TEMPLATES)].concat();
-        !objects.is_empty() && objects.iter().all(|object| object.label("raygate.dev/cluster") == cluster)
+        !objects.is_empty()
+            && objects
+                .iter()
+                .all(|object| object.label("raygate.dev/cluster") == cluster)
     });
 }
 
@@ -57,7 +62,10 @@ fn an_upgrade_with_no_spare_gpus_is_held_while_the_old_cluster_serves() {
     lane.edit(SERVICES, "s", HEAD_IMAGE, "ray:second");
     let second = pending(&lane, "");
     let message = service_says(&lane, "NoCapacity", &format!("Pending cluster {second}"));
-    assert_says(&message, "Together the two clusters need 12 pods (44 cpu, 88Gi memory, 10 nvidia.com/gpu)");
+    assert_says(
+        &message,
+        "Together the two clusters need 12 pods (44 cpu, 88Gi memory, 10 nvidia.com/gpu)",
+    );
     assert_eq!((lane.gated(&second).len(), lane.nodes("gpu")), (6, 5));
     assert_eq!(
         (&lane.status(&old)["role"], &lane.status(&second)["role"]),
@@ -71,13 +79,20 @@ fn an_upgrade_with_no_spare_gpus_is_held_while_the_old_cluster_serves() {
     assert!(lane.get(SERVICES, "s").holds("Ready"));
     assert_eq!(uids(&lane.running(&old, 6)), old_pods);
 
-    let smaller = spec(&[gpu("g", 3)]).with("/headGroupSpec/template/spec/containers/0/image", "ray:fourth");
+    let smaller = spec(&[gpu("g", 3)]).with(
+        "/headGroupSpec/template/spec/containers/0/image",
+        "ray:fourth",
+    );
     lane.edit(SERVICES, "s", "/spec/rayClusterConfig", smaller);
     let new = serving(&lane, &old);
     lane.running(&new, 4);
     service_says(&lane, "Granted", &format!("Active cluster {new}"));
     lane.nothing_is_asked();
-    assert!(lane.released().iter().all(|(pod, _)| pod.starts_with(&old) || pod.starts_with(&new)));
+    assert!(
+        lane.released()
+            .iter()
+            .all(|(pod, _)| pod.starts_with(&old) || pod.starts_with(&new))
+    );
     assert_eq!(lane.asked_by(&old).len(), 2);
 }
 
@@ -96,7 +111,12 @@ fn a_revert_abandons_the_pending_cluster_and_asks_for_the_next() {
     let new = serving(&lane, &old);
     lane.nothing_is_asked();
     assert_eq!(sizes(&lane.asked_by(&new)), [1, 2]);
-    assert!(!lane.released().iter().any(|(pod, _)| pod.starts_with(&abandoned)));
+    assert!(
+        !lane
+            .released()
+            .iter()
+            .any(|(pod, _)| pod.starts_with(&abandoned))
+    );
 }
 
 #[test]
@@ -109,14 +129,21 @@ fn opting_a_live_service_in_and_out_triggers_no_upgrade() {
     service_says(&lane, "NotHeld", &active);
 
     // KubeRay updates the cluster in place, and overwrites its labels and annotations.
-    lane.edit(SERVICES, "s", "/spec/rayClusterConfig/workerGroupSpecs/-", cpu("added", 2));
+    lane.edit(
+        SERVICES,
+        "s",
+        "/spec/rayClusterConfig/workerGroupSpecs/-",
+        cpu("added", 2),
+    );
     assert!(uids(&lane.running(&active, 4)).is_superset(&pods));
     assert_eq!(sizes(&lane.asked()), [2]);
     lane.nothing_is_asked();
     lane.is_quiet(|| ());
 
     lane.patch(SERVICES, "s", &json!({}).class("none"));
-    lane.until("its condition is gone", || lane.get(SERVICES, "s").condition(GRANTED).is_null());
+    lane.until("its condition is gone", || {
+        lane.get(SERVICES, "s").condition(GRANTED).is_null()
+    });
     assert_eq!(serving(&lane, ""), active);
     assert_eq!(lane.all(CLUSTERS).len(), 1);
 }
@@ -134,9 +161,15 @@ fn suspending_a_service_in_mid_upgrade_withdraws_everything() {
     only_asks_for(&lane, &pending(&lane, ""));
 
     lane.patch(SERVICES, "s", &json!({"spec": {"suspend": true}}));
-    lane.until("both clusters are gone", || lane.all(CLUSTERS).is_empty() && lane.all(PODS).is_empty());
+    lane.until("both clusters are gone", || {
+        lane.all(CLUSTERS).is_empty() && lane.all(PODS).is_empty()
+    });
     lane.nothing_is_asked();
-    lane.patch(SERVICES, "s", &json!({"spec": {"suspend": false}}).class("atomic-scale-up"));
+    lane.patch(
+        SERVICES,
+        "s",
+        &json!({"spec": {"suspend": false}}).class("atomic-scale-up"),
+    );
     assert_eq!(sizes(&lane.asked_by(&serving(&lane, &old))), [1, 2]);
 }
 
@@ -174,32 +207,47 @@ fn half_upgraded(lane: &Lane) -> Option<(String, String)> {
 
 #[track_caller]
 fn target(lane: &Lane, role: &str, percent: u64) {
-    lane.until(&format!("the {role} cluster's target is {percent}%"), || {
-        lane.get(SERVICES, "s")["status"][format!("{role}ServiceStatus")]["targetCapacity"] == percent
-    });
+    lane.until(
+        &format!("the {role} cluster's target is {percent}%"),
+        || {
+            lane.get(SERVICES, "s")["status"][format!("{role}ServiceStatus")]["targetCapacity"]
+                == percent
+        },
+    );
 }
 
 #[test]
 fn each_step_of_an_incremental_upgrade_is_a_round() {
     let lane = Lane::new();
-    let Some((old, new)) = half_upgraded(&lane) else { return };
+    let Some((old, new)) = half_upgraded(&lane) else {
+        return;
+    };
     lane.edit_policy(json!({"classes": [{"name": "unknown.example.com"}]}));
     lane.settle();
     target(&lane, "pending", 100);
     lane.scale(&new, 0, 4, &[]);
-    service_says(&lane, "Requested", &format!("Pending cluster {new}: Group w"));
+    service_says(
+        &lane,
+        "Requested",
+        &format!("Pending cluster {new}: Group w"),
+    );
     assert_eq!(named(&lane, "active"), old);
 
     lane.edit_policy(json!({"classes": [{"name": "atomic-scale-up"}]}));
     assert_eq!(serving(&lane, &old), new);
     lane.nothing_is_asked();
-    assert_eq!((sizes(&lane.asked_by(&old)), sizes(&lane.asked_by(&new))), (vec![4, 1], vec![1, 2, 2, 2]));
+    assert_eq!(
+        (sizes(&lane.asked_by(&old)), sizes(&lane.asked_by(&new))),
+        (vec![4, 1], vec![1, 2, 2, 2])
+    );
 }
 
 #[test]
 fn a_rollback_asks_for_the_old_clusters_regrowth() {
     let lane = Lane::new();
-    let Some((old, new)) = half_upgraded(&lane) else { return };
+    let Some((old, new)) = half_upgraded(&lane) else {
+        return;
+    };
     target(&lane, "pending", 100);
     lane.edit_policy(json!({"scaleUp": "Request"}));
     lane.edit(SERVICES, "s", HEAD_IMAGE, IMAGE);
@@ -208,5 +256,8 @@ fn a_rollback_asks_for_the_old_clusters_regrowth() {
     lane.scale(&old, 0, 4, &[]);
     lane.running(&old, 5);
     lane.nothing_is_asked();
-    assert_eq!((sizes(&lane.asked_by(&old)), sizes(&lane.asked_by(&new))), (vec![4, 1, 2], vec![1, 2]));
+    assert_eq!(
+        (sizes(&lane.asked_by(&old)), sizes(&lane.asked_by(&new))),
+        (vec![4, 1, 2], vec![1, 2])
+    );
 }

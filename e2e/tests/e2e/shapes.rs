@@ -14,9 +14,15 @@ fn a_template_asks_for_what_admission_made_of_the_pod() {
     )
     .unwrap();
     let runtime = json!({"metadata": {"name": lane.name}, "handler": "kata", "overhead": {"podFixed": {"cpu": "250m"}}});
-    wait(lane.sandbox.world.create(kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"), runtime));
+    wait(lane.sandbox.world.create(
+        kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
+        runtime,
+    ));
     let workers = gpu("g", 2)
-        .with("/template/spec/containers/0/resources", json!({"limits": {"nvidia.com/gpu": "1"}}))
+        .with(
+            "/template/spec/containers/0/resources",
+            json!({"limits": {"nvidia.com/gpu": "1"}}),
+        )
         .with("/template/spec/runtimeClassName", lane.name.as_str());
     lane.apply(cluster("c", &[workers]));
     lane.running("c", 3);
@@ -64,14 +70,22 @@ fn the_api_server_accepts_a_template_with_every_kind_of_constraint() {
         );
     lane.apply(cluster("c", &[workers]).class("unknown.example.com"));
     let request = lane.requests(&[1, 2]).remove(1);
-    let template =
-        lane.get(TEMPLATES, request["spec"]["podSets"][0]["podTemplateRef"]["name"].text())["template"]
-            .clone();
-    assert_eq!(template["metadata"]["labels"], json!({"app": "w", "rev": "1"}));
-    assert_eq!(template["spec"]["containers"][0]["ports"][0]["hostPort"], 8080);
+    let template = lane.get(
+        TEMPLATES,
+        request["spec"]["podSets"][0]["podTemplateRef"]["name"].text(),
+    )["template"]
+        .clone();
     assert_eq!(
-        template["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][0]
-            ["topologyKey"],
+        template["metadata"]["labels"],
+        json!({"app": "w", "rev": "1"})
+    );
+    assert_eq!(
+        template["spec"]["containers"][0]["ports"][0]["hostPort"],
+        8080
+    );
+    assert_eq!(
+        template["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+            [0]["topologyKey"],
         "zone"
     );
     lane.is_quiet(|| ());
@@ -81,13 +95,19 @@ fn the_api_server_accepts_a_template_with_every_kind_of_constraint() {
 fn a_resource_claim_template_is_reported_at_once() {
     let lane = Lane::new();
     let claims = json!([{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]);
-    lane.apply(cluster("c", &[cpu("w", 1).with("/template/spec/resourceClaims", claims)]));
+    lane.apply(cluster(
+        "c",
+        &[cpu("w", 1).with("/template/spec/resourceClaims", claims)],
+    ));
     let worker = lane.find("the worker exists", || lane.group("c", "w").pop());
     if worker["spec"]["resourceClaims"].is_null()
         && skipped("this Kubernetes has dynamic resource allocation off")
     {
         return;
     }
-    assert_says(&lane.reason("c", GRANTED, "Unsupported"), "ResourceClaimTemplate");
+    assert_says(
+        &lane.reason("c", GRANTED, "Unsupported"),
+        "ResourceClaimTemplate",
+    );
     assert!(lane.asked().is_empty());
 }

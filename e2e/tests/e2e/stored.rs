@@ -13,20 +13,31 @@ fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
     lane.sandbox.kill_raygate().unwrap();
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": NAMESPACE, "name": "raygate"},
         "spec": {"holderIdentity": "the old version", "leaseDurationSeconds": 3600}});
-    wait(lane.sandbox.world.create(kind("coordination.k8s.io/v1", "Lease", "leases"), lease));
+    wait(
+        lane.sandbox
+            .world
+            .create(kind("coordination.k8s.io/v1", "Lease", "leases"), lease),
+    );
     wait(lane.sandbox.start_raygate(&[]));
 
     let mut text = include_str!("../../fixtures/v0.1.0-held.json").to_owned();
     let stored = |text: &str, kind: Kind| {
         let all: Value = serde_json::from_str(text).unwrap();
-        all.items().iter().filter(|object| object["kind"] == kind.name).cloned().collect::<Vec<_>>()
+        all.items()
+            .iter()
+            .filter(|object| object["kind"] == kind.name)
+            .cloned()
+            .collect::<Vec<_>>()
     };
     // Its worker group has KubeRay 1.7's default priority, which is part of the stored digest.
     if !supports(&lane, &stored(&text, CLUSTERS)[0]) {
         return;
     }
     let policy = stored(&text, POLICIES).remove(0);
-    assert_eq!(wait(lane.sandbox.world.create(POLICIES, policy.clone()))["spec"], policy["spec"]);
+    assert_eq!(
+        wait(lane.sandbox.world.create(POLICIES, policy.clone()))["spec"],
+        policy["spec"]
+    );
     for kind in [CLUSTERS, CLAIMS, TEMPLATES, REQUESTS] {
         for old in stored(&text, kind) {
             let new = lane.try_create(kind, old.clone()).unwrap();
@@ -40,11 +51,18 @@ fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
         }
     }
     let before = lane.status("train");
-    assert_eq!(before, stored(&text, CLAIMS)[0]["status"], "the CRD drops no field");
+    assert_eq!(
+        before,
+        stored(&text, CLAIMS)[0]["status"],
+        "the CRD drops no field"
+    );
     lane.until("the pods are gated", || lane.gated("train").len() == 3);
     for old in stored(&text, PODS) {
         let new = &lane.group("train", old.label("ray.io/group"))[0];
-        assert_eq!(new.annotation("raygate.dev/template"), old.annotation("raygate.dev/template"));
+        assert_eq!(
+            new.annotation("raygate.dev/template"),
+            old.annotation("raygate.dev/template")
+        );
     }
     assert_eq!(lane.writes(), []);
 
@@ -59,7 +77,8 @@ fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
     lane.until("all are released", || lane.gated("train").is_empty());
     for (group, request) in ["headgroup", "g"].into_iter().zip(old["requests"].items()) {
         let is_on_it = |pod: &Value| {
-            pod.annotation(CONSUME) == request["name"] && pod.annotation("raygate.dev/round") == old["id"]
+            pod.annotation(CONSUME) == request["name"]
+                && pod.annotation("raygate.dev/round") == old["id"]
         };
         assert!(lane.group("train", group).iter().all(is_on_it));
     }

@@ -8,7 +8,8 @@ const MARK: &str = "raygate.dev/suspended";
 const CPU: &str = "/template/spec/containers/0/resources/limits/cpu";
 
 fn suspending(lane: &Lane, class: &str) -> String {
-    lane.policy(json!({"classes": [{"name": class}], "hold": "Suspend"})).to_owned()
+    lane.policy(json!({"classes": [{"name": class}], "hold": "Suspend"}))
+        .to_owned()
 }
 
 #[track_caller]
@@ -26,14 +27,24 @@ fn withdraws_and_starts_again(field: &str) {
     lane.apply(cluster("c", &[cpu("w", 2)]).class("unknown.example.com"));
     lane.requests(&[1, 2]);
     for _ in ["held", "running"] {
-        lane.patch(CLUSTERS, "c", &json!({"spec": {field: true}}).class("atomic-scale-up"));
+        lane.patch(
+            CLUSTERS,
+            "c",
+            &json!({"spec": {field: true}}).class("atomic-scale-up"),
+        );
         lane.reason("c", GRANTED, "Suspended");
         lane.nothing_is_asked();
-        lane.until("it is suspended", || lane.get(CLUSTERS, "c").holds("RayClusterSuspended"));
+        lane.until("it is suspended", || {
+            lane.get(CLUSTERS, "c").holds("RayClusterSuspended")
+        });
         let before = lane.asked().len();
         lane.patch(CLUSTERS, "c", &json!({"spec": {field: false}}));
         lane.running("c", 3);
-        assert_eq!(sizes(&lane.asked()[before..]), [1, 2], "a new start asks for the head too");
+        assert_eq!(
+            sizes(&lane.asked()[before..]),
+            [1, 2],
+            "a new start asks for the head too"
+        );
     }
 }
 
@@ -64,10 +75,21 @@ fn deletion_is_never_delayed_and_the_redis_cleanup_job_is_not_gated() {
     let lane = Lane::new();
     let manifest = cluster("c", &[cpu("w", 1)]).class("unknown.example.com");
     lane.apply(manifest.with("/spec/gcsFaultToleranceOptions/redisAddress", "redis:6379"));
-    let ours = [lane.requests(&[1, 1]), lane.all(TEMPLATES), lane.all(CLAIMS), lane.all(PODS)].concat();
-    assert!(ours.iter().all(|object| object["metadata"]["finalizers"].is_null()));
+    let ours = [
+        lane.requests(&[1, 1]),
+        lane.all(TEMPLATES),
+        lane.all(CLAIMS),
+        lane.all(PODS),
+    ]
+    .concat();
+    assert!(
+        ours.iter()
+            .all(|object| object["metadata"]["finalizers"].is_null())
+    );
     lane.delete(CLUSTERS, "c");
-    lane.until("the cleanup has run and the cluster is gone", || lane.get(CLUSTERS, "c").is_null());
+    lane.until("the cleanup has run and the cluster is gone", || {
+        lane.get(CLUSTERS, "c").is_null()
+    });
     lane.nothing_is_asked();
     assert!(lane.released().is_empty());
 }
@@ -80,22 +102,35 @@ fn hold_suspend_has_no_pods_while_it_waits_and_resumes_on_the_grant() {
     lane.running("hog", 7);
     lane.apply(cluster("c", &[wide("w")]).policy(&suspending(&lane, "atomic-scale-up")));
     suspended_by_raygate(&lane, "c");
-    assert_says(&lane.reason("c", GRANTED, "NoCapacity"), "keeps the cluster suspended");
+    assert_says(
+        &lane.reason("c", GRANTED, "NoCapacity"),
+        "keeps the cluster suspended",
+    );
     let before = lane.asked_by("c").len();
-    lane.until("it goes on asking", || lane.asked_by("c")[before..].iter().any(|request| size(request) == 6));
+    lane.until("it goes on asking", || {
+        lane.asked_by("c")[before..]
+            .iter()
+            .any(|request| size(request) == 6)
+    });
 
     lane.delete(CLUSTERS, "hog");
     let pods = lane.running("c", 7);
     assert!(pods.iter().all(|pod| !pod.annotation(CONSUME).is_empty()));
     let cluster = lane.get(CLUSTERS, "c");
-    assert_eq!((&cluster["spec"]["suspend"], cluster.annotation(MARK)), (&json!(false), ""));
+    assert_eq!(
+        (&cluster["spec"]["suspend"], cluster.annotation(MARK)),
+        (&json!(false), "")
+    );
     let written: Vec<_> = lane
         .writes()
         .into_iter()
         .filter(|w| w.is("patch", "rayclusters"))
         .map(|w| w.body["spec"].clone())
         .collect();
-    assert_eq!(written, [json!({"suspend": true}), json!({"suspend": false})]);
+    assert_eq!(
+        written,
+        [json!({"suspend": true}), json!({"suspend": false})]
+    );
 }
 
 #[test]
@@ -107,15 +142,25 @@ fn hold_suspend_reads_the_pods_again_after_an_edit_or_a_lost_claim() {
     lane.requests(&[1, 3]);
     suspended_by_raygate(&lane, "c");
 
-    let (generation, requests) =
-        (lane.get(CLUSTERS, "c")["metadata"]["generation"].as_u64(), uids(&lane.requests(&[1, 3])));
+    let (generation, requests) = (
+        lane.get(CLUSTERS, "c")["metadata"]["generation"].as_u64(),
+        uids(&lane.requests(&[1, 3])),
+    );
     lane.delete(CLAIMS, "c");
-    lane.until("it is resumed", || lane.get(CLUSTERS, "c")["metadata"]["generation"].as_u64() > generation);
+    lane.until("it is resumed", || {
+        lane.get(CLUSTERS, "c")["metadata"]["generation"].as_u64() > generation
+    });
     suspended_by_raygate(&lane, "c");
-    assert_eq!(uids(&lane.requests(&[1, 3])), requests, "they keep their place in the queue");
+    assert_eq!(
+        uids(&lane.requests(&[1, 3])),
+        requests,
+        "they keep their place in the queue"
+    );
 
     lane.patch(CLUSTERS, "c", &json!({}).class("none"));
-    lane.until("opting out resumes it", || lane.get(CLUSTERS, "c").holds("RayClusterProvisioned"));
+    lane.until("opting out resumes it", || {
+        lane.get(CLUSTERS, "c").holds("RayClusterProvisioned")
+    });
 }
 
 #[test]
@@ -127,7 +172,8 @@ fn hold_suspend_falls_back_to_gates_when_someone_else_resumes() {
         suspended_by_raygate(&lane, name);
     }
     lane.patch(CLUSTERS, "patched", &json!({"spec": {"suspend": false}}));
-    lane.kubectl_with(&["replace"], &cluster("replaced", &[]).policy(&policy)).unwrap();
+    lane.kubectl_with(&["replace"], &cluster("replaced", &[]).policy(&policy))
+        .unwrap();
     for name in ["patched", "replaced"] {
         assert_says(&lane.event(name, "HeldByGates"), "someone else resumed");
         lane.until("its pod waits at the gate", || {
@@ -140,14 +186,30 @@ fn hold_suspend_falls_back_to_gates_when_someone_else_resumes() {
 #[test]
 fn hold_suspend_uses_gates_for_services_and_kueue_and_says_so() {
     let lane = Lane::new();
-    let (policy, too_big) = (suspending(&lane, "atomic-scale-up"), [cpu("w", 1).with(CPU, "9")]);
+    let (policy, too_big) = (
+        suspending(&lane, "atomic-scale-up"),
+        [cpu("w", 1).with(CPU, "9")],
+    );
     lane.apply(service("s", &too_big).policy(&policy));
     let child = lane.find("the service has a cluster", || lane.all(CLUSTERS).pop());
     lane.apply(
-        cluster("queued", &too_big).policy(&policy).with("/metadata/labels/kueue.x-k8s.io~1queue-name", "q"),
+        cluster("queued", &too_big)
+            .policy(&policy)
+            .with("/metadata/labels/kueue.x-k8s.io~1queue-name", "q"),
     );
-    assert_says(&lane.reason(child.name(), GRANTED, "NoCapacity"), "freezes its RayService");
-    assert_says(&lane.reason("queued", GRANTED, "NoCapacity"), "Kueue owns spec.suspend");
+    assert_says(
+        &lane.reason(child.name(), GRANTED, "NoCapacity"),
+        "freezes its RayService",
+    );
+    assert_says(
+        &lane.reason("queued", GRANTED, "NoCapacity"),
+        "Kueue owns spec.suspend",
+    );
     lane.settle();
-    assert!(!lane.writes().iter().any(|write| write.resource == "rayclusters"));
+    assert!(
+        !lane
+            .writes()
+            .iter()
+            .any(|write| write.resource == "rayclusters")
+    );
 }

@@ -3,7 +3,8 @@
 use schemars::Schema;
 use serde_json::{Value, json};
 
-const LABEL_KEY: &str = "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
+const LABEL_KEY: &str =
+    "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
 
 fn merge(schema: &mut Schema, patch: &Value) {
@@ -15,21 +16,29 @@ fn merge(schema: &mut Schema, patch: &Value) {
 }
 
 fn rules(rules: &[(&str, &str)]) -> Value {
-    let rules = rules.iter().map(|(rule, message)| json!({"rule": rule, "message": message}));
+    let rules = rules
+        .iter()
+        .map(|(rule, message)| json!({"rule": rule, "message": message}));
     json!({"x-kubernetes-validations": rules.collect::<Value>()})
 }
 
 pub fn spec_rules(schema: &mut Schema) {
     let disjoint = "!has(self.managedResources) || !has(self.ignoredResources) \
         || self.managedResources.all(name, !(name in self.ignoredResources))";
-    merge(schema, &rules(&[(disjoint, "a resource cannot be both managed and ignored")]));
+    merge(
+        schema,
+        &rules(&[(disjoint, "a resource cannot be both managed and ignored")]),
+    );
 }
 
 pub fn retry_rules(schema: &mut Schema) {
     let ordered = "duration(self.initialDelay) <= duration(self.maxDelay)";
     merge(
         schema,
-        &rules(&[(ordered, "initialDelay must not be longer than maxDelay, which is 10m by default")]),
+        &rules(&[(
+            ordered,
+            "initialDelay must not be longer than maxDelay, which is 10m by default",
+        )]),
     );
 }
 
@@ -39,32 +48,50 @@ pub fn class_name(schema: &mut Schema) {
     merge(schema, &json!({"maxLength": 253}));
     merge(
         schema,
-        &rules(&[(known, "must be atomic-scale-up, check-capacity, or a full class name with a dot")]),
+        &rules(&[(
+            known,
+            "must be atomic-scale-up, check-capacity, or a full class name with a dot",
+        )]),
     );
 }
 
 pub fn parameters(schema: &mut Schema) {
-    merge(schema, &json!({"maxProperties": 100, "additionalProperties": {"maxLength": 255}}));
+    merge(
+        schema,
+        &json!({"maxProperties": 100, "additionalProperties": {"maxLength": 255}}),
+    );
 }
 
 pub fn label_keys(schema: &mut Schema) {
     merge(schema, &json!({"maxProperties": 16}));
     merge(
         schema,
-        &rules(&[(&format!("self.all(key, key.matches('{LABEL_KEY}'))"), "keys must be label names")]),
+        &rules(&[(
+            &format!("self.all(key, key.matches('{LABEL_KEY}'))"),
+            "keys must be label names",
+        )]),
     );
 }
 
 pub fn node_selector(schema: &mut Schema) {
     label_keys(schema);
-    merge(schema, &json!({"additionalProperties": {"maxLength": 63, "pattern": LABEL_VALUE}}));
+    merge(
+        schema,
+        &json!({"additionalProperties": {"maxLength": 63, "pattern": LABEL_VALUE}}),
+    );
 }
 
 pub fn tolerations(schema: &mut Schema) {
     let exists = "(has(self.operator) && self.operator == 'Exists')";
     let mut items = rules(&[
-        (&format!("!{exists} || !has(self.value) || self.value == ''"), "operator Exists takes no value"),
-        (&format!("{exists} || has(self.key)"), "a toleration without a key needs operator Exists"),
+        (
+            &format!("!{exists} || !has(self.value) || self.value == ''"),
+            "operator Exists takes no value",
+        ),
+        (
+            &format!("{exists} || has(self.key)"),
+            "a toleration without a key needs operator Exists",
+        ),
         (
             "!has(self.tolerationSeconds) || (has(self.effect) && self.effect == 'NoExecute')",
             "tolerationSeconds needs effect NoExecute",
@@ -85,5 +112,8 @@ pub fn label_selector(schema: &mut Schema) {
         "In and NotIn need values; Exists and DoesNotExist take none",
     )]);
     items["properties"] = json!({"operator": {"enum": ["In", "NotIn", "Exists", "DoesNotExist"]}});
-    merge(schema, &json!({"properties": {"matchExpressions": {"maxItems": 32, "items": items}}}));
+    merge(
+        schema,
+        &json!({"properties": {"matchExpressions": {"maxItems": 32, "items": items}}}),
+    );
 }

@@ -9,17 +9,25 @@ use crate::manifest;
 const FIX: &str = "Apply raygate's RBAC again, with helm upgrade or kubectl apply.";
 
 pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
-    let binding = get(client, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/raygate")
-        .await?
-        .unwrap_or_default();
+    let binding = get(
+        client,
+        "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/raygate",
+    )
+    .await?
+    .unwrap_or_default();
     let account = items(&binding["subjects"]).find(|subject| subject["kind"] == "ServiceAccount");
     let Some((namespace, name)) =
         account.and_then(|account| account["namespace"].as_str().zip(account["name"].as_str()))
     else {
         return Ok(if super::webhooks::service(client).await?.is_some() {
-            Finding::fault("the ClusterRoleBinding raygate is missing, or binds no ServiceAccount", FIX)
+            Finding::fault(
+                "the ClusterRoleBinding raygate is missing, or binds no ServiceAccount",
+                FIX,
+            )
         } else {
-            Finding::Skipped("no ClusterRoleBinding raygate says which ServiceAccount it runs as".into())
+            Finding::Skipped(
+                "no ClusterRoleBinding raygate says which ServiceAccount it runs as".into(),
+            )
         });
     };
     let groups = [
@@ -27,34 +35,53 @@ pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
         "system:serviceaccounts".into(),
         format!("system:serviceaccounts:{namespace}"),
     ];
-    let mut wanted =
-        [rights(&manifest::object("ClusterRole"), ""), rights(&manifest::object("Role"), namespace)].concat();
+    let mut wanted = [
+        rights(&manifest::object("ClusterRole"), ""),
+        rights(&manifest::object("Role"), namespace),
+    ]
+    .concat();
     if super::webhooks::is_injected(client).await? {
         wanted.retain(|right| {
-            let writes_secret =
-                right["resource"] == "secrets" && (right["verb"] == "create" || right["verb"] == "patch");
+            let writes_secret = right["resource"] == "secrets"
+                && (right["verb"] == "create" || right["verb"] == "patch");
             !writes_secret && right["group"] != "admissionregistration.k8s.io"
         });
     }
     let mut missing = Vec::new();
     for right in wanted {
         let spec = json!({"user": format!("system:serviceaccount:{namespace}:{name}"), "groups": groups, "resourceAttributes": right});
-        let review =
-            post(client, "/apis/authorization.k8s.io/v1/subjectaccessreviews", &json!({"spec": spec}))
-                .await?;
+        let review = post(
+            client,
+            "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+            &json!({"spec": spec}),
+        )
+        .await?;
         if review["status"]["allowed"] != true {
             let text = |field: &str| right[field].as_str().unwrap_or_default();
             missing.push(
-                format!("{} {}/{}", text("verb"), text("resource"), text("subresource"))
-                    .trim_end_matches('/')
-                    .to_owned(),
+                format!(
+                    "{} {}/{}",
+                    text("verb"),
+                    text("resource"),
+                    text("subresource")
+                )
+                .trim_end_matches('/')
+                .to_owned(),
             );
         }
     }
     Ok(if missing.is_empty() {
-        Finding::Ok(format!("ServiceAccount {namespace}/{name} has all that it uses"))
+        Finding::Ok(format!(
+            "ServiceAccount {namespace}/{name} has all that it uses"
+        ))
     } else {
-        Finding::fault(format!("ServiceAccount {namespace}/{name} may not {}", missing.join(", ")), FIX)
+        Finding::fault(
+            format!(
+                "ServiceAccount {namespace}/{name} may not {}",
+                missing.join(", ")
+            ),
+            FIX,
+        )
     })
 }
 

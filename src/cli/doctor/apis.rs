@@ -12,7 +12,11 @@ const OLDEST_MINOR: u32 = 33;
 const INSTALL_CRDS: &str = "raygate crds | kubectl apply --server-side --force-conflicts -f -";
 
 pub fn kubernetes(version: &str) -> Finding {
-    match version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok()) {
+    match version
+        .split('.')
+        .nth(1)
+        .and_then(|minor| minor.parse::<u32>().ok())
+    {
         Some(minor) if minor < OLDEST_MINOR => Finding::fault(
             format!("{version} is older than raygate supports"),
             format!("Upgrade to 1.{OLDEST_MINOR} or later."),
@@ -30,29 +34,38 @@ async fn schema(client: &Client, kind: Kind) -> Result<Option<Value>, kube::Erro
     );
     let crd = get(client, &path).await?.unwrap_or_default();
     let mut versions = items(&crd["spec"]["versions"]);
-    let served = versions.find(|version| version["name"] == resource.version && version["served"] == true);
+    let served =
+        versions.find(|version| version["name"] == resource.version && version["served"] == true);
     Ok(served.map(|version| version["schema"]["openAPIV3Schema"].clone()))
 }
 
 /// The first field of `wanted` that the API server would drop under `installed`.
 fn dropped_field(wanted: &Value, installed: &Value) -> Option<String> {
-    if installed["x-kubernetes-preserve-unknown-fields"] == true && installed["properties"].is_null() {
+    if installed["x-kubernetes-preserve-unknown-fields"] == true
+        && installed["properties"].is_null()
+    {
         return None;
     }
     if wanted["items"].is_object() {
         return dropped_field(&wanted["items"], &installed["items"]);
     }
-    wanted["properties"].as_object()?.iter().find_map(|(name, field)| {
-        match installed["properties"].get(name) {
+    wanted["properties"]
+        .as_object()?
+        .iter()
+        .find_map(|(name, field)| match installed["properties"].get(name) {
             Some(own) => Some(format!("{name}.{}", dropped_field(field, own)?)),
-            None => (installed["x-kubernetes-preserve-unknown-fields"] != true).then(|| name.clone()),
-        }
-    })
+            None => {
+                (installed["x-kubernetes-preserve-unknown-fields"] != true).then(|| name.clone())
+            }
+        })
 }
 
 pub async fn kuberay(client: &Client) -> Result<Finding, kube::Error> {
     let Some(installed) = schema(client, Kind::RayCluster).await? else {
-        return Ok(Finding::fault("ray.io/v1 RayClusters are not served", "Install KubeRay 1.3 or later."));
+        return Ok(Finding::fault(
+            "ray.io/v1 RayClusters are not served",
+            "Install KubeRay 1.3 or later.",
+        ));
     };
     // The CRDs carry no version, but this field came with 1.3.
     let since_1_3 = json!({"properties": {"spec": {"properties": {"managedBy": {}}}}});
@@ -66,27 +79,36 @@ pub async fn kuberay(client: &Client) -> Result<Finding, kube::Error> {
 }
 
 pub async fn requests(client: &Client) -> Result<Finding, kube::Error> {
-    let served = get(client, "/apis/autoscaling.x-k8s.io/v1").await?.unwrap_or_default();
-    Ok(if items(&served["resources"]).any(|resource| resource["name"] == "provisioningrequests") {
-        Finding::Ok("autoscaling.x-k8s.io/v1 is served".into())
-    } else {
-        Finding::fault(
-            "autoscaling.x-k8s.io/v1 ProvisioningRequests are not served",
-            "Apply the CRD of Cluster Autoscaler 1.31.1 or later: cluster-autoscaler/apis/config/crd in its repository.",
-        )
-    })
+    let served = get(client, "/apis/autoscaling.x-k8s.io/v1")
+        .await?
+        .unwrap_or_default();
+    Ok(
+        if items(&served["resources"]).any(|resource| resource["name"] == "provisioningrequests") {
+            Finding::Ok("autoscaling.x-k8s.io/v1 is served".into())
+        } else {
+            Finding::fault(
+                "autoscaling.x-k8s.io/v1 ProvisioningRequests are not served",
+                "Apply the CRD of Cluster Autoscaler 1.31.1 or later: cluster-autoscaler/apis/config/crd in its repository.",
+            )
+        },
+    )
 }
 
 pub async fn own(client: &Client) -> Result<Finding, kube::Error> {
-    for (kind, crd) in
-        [(Kind::CapacityClaim, CapacityClaim::crd()), (Kind::CapacityPolicy, CapacityPolicy::crd())]
-    {
+    for (kind, crd) in [
+        (Kind::CapacityClaim, CapacityClaim::crd()),
+        (Kind::CapacityPolicy, CapacityPolicy::crd()),
+    ] {
         let Some(installed) = schema(client, kind).await? else {
-            return Ok(Finding::fault(format!("the {kind} CRD is missing"), INSTALL_CRDS));
+            return Ok(Finding::fault(
+                format!("the {kind} CRD is missing"),
+                INSTALL_CRDS,
+            ));
         };
-        if let Some(field) =
-            dropped_field(&json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &installed)
-        {
+        if let Some(field) = dropped_field(
+            &json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+            &installed,
+        ) {
             return Ok(Finding::fault(
                 format!("the {kind} CRD is older than this raygate: it lacks {field}"),
                 INSTALL_CRDS,
@@ -102,8 +124,11 @@ mod tests {
 
     #[test]
     fn kubernetes_before_1_33_is_a_fault() {
-        for (version, verdict) in [("v1.32.9-gke.100", "FAILED"), ("v1.33.0", "ok"), ("v1.100.1+k3s1", "ok")]
-        {
+        for (version, verdict) in [
+            ("v1.32.9-gke.100", "FAILED"),
+            ("v1.33.0", "ok"),
+            ("v1.100.1+k3s1", "ok"),
+        ] {
             assert_eq!(kubernetes(version).parts().0, verdict, "{version}");
         }
     }

@@ -32,8 +32,12 @@ pub async fn probe(
     interrupted: impl Future<Output = ()>,
 ) -> Result<Finding, kube::Error> {
     let namespace = client.default_namespace();
-    let apis = [Kind::ProvisioningRequest, Kind::PodTemplate].map(|kind| live::api(client, kind, namespace));
-    let name = format!("raygate-doctor-{}", names::digest(&(jiff::Timestamp::now(), std::process::id())));
+    let apis = [Kind::ProvisioningRequest, Kind::PodTemplate]
+        .map(|kind| live::api(client, kind, namespace));
+    let name = format!(
+        "raygate-doctor-{}",
+        names::digest(&(jiff::Timestamp::now(), std::process::id()))
+    );
     let finding = tokio::select! {
         biased;
         () = interrupted => Ok(Finding::fault("interrupted before the autoscaler answered", "Run this again.")),
@@ -53,12 +57,23 @@ async fn ask(
     patience: Span,
 ) -> Result<Finding, kube::Error> {
     let metadata = json!({"name": name, "labels": {names::PROBE: "true"}});
-    let container = json!({"name": "probe", "image": "never-run", "resources": {"requests": {"cpu": "1m"}}});
+    let container =
+        json!({"name": "probe", "image": "never-run", "resources": {"requests": {"cpu": "1m"}}});
     let template = json!({"metadata": metadata, "template": {"spec": {"containers": [container]}}});
-    post(client, &format!("/api/v1/namespaces/{}/podtemplates", client.default_namespace()), &template)
-        .await?;
+    post(
+        client,
+        &format!(
+            "/api/v1/namespaces/{}/podtemplates",
+            client.default_namespace()
+        ),
+        &template,
+    )
+    .await?;
     let spec = json!({"provisioningClassName": CHECK_CAPACITY, "podSets": [{"count": 1, "podTemplateRef": {"name": name}}]});
-    let request = bodies::typed(Kind::ProvisioningRequest, json!({"metadata": metadata, "spec": spec}));
+    let request = bodies::typed(
+        Kind::ProvisioningRequest,
+        json!({"metadata": metadata, "spec": spec}),
+    );
     post(client, requests.resource_url(), &request).await?;
 
     let asked_at = now();
@@ -68,7 +83,10 @@ async fn ask(
             (AskState::Unanswered | AskState::Accepted, _) => tokio::time::sleep(POLL).await,
             (AskState::Failed, Some(answer)) => {
                 return Ok(Finding::fault(
-                    format!("it failed the probe with {}: {}", answer.reason, answer.message),
+                    format!(
+                        "it failed the probe with {}: {}",
+                        answer.reason, answer.message
+                    ),
                     FIX,
                 ));
             }
@@ -80,13 +98,20 @@ async fn ask(
             }
         }
     }
-    Ok(Finding::fault(format!("nobody answered a check-capacity request in {patience}"), FIX))
+    Ok(Finding::fault(
+        format!("nobody answered a check-capacity request in {patience}"),
+        FIX,
+    ))
 }
 
 async fn clean(api: &Api<DynamicObject>, own: &str) -> Result<(), kube::Error> {
-    for probe in api.list(&ListParams::default().labels(names::PROBE)).await? {
+    for probe in api
+        .list(&ListParams::default().labels(names::PROBE))
+        .await?
+    {
         if probe.name_any() == own || now().since(Meta::read(&probe.metadata).created) > ABANDONED {
-            api.delete(&probe.name_any(), &DeleteParams::default()).await?;
+            api.delete(&probe.name_any(), &DeleteParams::default())
+                .await?;
         }
     }
     Ok(())

@@ -40,7 +40,10 @@ enum Finding {
 
 impl Finding {
     fn fault(problem: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self::Fault { problem: problem.into(), fix: fix.into() }
+        Self::Fault {
+            problem: problem.into(),
+            fix: fix.into(),
+        }
     }
 
     /// A check that the user has no right to make says nothing about the installation.
@@ -48,7 +51,10 @@ impl Finding {
         match result {
             Ok(finding) => finding,
             Err(kube::Error::Api(status)) if status.code == 403 => Self::Skipped(status.message),
-            Err(error) => Self::fault(live::cause(&error), "Check the API server, and run this again."),
+            Err(error) => Self::fault(
+                live::cause(&error),
+                "Check the API server, and run this again.",
+            ),
         }
     }
 
@@ -73,15 +79,18 @@ impl Report {
         let finding = Finding::or_error(result);
         let (verdict, detail, fix) = finding.parts();
         self.failed |= fix.is_some();
-        self.findings
-            .push(json!({"check": check, "result": verdict.to_lowercase(), "detail": detail, "fix": fix}));
+        self.findings.push(
+            json!({"check": check, "result": verdict.to_lowercase(), "detail": detail, "fix": fix}),
+        );
         if self.format.is_none() {
             let style = match finding {
                 Finding::Ok(_) => GOOD,
                 Finding::Skipped(_) => WAITING,
                 Finding::Fault { .. } => BAD,
             };
-            let fix = fix.map(|fix| format!("{:9}Fix: {}\n", "", safe(fix))).unwrap_or_default();
+            let fix = fix
+                .map(|fix| format!("{:9}Fix: {}\n", "", safe(fix)))
+                .unwrap_or_default();
             output::print(&format!(
                 "{}{}{check}: {}\n{fix}",
                 paint(style, verdict),
@@ -116,7 +125,11 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     if let Some(format) = report.format {
         output::print(&output::list(format, &report.findings)?)?;
     }
-    Ok(if report.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if report.failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> {
@@ -126,11 +139,21 @@ async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> 
     report.add("raygate's CRDs", apis::own(client).await)?;
     report.add("Permissions", access::check(client).await)?;
     report.add("Controller", leader::check(client).await)?;
-    let registered = report.add("Webhook configurations", webhooks::configurations(client).await)?;
-    let certificate =
-        if registered { webhooks::certificate(client).await } else { needs("the webhook configurations") };
+    let registered = report.add(
+        "Webhook configurations",
+        webhooks::configurations(client).await,
+    )?;
+    let certificate = if registered {
+        webhooks::certificate(client).await
+    } else {
+        needs("the webhook configurations")
+    };
     report.add("Certificate", certificate)?;
-    let opt_in = if has_kuberay { webhooks::opt_in(client).await } else { needs("KubeRay's CRDs") };
+    let opt_in = if has_kuberay {
+        webhooks::opt_in(client).await
+    } else {
+        needs("KubeRay's CRDs")
+    };
     report.add("Opt-in webhook", opt_in)?;
     report.add("Pod webhook", webhooks::pods(client).await)?;
     let answer = if has_requests {
@@ -144,7 +167,9 @@ async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> 
 
 /// Any object, by its path. `None` if there is none.
 async fn get(client: &Client, path: &str) -> Result<Option<Value>, kube::Error> {
-    let request = axum::http::Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
+    let request = axum::http::Request::get(path)
+        .body(Vec::new())
+        .map_err(kube::Error::HttpError)?;
     match client.request(request).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         answer => answer.map(Some),
@@ -153,7 +178,13 @@ async fn get(client: &Client, path: &str) -> Result<Option<Value>, kube::Error> 
 
 async fn post(client: &Client, path: &str, body: &Value) -> Result<Value, kube::Error> {
     let request = axum::http::Request::post(path).header("content-type", "application/json");
-    client.request(request.body(body.to_string().into()).map_err(kube::Error::HttpError)?).await
+    client
+        .request(
+            request
+                .body(body.to_string().into())
+                .map_err(kube::Error::HttpError)?,
+        )
+        .await
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

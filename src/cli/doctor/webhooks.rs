@@ -11,18 +11,26 @@ use crate::controller::now;
 use crate::names;
 use crate::webhook::Certificate;
 
-const CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"];
+const CONFIGURATIONS: [&str; 2] = [
+    "mutatingwebhookconfigurations",
+    "validatingwebhookconfigurations",
+];
 pub const START: &str =
     "Start raygate, or see why it is not ready: kubectl logs -n raygate-system deploy/raygate";
 const RENEW: &str = "A running raygate mends this by itself, so read its log. With cert-manager, check the Certificate raygate.";
 
 async fn configuration(client: &Client, plural: &str) -> Result<Value, kube::Error> {
-    let path = format!("/apis/admissionregistration.k8s.io/v1/{plural}/{}", names::MANAGER);
+    let path = format!(
+        "/apis/admissionregistration.k8s.io/v1/{plural}/{}",
+        names::MANAGER
+    );
     Ok(get(client, &path).await?.unwrap_or_default())
 }
 
 async fn client_config(client: &Client, plural: &str) -> Result<Option<Value>, kube::Error> {
-    Ok(configuration(client, plural).await?["webhooks"][0].get("clientConfig").cloned())
+    Ok(configuration(client, plural).await?["webhooks"][0]
+        .get("clientConfig")
+        .cloned())
 }
 
 /// Whether cert-manager keeps the CA bundles.
@@ -32,7 +40,9 @@ pub async fn is_injected(client: &Client) -> Result<bool, kube::Error> {
 
 /// The namespace and name of the webhooks' Service. `None` if raygate is not installed inside the cluster.
 pub async fn service(client: &Client) -> Result<Option<(String, String)>, kube::Error> {
-    let config = client_config(client, CONFIGURATIONS[0]).await?.unwrap_or_default();
+    let config = client_config(client, CONFIGURATIONS[0])
+        .await?
+        .unwrap_or_default();
     let text = |field: &str| Some(config["service"][field].as_str()?.to_owned());
     Ok(text("namespace").zip(text("name")))
 }
@@ -52,7 +62,11 @@ pub async fn certificate(client: &Client) -> Result<Finding, kube::Error> {
     for plural in CONFIGURATIONS {
         let config = client_config(client, plural).await?.unwrap_or_default();
         let bundle = ByteString::deserialize(&config["caBundle"]).unwrap_or_default();
-        match Certificate::read_all(&bundle.0).iter().map(|certificate| certificate.not_after).max() {
+        match Certificate::read_all(&bundle.0)
+            .iter()
+            .map(|certificate| certificate.not_after)
+            .max()
+        {
             None => {
                 return Ok(Finding::fault(
                     format!("{plural}/raygate has no certificate in its caBundle"),
@@ -60,13 +74,19 @@ pub async fn certificate(client: &Client) -> Result<Finding, kube::Error> {
                 ));
             }
             Some(end) if end <= now() => {
-                return Ok(Finding::fault(format!("the caBundle of {plural}/raygate has expired"), RENEW));
+                return Ok(Finding::fault(
+                    format!("the caBundle of {plural}/raygate has expired"),
+                    RENEW,
+                ));
             }
             Some(end) => ends.push(end),
         }
     }
     let left = ends.into_iter().min().unwrap_or_default().since(now());
-    Ok(Finding::Ok(format!("the CA bundle is valid for another {}", duration(left))))
+    Ok(Finding::Ok(format!(
+        "the CA bundle is valid for another {}",
+        duration(left)
+    )))
 }
 
 fn harmless_pod() -> Value {
@@ -79,9 +99,14 @@ fn harmless_pod() -> Value {
 }
 
 fn not_answering(message: &str) -> Finding {
-    let cause = message.rsplit_once("\": ").map_or(message, |(_, cause)| cause);
+    let cause = message
+        .rsplit_once("\": ")
+        .map_or(message, |(_, cause)| cause);
     if message.contains("certificate") {
-        Finding::fault(format!("the API server does not trust raygate's certificate: {cause}"), RENEW)
+        Finding::fault(
+            format!("the API server does not trust raygate's certificate: {cause}"),
+            RENEW,
+        )
     } else {
         let fix = format!("{START}. If it runs, let the API server reach its port 9443.");
         Finding::fault(format!("the controller does not answer: {cause}"), fix)
@@ -97,15 +122,21 @@ pub async fn opt_in(client: &Client) -> Result<Finding, kube::Error> {
         "metadata": {"generateName": "raygate-doctor-", "annotations": {names::CLASS: "mistyped"}},
         "spec": {"headGroupSpec": {"rayStartParams": {}, "template": {"spec": harmless_pod()}}},
     });
-    match post(client, &format!("/apis/ray.io/v1/namespaces/{namespace}/rayclusters?dryRun=All"), &mistyped)
-        .await
+    match post(
+        client,
+        &format!("/apis/ray.io/v1/namespaces/{namespace}/rayclusters?dryRun=All"),
+        &mistyped,
+    )
+    .await
     {
         Ok(_) => Ok(Finding::fault(
             format!("a mistyped class is accepted in namespace {namespace}"),
             "Check the configuration, and that its namespaceSelector includes this namespace. -n checks another.",
         )),
         Err(kube::Error::Api(status)) if status.message.contains("opt-in.raygate.dev\" denied") => {
-            Ok(Finding::Ok("the controller answers, and refuses a mistyped class".into()))
+            Ok(Finding::Ok(
+                "the controller answers, and refuses a mistyped class".into(),
+            ))
         }
         Err(kube::Error::Api(status)) if status.message.contains("raygate.dev") => {
             Ok(not_answering(&status.message))
@@ -118,11 +149,20 @@ pub async fn opt_in(client: &Client) -> Result<Finding, kube::Error> {
 pub async fn pods(client: &Client) -> Result<Finding, kube::Error> {
     let namespace = client.default_namespace();
     let labels = json!({names::RAY_NODE_TYPE: "worker", names::PROBE: "true"});
-    let probe =
-        json!({"metadata": {"generateName": "raygate-doctor-", "labels": labels}, "spec": harmless_pod()});
-    match post(client, &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), &probe).await {
-        Ok(pod) if items(&pod["spec"]["schedulingGates"]).any(|gate| gate["name"] == names::GATE) => {
-            Ok(Finding::Ok(format!("it gates pods in namespace {namespace}")))
+    let probe = json!({"metadata": {"generateName": "raygate-doctor-", "labels": labels}, "spec": harmless_pod()});
+    match post(
+        client,
+        &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"),
+        &probe,
+    )
+    .await
+    {
+        Ok(pod)
+            if items(&pod["spec"]["schedulingGates"]).any(|gate| gate["name"] == names::GATE) =>
+        {
+            Ok(Finding::Ok(format!(
+                "it gates pods in namespace {namespace}"
+            )))
         }
         Ok(_) => Ok(Finding::fault(
             format!("pods in namespace {namespace} get no gate, so they would start unheld"),

@@ -27,7 +27,9 @@ pub fn files(paths: &[PathBuf], recursive: bool) -> Result<Vec<PathBuf>> {
             found.push(path.clone());
             continue;
         }
-        let entries = path.read_dir().and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let entries = path
+            .read_dir()
+            .and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
         let mut entries = entries.with_context(|| path.display().to_string())?;
         entries.sort_by_key(std::fs::DirEntry::path);
         for entry in entries {
@@ -51,7 +53,11 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>> {
     let (mut contents, mut room) = (Vec::new(), MAX_INPUT);
     for path in files {
         let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
+        let name = if is_stdin {
+            "standard input".into()
+        } else {
+            path.display().to_string()
+        };
         let source: Box<dyn Read> = if is_stdin {
             Box::new(std::io::stdin())
         } else {
@@ -59,7 +65,10 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>> {
         };
         // Untouched pages cost nothing, while growing would copy.
         let mut bytes = Vec::with_capacity(usize::try_from(room)? + 1);
-        source.take(room + 1).read_to_end(&mut bytes).context(name.clone())?;
+        source
+            .take(room + 1)
+            .read_to_end(&mut bytes)
+            .context(name.clone())?;
         ensure!(
             bytes.len() as u64 <= room,
             "{name}: plan reads at most 64 MiB in all. Pass fewer or smaller files"
@@ -94,15 +103,25 @@ fn options() -> Options {
 /// Gives `each` the objects of one file, with Lists unpacked. Reading ends at a document that is not YAML.
 pub fn objects(name: &str, mut bytes: &[u8], mut each: impl FnMut(Document)) -> Result<()> {
     // kubectl takes JSON objects one after another, which is not YAML.
-    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(bytes).into_iter().collect();
+    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(bytes)
+        .into_iter()
+        .collect();
     let documents: Box<dyn Iterator<Item = Result<Value, serde_saphyr::Error>>> = match json {
-        Ok(documents) => Box::new(documents.into_iter().filter(|document| !document.is_null()).map(Ok)),
+        Ok(documents) => Box::new(
+            documents
+                .into_iter()
+                .filter(|document| !document.is_null())
+                .map(Ok),
+        ),
         Err(_) => Box::new(serde_saphyr::read_with_options(&mut bytes, options())),
     };
     for (index, document) in documents.enumerate() {
         let place = format!("{name}: document {}", index + 1);
         let object = document.map_err(|error| {
-            anyhow!("{place}: {}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            anyhow!(
+                "{place}: {}",
+                error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
+            )
         })?;
         unpack(Document { place, object }, &mut each);
     }
@@ -110,13 +129,21 @@ pub fn objects(name: &str, mut bytes: &[u8], mut each: impl FnMut(Document)) -> 
 }
 
 fn unpack(mut document: Document, each: &mut impl FnMut(Document)) {
-    let is_list = document.object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+    let is_list = document.object["kind"]
+        .as_str()
+        .is_some_and(|kind| kind.ends_with("List"));
     let Some(Value::Array(items)) = document.object.get_mut("items").filter(|_| is_list) else {
         as_stored(&mut document.object);
         return each(document);
     };
     for (index, object) in std::mem::take(items).into_iter().enumerate() {
-        unpack(Document { place: format!("{}, items[{index}]", document.place), object }, each);
+        unpack(
+            Document {
+                place: format!("{}, items[{index}]", document.place),
+                object,
+            },
+            each,
+        );
     }
 }
 
@@ -129,7 +156,10 @@ fn as_stored(value: &mut Value) {
             fields.values_mut().for_each(as_stored);
         }
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok()) {
+            if let Some(whole) = number
+                .as_f64()
+                .and_then(|float| float.to_string().parse::<i64>().ok())
+            {
                 *value = whole.into();
             }
         }

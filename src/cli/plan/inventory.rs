@@ -27,7 +27,9 @@ impl Inventory {
     /// `namespace` is for objects that name none.
     pub fn add(&mut self, document: Document, namespace: Option<&str>) {
         let Document { mut place, object } = document;
-        if let (Some(kind), Some(name)) = (object["kind"].as_str(), object["metadata"]["name"].as_str()) {
+        if let (Some(kind), Some(name)) =
+            (object["kind"].as_str(), object["metadata"]["name"].as_str())
+        {
             place = format!("{place} ({}/{})", clip(kind, 63), clip(name, 253));
         }
         if let Err(error) = self.read(&place, object, namespace) {
@@ -36,21 +38,36 @@ impl Inventory {
     }
 
     fn read(&mut self, place: &str, mut raw: Value, namespace: Option<&str>) -> Result<()> {
-        let Some(kind) = kind(&raw)? else { return Ok(()) };
-        let metadata = raw.get_mut("metadata").context("metadata is missing")?.take();
+        let Some(kind) = kind(&raw)? else {
+            return Ok(());
+        };
+        let metadata = raw
+            .get_mut("metadata")
+            .context("metadata is missing")?
+            .take();
         let metadata = parse(&metadata).map_err(|error| anyhow!("metadata.{error}"))?;
-        let mut object = DynamicObject { types: None, metadata, data: raw };
+        let mut object = DynamicObject {
+            types: None,
+            metadata,
+            data: raw,
+        };
         match kind {
-            Kind::Namespace => drop(self.namespaces.insert(object.name_any(), Namespace::read(&object))),
+            Kind::Namespace => drop(
+                self.namespaces
+                    .insert(object.name_any(), Namespace::read(&object)),
+            ),
             Kind::CapacityPolicy => {
                 let policy = PolicySpec::read(&object);
                 self.policies.insert(object.name_any(), policy.clone());
                 policy.map_err(|problem| anyhow!(problem))?;
             }
             _ => {
-                object.metadata.namespace =
-                    object.namespace().filter(|own| !own.is_empty()).or(namespace.map(Into::into));
-                self.workloads.push(Workload::read(kind, place.to_owned(), object)?);
+                object.metadata.namespace = object
+                    .namespace()
+                    .filter(|own| !own.is_empty())
+                    .or(namespace.map(Into::into));
+                self.workloads
+                    .push(Workload::read(kind, place.to_owned(), object)?);
             }
         }
         Ok(())
@@ -68,11 +85,18 @@ impl Inventory {
 
 /// `None` for the kinds that a plan has no use for.
 fn kind(object: &Value) -> Result<Option<Kind>> {
-    ensure!(object.is_object(), "this is not a Kubernetes object, but a list or plain text");
+    ensure!(
+        object.is_object(),
+        "this is not a Kubernetes object, but a list or plain text"
+    );
     let name = object["kind"].as_str().context("kind is missing")?;
-    let version = object["apiVersion"].as_str().context("apiVersion is missing")?;
+    let version = object["apiVersion"]
+        .as_str()
+        .context("apiVersion is missing")?;
     let group = version.split_once('/').map_or("", |(group, _)| group);
-    let mut used = Kind::RAY.into_iter().chain([Kind::Namespace, Kind::CapacityPolicy]);
+    let mut used = Kind::RAY
+        .into_iter()
+        .chain([Kind::Namespace, Kind::CapacityPolicy]);
     match used.find(|kind| kind.to_string() == name && kind.resource().group == group) {
         None if group == "ray.io" && !name.ends_with("List") => {
             bail!("kind: {name:?} is not RayCluster, RayJob, RayService or RayCronJob")

@@ -42,7 +42,9 @@ pub struct Args {
 pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
     let mut inventory = Inventory::default();
     for (name, bytes) in input::read(&input::files(&args.filename, args.recursive)?)? {
-        if let Err(error) = input::objects(&name, &bytes, |document| inventory.add(document, namespace)) {
+        if let Err(error) =
+            input::objects(&name, &bytes, |document| inventory.add(document, namespace))
+        {
             inventory.errors.push(error);
         }
     }
@@ -53,7 +55,12 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
     );
     let mut plans = Vec::new();
     for workload in &inventory.workloads {
-        match requests::plan(workload, &inventory, args.class.as_deref(), args.policy.as_deref()) {
+        match requests::plan(
+            workload,
+            &inventory,
+            args.class.as_deref(),
+            args.policy.as_deref(),
+        ) {
             Ok(plan) => plans.push(plan),
             Err(error) => errors.push(error.context(workload.place.clone())),
         }
@@ -63,19 +70,31 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
         _ if plans.is_empty() => Ok(()),
         Some(format @ (Format::Json | Format::Yaml)) => {
             for plan in &plans {
-                plan.notes.iter().for_each(|note| output::remark(&format!("note: {}: {note}", plan.title())));
+                plan.notes
+                    .iter()
+                    .for_each(|note| output::remark(&format!("note: {}: {note}", plan.title())));
             }
             output::remark(&format!("note: {UNKNOWN_OFFLINE}"));
             output::print(&output::list(format, &requests::objects(&plans))?)
         }
         format => {
-            let tables = plans.iter().map(|plan| table::render(plan, format == Some(Format::Wide)));
+            let tables = plans
+                .iter()
+                .map(|plan| table::render(plan, format == Some(Format::Wide)));
             let tables = tables.collect::<Result<Vec<_>, _>>()?;
-            output::print(&format!("{}\n{}", tables.join("\n"), output::wrap("", UNKNOWN_OFFLINE)))
+            output::print(&format!(
+                "{}\n{}",
+                tables.join("\n"),
+                output::wrap("", UNKNOWN_OFFLINE)
+            ))
         }
     };
     for error in &errors {
         output::remark(&format!("error: {error:#}"));
     }
-    if errors.is_empty() { Ok(printed.map(|()| ExitCode::SUCCESS)?) } else { Ok(ExitCode::FAILURE) }
+    if errors.is_empty() {
+        Ok(printed.map(|()| ExitCode::SUCCESS)?)
+    } else {
+        Ok(ExitCode::FAILURE)
+    }
 }

@@ -28,8 +28,11 @@ pub struct Plan<'a> {
 impl Plan<'_> {
     pub fn title(&self) -> String {
         let Workload { kind, meta, .. } = self.workload;
-        let namespace =
-            if meta.namespace.is_empty() { String::new() } else { format!(" in {}", meta.namespace) };
+        let namespace = if meta.namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in {}", meta.namespace)
+        };
         format!("{kind}/{}{namespace}", meta.name)
     }
 }
@@ -40,9 +43,17 @@ pub fn plan<'a>(
     class: Option<&str>,
     policy: Option<&str>,
 ) -> Result<Plan<'a>> {
-    let mut plan = Plan { workload, parts: Vec::new(), attempts: Vec::new(), notes: Vec::new() };
+    let mut plan = Plan {
+        workload,
+        parts: Vec::new(),
+        attempts: Vec::new(),
+        notes: Vec::new(),
+    };
     if let Some(owner) = inventory.owner_of(workload) {
-        plan.notes.push(format!("It belongs to {}/{}, and is planned there.", owner.kind, owner.meta.name));
+        plan.notes.push(format!(
+            "It belongs to {}/{}, and is planned there.",
+            owner.kind, owner.meta.name
+        ));
         return Ok(plan);
     }
     plan.notes.clone_from(&workload.notes);
@@ -54,12 +65,18 @@ pub fn plan<'a>(
         let id = digest(&group.shape);
         parts
             .entry(id.clone())
-            .or_insert_with(|| Part { id, shape: group.shape.clone(), ..Part::default() })
+            .or_insert_with(|| Part {
+                id,
+                shape: group.shape.clone(),
+                ..Part::default()
+            })
             .count += group.count;
     }
     plan.parts = parts.into_values().collect();
 
-    let name = Some(workload.meta.namespace.as_str()).filter(|name| !name.is_empty()).unwrap_or("default");
+    let name = Some(workload.meta.namespace.as_str())
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default");
     let namespace = inventory.namespaces.get(name);
     let Some(opt_in) = opt_in(workload, namespace, class, policy) else {
         plan.notes = vec![format!(
@@ -76,13 +93,20 @@ pub fn plan<'a>(
                 requests.sort_by_key(|request| request.is_costly(class));
                 plan.attempts.push((class.clone(), requests));
             }
-            Err(why) => skipped.push(format!("Class {} is skipped: {why}.", short_class(&class.name))),
+            Err(why) => skipped.push(format!(
+                "Class {} is skipped: {why}.",
+                short_class(&class.name)
+            )),
         }
     }
     let Some((_, requests)) = plan.attempts.first() else {
         bail!("no class can serve these pods. {}", skipped.join(" "))
     };
-    if requests.iter().flat_map(|request| &request.pod_sets).any(|set| set.shape.uses_claim_templates()) {
+    if requests
+        .iter()
+        .flat_map(|request| &request.pod_sets)
+        .any(|set| set.shape.uses_claim_templates())
+    {
         bail!(
             "resourceClaims: the pods use a ResourceClaimTemplate, which the autoscaler cannot simulate. Ask for the devices as extended resources"
         );
@@ -104,7 +128,9 @@ fn opt_in(
         annotations.insert(names::POLICY.into(), policy.into());
     }
     annotations.extend(class.map(|class| (names::CLASS.into(), class.into())));
-    OptIn::read(&annotations).or_else(|| namespace?.opt_in.clone()).filter(|opt_in| !opt_in.is_out())
+    OptIn::read(&annotations)
+        .or_else(|| namespace?.opt_in.clone())
+        .filter(|opt_in| !opt_in.is_out())
 }
 
 fn terms(
@@ -128,7 +154,11 @@ fn terms(
                 .into(),
         );
     }
-    let policy = opt_in.policy(stored.as_ref(), &namespace.cloned().unwrap_or_default(), &Install::default());
+    let policy = opt_in.policy(
+        stored.as_ref(),
+        &namespace.cloned().unwrap_or_default(),
+        &Install::default(),
+    );
     policy.map_err(|problem| anyhow!(problem.message))
 }
 
@@ -137,9 +167,17 @@ pub fn objects(plans: &[Plan]) -> Vec<Value> {
     let mut objects = Vec::new();
     let mut namesakes: BTreeMap<String, u32> = BTreeMap::new();
     for plan in plans {
-        let (meta, Some((class, requests))) = (&plan.workload.meta, plan.attempts.first()) else { continue };
-        let occurrence = *namesakes.entry(plan.title()).and_modify(|seen| *seen += 1).or_default();
-        let stem = format!("plan-{}", digest(&(plan.workload.kind.to_string(), &meta.name, occurrence)));
+        let (meta, Some((class, requests))) = (&plan.workload.meta, plan.attempts.first()) else {
+            continue;
+        };
+        let occurrence = *namesakes
+            .entry(plan.title())
+            .and_modify(|seen| *seen += 1)
+            .or_default();
+        let stem = format!(
+            "plan-{}",
+            digest(&(plan.workload.kind.to_string(), &meta.name, occurrence))
+        );
         let first = objects.len();
         for (number, request) in (1..).zip(requests) {
             let mut pod_sets = Vec::new();
@@ -158,10 +196,14 @@ pub fn objects(plans: &[Plan]) -> Vec<Value> {
             };
             objects.push(bodies::request(&request, "", meta));
         }
-        for metadata in objects[first..].iter_mut().filter_map(|object| object["metadata"].as_object_mut()) {
+        for metadata in objects[first..]
+            .iter_mut()
+            .filter_map(|object| object["metadata"].as_object_mut())
+        {
             metadata.retain(|field, _| field == "name" || field == "labels");
             metadata.extend(
-                (!meta.namespace.is_empty()).then(|| ("namespace".into(), meta.namespace.as_str().into())),
+                (!meta.namespace.is_empty())
+                    .then(|| ("namespace".into(), meta.namespace.as_str().into())),
             );
         }
     }

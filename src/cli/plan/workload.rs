@@ -60,10 +60,13 @@ impl Workload {
             _ => ("/spec", ""),
         };
         let parent = object.data.pointer(parent_path).unwrap_or(&Value::Null);
-        if parent["clusterSelector"].as_object().is_some_and(|selector| !selector.is_empty()) {
-            workload
-                .notes
-                .push("It runs on an existing cluster (clusterSelector), so nothing is requested.".into());
+        if parent["clusterSelector"]
+            .as_object()
+            .is_some_and(|selector| !selector.is_empty())
+        {
+            workload.notes.push(
+                "It runs on an existing cluster (clusterSelector), so nothing is requested.".into(),
+            );
             return Ok(workload);
         }
         let path = format!("{parent_path}{field}")[1..].replace('/', ".");
@@ -78,7 +81,8 @@ impl Workload {
         }
         let submitter = kind != Kind::RayCluster && parent["submissionMode"] == "SidecarMode";
         let (cluster, pods) = workload.predict(&path, &spec, submitter)?;
-        (workload.pods, workload.accelerated) = (pods, cluster.groups.iter().any(|group| group.accelerated));
+        (workload.pods, workload.accelerated) =
+            (pods, cluster.groups.iter().any(|group| group.accelerated));
         workload.notes = notes(kind, parent, &spec);
         if kind == Kind::RayService {
             workload.upgrade = match parent["upgradeStrategy"]["type"].as_str() {
@@ -93,23 +97,43 @@ impl Workload {
         Ok(workload)
     }
 
-    fn predict(&self, path: &str, spec: &Value, submitter: bool) -> Result<(Cluster, Vec<Predicted>)> {
-        let metadata = ObjectMeta { name: Some(self.meta.name.clone()), ..ObjectMeta::default() };
-        let cluster = Cluster::read(&DynamicObject { types: None, metadata, data: json!({"spec": spec}) });
+    fn predict(
+        &self,
+        path: &str,
+        spec: &Value,
+        submitter: bool,
+    ) -> Result<(Cluster, Vec<Predicted>)> {
+        let metadata = ObjectMeta {
+            name: Some(self.meta.name.clone()),
+            ..ObjectMeta::default()
+        };
+        let cluster = Cluster::read(&DynamicObject {
+            types: None,
+            metadata,
+            data: json!({"spec": spec}),
+        });
         if let Some(problem) = &cluster.unreadable {
-            let problem = problem.replace("expected i32", "expected a whole number below 2147483648");
+            let problem =
+                problem.replace("expected i32", "expected a whole number below 2147483648");
             bail!("{path}{}", problem.trim_start_matches("spec"));
         }
         if let Some(excess) = cluster.excess() {
-            bail!("{path}.workerGroupSpecs: {excess}. Lower replicas or numOfHosts, or use fewer groups");
+            bail!(
+                "{path}.workerGroupSpecs: {excess}. Lower replicas or numOfHosts, or use fewer groups"
+            );
         }
-        let pods = predict(&cluster, spec, submitter).map_err(|invalid| anyhow!("{path}.{invalid}"))?;
+        let pods =
+            predict(&cluster, spec, submitter).map_err(|invalid| anyhow!("{path}.{invalid}"))?;
         Ok((cluster, pods))
     }
 }
 
 fn drop_from_groups(spec: &mut Value, field: &str, when: impl Fn(&Value) -> bool) {
-    let groups = spec.get_mut("workerGroupSpecs").and_then(Value::as_array_mut).into_iter().flatten();
+    let groups = spec
+        .get_mut("workerGroupSpecs")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
     for group in groups.filter_map(Value::as_object_mut) {
         group.retain(|name, value| name != field || !when(value));
     }
@@ -117,7 +141,13 @@ fn drop_from_groups(spec: &mut Value, field: &str, when: impl Fn(&Value) -> bool
 
 /// What a reader of the plan should know about this workload in particular.
 fn notes(kind: Kind, parent: &Value, spec: &Value) -> Vec<String> {
-    let groups = || spec["workerGroupSpecs"].as_array().into_iter().flatten().chain([&spec["headGroupSpec"]]);
+    let groups = || {
+        spec["workerGroupSpecs"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([&spec["headGroupSpec"]])
+    };
     let is_job = matches!(kind, Kind::RayJob | Kind::RayCronJob);
     [
         (

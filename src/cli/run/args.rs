@@ -104,16 +104,24 @@ fn url(text: &str) -> anyhow::Result<Address> {
 fn service(text: &str) -> anyhow::Result<Address> {
     let (namespace, name) = text.split_once('/').context("expected NAMESPACE/NAME")?;
     let checked = |text: &str| dns_name(text).map_err(anyhow::Error::msg);
-    Ok(Address::Service { namespace: checked(namespace)?, name: checked(name)? })
+    Ok(Address::Service {
+        namespace: checked(namespace)?,
+        name: checked(name)?,
+    })
 }
 
 /// To be tried in order. The first serves both families, where the kernel has IPv6.
 fn everywhere(port: u16) -> Vec<SocketAddr> {
-    vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]
+    vec![
+        (Ipv6Addr::UNSPECIFIED, port).into(),
+        (Ipv4Addr::UNSPECIFIED, port).into(),
+    ]
 }
 
 fn default_listen(address: &Address) -> Vec<SocketAddr> {
-    let Address::Url { port, .. } = address else { return everywhere(DEFAULT_PORT) };
+    let Address::Url { port, .. } = address else {
+        return everywhere(DEFAULT_PORT);
+    };
     let loopback = match address.host().as_str() {
         "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
         host => host.parse().ok().filter(IpAddr::is_loopback),
@@ -130,18 +138,25 @@ impl Args {
     }
 
     pub fn listen(&self) -> anyhow::Result<Vec<SocketAddr>> {
-        Ok(self.listen.map_or(default_listen(&self.address()?), |given| vec![given]))
+        Ok(self
+            .listen
+            .map_or(default_listen(&self.address()?), |given| vec![given]))
     }
 
     pub fn metrics_listen(&self) -> Option<Vec<SocketAddr>> {
-        self.metrics_listen
-            .map(|given| vec![given])
-            .or(self.webhook_service.as_ref().map(|_| everywhere(METRICS_PORT)))
+        self.metrics_listen.map(|given| vec![given]).or(self
+            .webhook_service
+            .as_ref()
+            .map(|_| everywhere(METRICS_PORT)))
     }
 
     pub fn drain(&self) -> Duration {
         let default = self.webhook_service.as_ref().map(|_| DRAIN);
-        self.timing.drain_for.map(|span| span.0).or(default).unwrap_or_default()
+        self.timing
+            .drain_for
+            .map(|span| span.0)
+            .or(default)
+            .unwrap_or_default()
     }
 
     pub fn certificate_lifetime(&self) -> anyhow::Result<Option<Duration>> {
@@ -172,6 +187,12 @@ impl Args {
             collect: timing.collect_for.0,
             suspend: timing.suspend_after.0,
         };
-        Ok(Settings { install: Install { allowed_classes: self.allowed_classes.clone(), retry }, timers })
+        Ok(Settings {
+            install: Install {
+                allowed_classes: self.allowed_classes.clone(),
+                retry,
+            },
+            timers,
+        })
     }
 }

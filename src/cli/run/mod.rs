@@ -25,32 +25,54 @@ use crate::metrics::Metrics;
 use crate::webhook::{self, Address};
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let (settings, address, lifetime) = (args.settings()?, args.address()?, args.certificate_lifetime()?);
+    let (settings, address, lifetime) = (
+        args.settings()?,
+        args.address()?,
+        args.certificate_lifetime()?,
+    );
     let mut config = connection.config().await?;
     // kube bounds a watch, to just under five minutes, but not a list.
     config.read_timeout = Some(std::time::Duration::from_mins(6));
     if let Address::Service { namespace, .. } = &address {
         ensure!(
-            connection.namespace.as_ref().is_none_or(|given| given == namespace),
+            connection
+                .namespace
+                .as_ref()
+                .is_none_or(|given| given == namespace),
             "the controller serves every namespace, and keeps its Lease and Secret in the Service's; drop --namespace"
         );
         config.default_namespace.clone_from(namespace);
     }
-    let (listener, metrics_listener) =
-        (bind(&args.listen()?)?, args.metrics_listen().as_deref().map(bind).transpose()?);
+    let (listener, metrics_listener) = (
+        bind(&args.listen()?)?,
+        args.metrics_listen().as_deref().map(bind).transpose()?,
+    );
     let stop = signals::stop()?.inspect(|()| info!("stopping")).shared();
 
     start_log(&args.log_format);
     info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, namespace = config.default_namespace, "starting");
     let metrics = Arc::new(Metrics::new(&settings.install.allowed_classes));
     let client = counting_errors(config, metrics.clone())?;
-    let controller = Controller::start(client.clone(), settings, metrics, args.timing.repeat_interval.0);
+    let controller = Controller::start(
+        client.clone(),
+        settings,
+        metrics,
+        args.timing.repeat_interval.0,
+    );
     if let Some(listener) = metrics_listener {
         tokio::spawn(webhook::health::serve(listener, controller.clone()));
     }
-    let candidate = Candidate::new(Api::default_namespaced(client.clone()), args.timing.lease_duration.0);
-    let options =
-        webhook::Options { listener, address, fail_closed: args.fail_closed, lifetime, drain: args.drain() };
+    let candidate = Candidate::new(
+        Api::default_namespaced(client.clone()),
+        args.timing.lease_duration.0,
+    );
+    let options = webhook::Options {
+        listener,
+        address,
+        fail_closed: args.fail_closed,
+        lifetime,
+        drain: args.drain(),
+    };
     tokio::try_join!(
         webhook::serve(&client, &controller, options, stop.clone()),
         candidate.run(&controller, stop).map(Ok),
@@ -59,15 +81,20 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
 }
 
 fn bind(address: &[SocketAddr]) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address:?}"))?;
+    let listener =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address:?}"))?;
     listener.set_nonblocking(true)?;
     Ok(listener)
 }
 
 fn start_log(format: &str) {
-    let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
-    let log =
-        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    let filter = EnvFilter::builder()
+        .with_default_directive(tracing::Level::INFO.into())
+        .from_env_lossy();
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(std::io::stderr);
     if format == "json" {
         log.json().flatten_event(true).with_span_list(false).init();
     } else {
@@ -77,7 +104,10 @@ fn start_log(format: &str) {
 
 fn counting_errors(config: Config, metrics: Arc<Metrics>) -> Result<Client> {
     let count = MapResultLayer::new(move |answer: Result<Response<Box<DynBody>>, BoxError>| {
-        let code = answer.as_ref().ok().map(|response| response.status().as_u16());
+        let code = answer
+            .as_ref()
+            .ok()
+            .map(|response| response.status().as_u16());
         if code.is_none_or(|code| code >= 400) {
             metrics.api_failed(code);
         }

@@ -7,7 +7,12 @@ use crate::cli::output::{self, cells, duration, or_dash, short_class};
 use crate::decide::Snapshot;
 
 /// Empty if no cluster has a claim.
-pub fn render(clusters: &[Snapshot], namespaces: bool, wide: bool, now: Moment) -> std::io::Result<String> {
+pub fn render(
+    clusters: &[Snapshot],
+    namespaces: bool,
+    wide: bool,
+    now: Moment,
+) -> std::io::Result<String> {
     let mut rows = vec![cells([
         "NAMESPACE",
         "NAME",
@@ -26,11 +31,24 @@ pub fn render(clusters: &[Snapshot], namespaces: bool, wide: bool, now: Moment) 
     ])];
     let unwritten = ClaimStatus::default();
     for snapshot in clusters {
-        let Some(claim) = &snapshot.claim else { continue };
+        let Some(claim) = &snapshot.claim else {
+            continue;
+        };
         let status = claim.stored().unwrap_or(&unwritten);
-        let Progress { pods, granted, released, placed } = Progress::of(snapshot, status);
-        let attempt = progress::waiting(status).chain(&status.rounds).next().map(|round| &round.attempt);
-        let role = status.role.map(|role| format!(" ({role:?})").to_lowercase()).unwrap_or_default();
+        let Progress {
+            pods,
+            granted,
+            released,
+            placed,
+        } = Progress::of(snapshot, status);
+        let attempt = progress::waiting(status)
+            .chain(&status.rounds)
+            .next()
+            .map(|round| &round.attempt);
+        let role = status
+            .role
+            .map(|role| format!(" ({role:?})").to_lowercase())
+            .unwrap_or_default();
         let row = [
             claim.meta.namespace.clone(),
             claim.meta.name.clone(),
@@ -40,11 +58,23 @@ pub fn render(clusters: &[Snapshot], namespaces: bool, wide: bool, now: Moment) 
             granted.to_string(),
             released.to_string(),
             placed.to_string(),
-            progress::waited(status, now).map(duration).unwrap_or_default(),
-            status.parent.as_ref().map(|parent| format!("{parent}{role}")).unwrap_or_default(),
-            attempt.map(|attempt| short_class(&attempt.class).to_owned()).unwrap_or_default(),
-            attempt.map(|attempt| attempt.number.to_string()).unwrap_or_default(),
-            progress::next_retry(status, now).map(duration).unwrap_or_default(),
+            progress::waited(status, now)
+                .map(duration)
+                .unwrap_or_default(),
+            status
+                .parent
+                .as_ref()
+                .map(|parent| format!("{parent}{role}"))
+                .unwrap_or_default(),
+            attempt
+                .map(|attempt| short_class(&attempt.class).to_owned())
+                .unwrap_or_default(),
+            attempt
+                .map(|attempt| attempt.number.to_string())
+                .unwrap_or_default(),
+            progress::next_retry(status, now)
+                .map(duration)
+                .unwrap_or_default(),
             status.summary.message.clone(),
         ];
         rows.push(row.map(or_dash).into());
@@ -53,5 +83,9 @@ pub fn render(clusters: &[Snapshot], namespaces: bool, wide: bool, now: Moment) 
         row.truncate(row.len() - if wide { 0 } else { 4 });
         row.drain(..usize::from(!namespaces));
     }
-    if rows.len() == 1 { Ok(String::new()) } else { output::table("", &rows) }
+    if rows.len() == 1 {
+        Ok(String::new())
+    } else {
+        output::table("", &rows)
+    }
 }

@@ -45,7 +45,11 @@ pub struct Args {
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let client = connection.client().await?;
-    let namespace = if args.all_namespaces { "" } else { client.default_namespace() };
+    let namespace = if args.all_namespaces {
+        ""
+    } else {
+        client.default_namespace()
+    };
     let kinds = [Kind::CapacityClaim, Kind::RayCluster, Kind::Pod];
     let mut feed = Feed::open(&client, namespace, &kinds, args.target.as_ref()).await?;
     ensure!(
@@ -88,7 +92,10 @@ async fn watch(args: &Args, feed: &mut Feed, namespace: &str) -> Result<()> {
         let Ok(current) = timeless(&feed.scene) else {
             output::remark(&format!(
                 "{} was deleted.",
-                args.target.as_ref().map(Target::to_string).unwrap_or_default()
+                args.target
+                    .as_ref()
+                    .map(Target::to_string)
+                    .unwrap_or_default()
             ));
             return Ok(());
         };
@@ -97,30 +104,45 @@ async fn watch(args: &Args, feed: &mut Feed, namespace: &str) -> Result<()> {
             std::io::Write::write_all(&mut std::io::stdout(), CLEAR_SCREEN.as_bytes())?;
             output::print(&render(args, &feed.scene, namespace, now())?)?;
         } else if current != shown {
-            let separator = if args.output == Some(Format::Yaml) { "---" } else { "" };
-            output::print(&format!("{separator}\n{}", render(args, &feed.scene, namespace, now())?))?;
+            let separator = if args.output == Some(Format::Yaml) {
+                "---"
+            } else {
+                ""
+            };
+            output::print(&format!(
+                "{separator}\n{}",
+                render(args, &feed.scene, namespace, now())?
+            ))?;
         }
         shown = current;
     }
 }
 
 fn render(args: &Args, scene: &Scene, namespace: &str, now: Moment) -> Result<String> {
-    let clusters = args
-        .target
-        .as_ref()
-        .map_or_else(|| Ok(scene.clusters()), |target| scene.clusters_of(namespace, target))?;
+    let clusters = args.target.as_ref().map_or_else(
+        || Ok(scene.clusters()),
+        |target| scene.clusters_of(namespace, target),
+    )?;
     let wide = args.output == Some(Format::Wide);
     match (args.output, &args.target) {
         (Some(format @ (Format::Json | Format::Yaml)), _) => {
             let claims = clusters.iter().filter_map(|snapshot| {
-                scene.get(Kind::CapacityClaim, &Key::of(&snapshot.claim.as_ref()?.meta))
+                scene.get(
+                    Kind::CapacityClaim,
+                    &Key::of(&snapshot.claim.as_ref()?.meta),
+                )
             });
             let as_kubectl_shows = |claim| {
                 let mut claim = json!(claim);
-                claim["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+                claim["metadata"]
+                    .as_object_mut()
+                    .map(|metadata| metadata.remove("managedFields"));
                 claim
             };
-            output::list(format, &claims.map(as_kubectl_shows).collect::<Vec<Value>>())
+            output::list(
+                format,
+                &claims.map(as_kubectl_shows).collect::<Vec<Value>>(),
+            )
         }
         (_, Some(target)) => Ok(tree::render(target, &clusters, wide, now)),
         (_, None) => Ok(list::render(&clusters, args.all_namespaces, wide, now)?),

@@ -25,10 +25,17 @@ impl Progress {
         let chosen = status.seats();
         let had_grant = ungranted(status).is_none();
         let gone = live().filter(|pod| !pod.is_gated() || chosen.contains(pod.seat()));
-        let mut granted = gone.filter(|pod| had_grant || pod.consumes.is_some()).count() as u64;
+        let mut granted = gone
+            .filter(|pod| had_grant || pod.consumes.is_some())
+            .count() as u64;
         for round in waiting(status) {
-            let asks = round.requests.iter().filter(|ask| ask.state == AskState::Granted);
-            granted += asks.map(|ask| u64::from(round.needs_of(ask).pods)).sum::<u64>();
+            let asks = round
+                .requests
+                .iter()
+                .filter(|ask| ask.state == AskState::Granted);
+            granted += asks
+                .map(|ask| u64::from(round.needs_of(ask).pods))
+                .sum::<u64>();
         }
         Self {
             pods,
@@ -41,7 +48,10 @@ impl Progress {
 
 /// Why the cluster started without a grant, if it did.
 pub fn ungranted(status: &ClaimStatus) -> Option<&Standing> {
-    status.started.as_ref().filter(|how| how.is(Reason::ReleasedWithoutGrant))
+    status
+        .started
+        .as_ref()
+        .filter(|how| how.is(Reason::ReleasedWithoutGrant))
 }
 
 pub fn waiting(status: &ClaimStatus) -> impl Iterator<Item = &Round> {
@@ -50,39 +60,62 @@ pub fn waiting(status: &ClaimStatus) -> impl Iterator<Item = &Round> {
 
 /// How long the oldest round has waited. A start with no round yet has waited since it was last not granted.
 pub fn waited(status: &ClaimStatus, now: Moment) -> Option<Duration> {
-    let held_since =
-        status.conditions.first().filter(|_| status.phase == Phase::Held).map(|c| c.last_transition_time);
-    waiting(status).map(|round| round.opened_at).min().or(held_since).map(|since| now.since(since))
+    let held_since = status
+        .conditions
+        .first()
+        .filter(|_| status.phase == Phase::Held)
+        .map(|c| c.last_transition_time);
+    waiting(status)
+        .map(|round| round.opened_at)
+        .min()
+        .or(held_since)
+        .map(|since| now.since(since))
 }
 
 pub fn next_retry(status: &ClaimStatus, now: Moment) -> Option<Duration> {
-    waiting(status).filter_map(|round| round.attempt.next_retry).min().map(|at| at.since(now))
+    waiting(status)
+        .filter_map(|round| round.attempt.next_retry)
+        .min()
+        .map(|at| at.since(now))
 }
 
 /// Who does what next. `None` if nothing is awaited.
 pub fn next_step(snapshot: &Snapshot, status: &ClaimStatus, now: Moment) -> Option<String> {
     let cluster = &snapshot.lineage.cluster.meta;
     let named = format!("-n {} {}", cluster.namespace, cluster.name);
-    if snapshot.claim.as_ref().is_some_and(|claim| claim.orders != status.orders) {
+    if snapshot
+        .claim
+        .as_ref()
+        .is_some_and(|claim| claim.orders != status.orders)
+    {
         return Some("the controller takes up a retry or release. If this stays, it is not running: see raygate doctor.".into());
     }
     let retry = next_retry(status, now).map(duration);
     Some(match (status.summary.reason.parse().ok()?, retry) {
-        (Reason::Placed | Reason::JobEnded | Reason::Superseded | Reason::Suspended, _) => return None,
+        (Reason::Placed | Reason::JobEnded | Reason::Superseded | Reason::Suspended, _) => {
+            return None;
+        }
         (Reason::Exhausted, _) => {
             format!("run raygate retry {named}, or release it.")
         }
         (Reason::NoAnswer, _) => {
-            "run raygate doctor. If it finds no fault, check that the autoscaler knows this class.".into()
+            "run raygate doctor. If it finds no fault, check that the autoscaler knows this class."
+                .into()
         }
         (Reason::RequestApiMissing | Reason::WriteRefused, _) => {
             "run raygate doctor, which prints the fix.".into()
         }
         (Reason::NoCapacity, Some(wait)) => {
-            format!("raygate asks again in {wait}, or as soon as a cluster that it manages frees room.")
+            format!(
+                "raygate asks again in {wait}, or as soon as a cluster that it manages frees room."
+            )
         }
-        (_, Some(wait)) => format!("raygate asks again in {wait}. To ask now, run raygate retry {named}."),
-        (Reason::WaitingForPods, _) => "KubeRay creates the pods, and raygate asks for them.".into(),
+        (_, Some(wait)) => {
+            format!("raygate asks again in {wait}. To ask now, run raygate retry {named}.")
+        }
+        (Reason::WaitingForPods, _) => {
+            "KubeRay creates the pods, and raygate asks for them.".into()
+        }
         (Reason::WaitingForOtherGates, _) => {
             "the other gate's owner removes it, and raygate asks for the pods.".into()
         }
@@ -93,7 +126,8 @@ pub fn next_step(snapshot: &Snapshot, status: &ClaimStatus, now: Moment) -> Opti
             "the nodes come up, and the scheduler binds the pods.".into()
         }
         _ if waiting(status).any(|round| !round.requests.is_empty()) => {
-            "the autoscaler answers. The pods are released when all their requests are granted.".into()
+            "the autoscaler answers. The pods are released when all their requests are granted."
+                .into()
         }
         _ => "correct what the message names; raygate then goes on by itself.".into(),
     })

@@ -13,12 +13,21 @@ struct Line {
 fn view(line: &str) -> String {
     let mut scene = Scene::default();
     for object in serde_saphyr::from_multiple::<Value>(include_str!("scene.yaml")).unwrap() {
-        let kind = Kind::ALL.iter().find(|kind| object["kind"] == kind.to_string()).unwrap();
+        let kind = Kind::ALL
+            .iter()
+            .find(|kind| object["kind"] == kind.to_string())
+            .unwrap();
         scene.set(*kind, serde_json::from_value(object).unwrap());
     }
-    let now = "2026-01-01T10:05:00Z".parse::<jiff::Timestamp>().unwrap().into();
+    let now = "2026-01-01T10:05:00Z"
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        .into();
     let text = render(&Line::parse_from(line.split(' ')).args, &scene, "ml", now).unwrap();
-    assert!(!text.contains("\u{1b}]") && !text.contains(['\u{7}', '\u{9b}']), "{text:?}");
+    assert!(
+        !text.contains("\u{1b}]") && !text.contains(['\u{7}', '\u{9b}']),
+        "{text:?}"
+    );
     anstream::adapter::strip_str(&text).to_string()
 }
 
@@ -34,7 +43,9 @@ fn a_held_upgrade() {
 
 #[test]
 fn an_exhausted_cron_run_with_its_history() {
-    insta::assert_snapshot!(view("status raycronjob/nightly -o wide") + &view("status nightly-1-a"));
+    insta::assert_snapshot!(
+        view("status raycronjob/nightly -o wide") + &view("status nightly-1-a")
+    );
 }
 
 #[test]
@@ -45,7 +56,11 @@ fn a_cluster_without_a_claim_and_a_job_without_a_cluster() {
 #[test]
 fn json_is_a_list_of_the_workloads_claims() {
     let list: Value = serde_json::from_str(&view("status rayservice/chat -o json")).unwrap();
-    let names: Vec<_> =
-        list["items"].as_array().unwrap().iter().map(|claim| &claim["metadata"]["name"]).collect();
+    let names: Vec<_> = list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|claim| &claim["metadata"]["name"])
+        .collect();
     assert_eq!(names, ["chat-old", "chat-new"]);
 }

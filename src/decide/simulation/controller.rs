@@ -27,11 +27,18 @@ pub struct Caches {
 
 impl Caches {
     pub fn new(state: &State) -> Self {
-        Self { states: vec![Arc::new(state.clone())], reached: [0; KINDS], decided: None }
+        Self {
+            states: vec![Arc::new(state.clone())],
+            reached: [0; KINDS],
+            decided: None,
+        }
     }
 
     pub fn record(&mut self, state: &State) {
-        assert!(self.states.len() < 100_000, "the simulated world never comes to rest");
+        assert!(
+            self.states.len() < 100_000,
+            "the simulated world never comes to rest"
+        );
         self.states.push(Arc::new(state.clone()));
     }
 
@@ -51,7 +58,13 @@ fn lineage(cluster: &State, job: &State) -> Lineage {
     };
     Lineage {
         cluster: cluster.cluster.clone(),
-        owners: job.job.clone().map(owner).map(Arc::new).into_iter().collect(),
+        owners: job
+            .job
+            .clone()
+            .map(owner)
+            .map(Arc::new)
+            .into_iter()
+            .collect(),
         namespace: Arc::default(),
     }
 }
@@ -65,7 +78,11 @@ impl World {
     pub fn let_caches_lag(&mut self) {
         let latest = self.caches.latest();
         for reached in &mut self.caches.reached {
-            *reached = if self.rng.u8(..4) == 0 { self.rng.usize(*reached..=latest) } else { latest };
+            *reached = if self.rng.u8(..4) == 0 {
+                self.rng.usize(*reached..=latest)
+            } else {
+                latest
+            };
         }
         if self.rng.u8(..20) == 0 {
             self.caches.reached[CLAIM] = self.rng.usize(..=latest);
@@ -73,7 +90,8 @@ impl World {
     }
 
     pub fn is_controller_due(&self) -> bool {
-        self.caches.decided != Some(self.caches.latest()) || self.wake_at.is_some_and(|at| at <= self.now)
+        self.caches.decided != Some(self.caches.latest())
+            || self.wake_at.is_some_and(|at| at <= self.now)
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
@@ -98,16 +116,26 @@ impl World {
         let view = self.snapshot();
         let decision = decide(&view, &Settings::default(), self.now);
         promises::on_decision(&view, &decision)?;
-        self.wake_at = if decision.turn == Turn::Wanted { Some(self.now) } else { decision.wake_at };
+        self.wake_at = if decision.turn == Turn::Wanted {
+            Some(self.now)
+        } else {
+            decision.wake_at
+        };
         self.caches.decided = self.caches.reached.iter().min().copied();
 
         let lineage_is_stale = !view.lineage.agrees_with(&lineage(&self.state, &self.state));
-        let version = |claim: &Option<Arc<Claim>>| claim.as_ref().map(|claim| claim.meta.version.clone());
-        let claim_is_stale = view.claim.is_some() && version(&view.claim) != version(&self.state.claim);
+        let version =
+            |claim: &Option<Arc<Claim>>| claim.as_ref().map(|claim| claim.meta.version.clone());
+        let claim_is_stale =
+            view.claim.is_some() && version(&view.claim) != version(&self.state.claim);
         let writes_something = !decision.writes.is_empty();
         if (decision.needs_fresh_lineage && writes_something && lineage_is_stale)
             || ((decision.status.is_some() || writes_something) && claim_is_stale)
-            || self.state.requests.iter().any(|request| decision.presumed_absent.contains(&request.meta.name))
+            || self
+                .state
+                .requests
+                .iter()
+                .any(|request| decision.presumed_absent.contains(&request.meta.name))
         {
             self.caches.decided = None;
             return Ok(());
@@ -120,23 +148,35 @@ impl World {
                 world.sync_caches();
                 world.caches.decided = None;
             }
-            budget.checked_sub(1).inspect(|left| budget = *left).is_some()
+            budget
+                .checked_sub(1)
+                .inspect(|left| budget = *left)
+                .is_some()
         };
         if let Some(status) = &decision.status {
             if !survives(self) {
                 return Ok(());
             }
             promises::on_status(self, &view, status)?;
-            let meta = Meta { version: self.next().to_string(), ..view.claim.as_ref().unwrap().meta.clone() };
+            let meta = Meta {
+                version: self.next().to_string(),
+                ..view.claim.as_ref().unwrap().meta.clone()
+            };
             self.state.claim = Some(Arc::new(Claim {
                 meta,
                 orders: view.claim.as_ref().unwrap().orders.clone(),
                 status: Ok(Some(status.clone())),
             }));
-            let rounds = status
-                .rounds
-                .iter()
-                .map(|r| (&r.id, &r.group, r.size(), r.stage(), r.attempt.number, &r.standing.reason));
+            let rounds = status.rounds.iter().map(|r| {
+                (
+                    &r.id,
+                    &r.group,
+                    r.size(),
+                    r.stage(),
+                    r.attempt.number,
+                    &r.standing.reason,
+                )
+            });
             self.commit(format!(
                 "status {:?} {} {:?}",
                 status.phase,
@@ -157,7 +197,9 @@ impl World {
         }
         if let Some(conditions) = decision.conditions.filter(|_| survives(self)) {
             self.change_cluster(|cluster| {
-                cluster.conditions.retain(|condition| !TYPES.contains(&condition.kind.as_str()));
+                cluster
+                    .conditions
+                    .retain(|condition| !TYPES.contains(&condition.kind.as_str()));
                 cluster.conditions.extend(conditions);
             });
             self.caches.record(&self.state);
@@ -166,20 +208,28 @@ impl World {
     }
 
     fn live(&self, pod: &Pod) -> Option<Arc<Pod>> {
-        self.state.pods.iter().find(|other| other.meta.uid == pod.meta.uid).cloned()
+        self.state
+            .pods
+            .iter()
+            .find(|other| other.meta.uid == pod.meta.uid)
+            .cloned()
     }
 
     /// Returns false for a conflict, which ends the pass. A conflict on one pod does not.
     fn write(&mut self, view: &Snapshot, write: &Write) -> Result<bool, String> {
         let is_moot = match write {
             Write::Ungate(patch) => self.live(&patch[0].pod).is_none_or(|pod| !pod.is_gated()),
-            Write::Discard(pod) => {
-                self.live(&pod[0]).is_none_or(|live| live.meta.version != pod[0].meta.version)
+            Write::Discard(pod) => self
+                .live(&pod[0])
+                .is_none_or(|live| live.meta.version != pod[0].meta.version),
+            Write::HandOver(pod) | Write::LetGo(pod) | Write::GiveBack(pod) => {
+                self.live(&pod[0]).is_none()
             }
-            Write::HandOver(pod) | Write::LetGo(pod) | Write::GiveBack(pod) => self.live(&pod[0]).is_none(),
-            Write::CreateTemplate { name, .. } => {
-                self.state.templates.iter().any(|template| template.name == *name)
-            }
+            Write::CreateTemplate { name, .. } => self
+                .state
+                .templates
+                .iter()
+                .any(|template| template.name == *name),
             _ => false,
         };
         let conflicts = match write {
@@ -211,15 +261,26 @@ impl World {
             Write::CreateTemplate { name, shape, .. } => {
                 let template = Arc::new(self.meta(name));
                 self.state.templates.push(template);
-                self.template_shapes.insert(name.clone(), shape.resources.clone());
+                self.template_shapes
+                    .insert(name.clone(), shape.resources.clone());
                 return format!("creates template {name}");
             }
-            Write::DeleteTemplate(name) => self.state.templates.retain(|template| template.name != *name),
+            Write::DeleteTemplate(name) => self
+                .state
+                .templates
+                .retain(|template| template.name != *name),
             Write::CreateRequest(new) => {
-                let pod_sets =
-                    new.pod_sets.iter().map(|(name, count)| (self.template_shapes[name].clone(), *count));
-                self.records
-                    .insert(new.name.clone(), Record { pod_sets: pod_sets.collect(), ..Record::default() });
+                let pod_sets = new
+                    .pod_sets
+                    .iter()
+                    .map(|(name, count)| (self.template_shapes[name].clone(), *count));
+                self.records.insert(
+                    new.name.clone(),
+                    Record {
+                        pod_sets: pod_sets.collect(),
+                        ..Record::default()
+                    },
+                );
                 let request = Request {
                     meta: self.meta(&new.name),
                     class: new.class.clone(),
@@ -233,7 +294,10 @@ impl World {
                 self.state.requests.push(Arc::new(request));
                 return format!("asks {} of {}: {:?}", new.name, new.class, new.pod_sets);
             }
-            Write::DeleteRequest(name) => self.state.requests.retain(|request| request.meta.name != *name),
+            Write::DeleteRequest(name) => self
+                .state
+                .requests
+                .retain(|request| request.meta.name != *name),
             Write::Ungate(patch) => {
                 let patch = &patch[0];
                 self.change_pod(&patch.pod.meta.uid, |pod| {
@@ -276,7 +340,10 @@ fn one_by_one(write: &Write) -> Vec<Write> {
         pods.iter().map(|pod| write(vec![pod.clone()])).collect()
     };
     match write {
-        Write::Ungate(patches) => patches.iter().map(|patch| Write::Ungate(vec![patch.clone()])).collect(),
+        Write::Ungate(patches) => patches
+            .iter()
+            .map(|patch| Write::Ungate(vec![patch.clone()]))
+            .collect(),
         Write::HandOver(pods) => each(pods, Write::HandOver),
         Write::LetGo(pods) => each(pods, Write::LetGo),
         Write::Discard(pods) => each(pods, Write::Discard),

@@ -27,7 +27,9 @@ fn calm(world: &mut World, weather: Weather, crashes: bool) -> Result<(), String
             world.reconcile(crash_after)?;
             world.now = world.now + Duration::from_millis(20);
         } else if !world.let_others_act() {
-            let Some(wake_at) = world.wake_at else { return promises::at_rest(world) };
+            let Some(wake_at) = world.wake_at else {
+                return promises::at_rest(world);
+            };
             world.now = wake_at;
         }
         promises::always(world)?;
@@ -55,7 +57,13 @@ fn check(seed: u64, lines: usize) -> Option<(String, String)> {
     let mut world = World::new(seed);
     let violation = history(&mut world).err()?;
     let trace = world.trace[world.trace.len().saturating_sub(lines)..].join("\n");
-    Some((format!("RAYGATE_SEED={seed} {}", crate::names::clip(&violation, 4 * lines.min(1000))), trace))
+    Some((
+        format!(
+            "RAYGATE_SEED={seed} {}",
+            crate::names::clip(&violation, 4 * lines.min(1000))
+        ),
+        trace,
+    ))
 }
 
 #[test]
@@ -65,7 +73,11 @@ fn a_suspension_that_was_not_written_is_dropped_once_a_pod_has_escaped() {
 
 #[test]
 fn the_promises_hold_in_random_histories() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().unwrap())
+    };
     let (seeds, lines) = match number("RAYGATE_SEED") {
         Some(seed) => (seed..seed + 1, usize::MAX),
         None => (0..number("RAYGATE_HISTORIES").unwrap_or(3000), 30),
@@ -73,11 +85,21 @@ fn the_promises_hold_in_random_histories() {
     let threads = std::thread::available_parallelism().unwrap().get();
     let share = |first| {
         let seeds = seeds.clone().skip(first).step_by(threads);
-        move || seeds.filter_map(|seed| check(seed, lines)).take(10).collect::<Vec<_>>()
+        move || {
+            seeds
+                .filter_map(|seed| check(seed, lines))
+                .take(10)
+                .collect::<Vec<_>>()
+        }
     };
     let (violations, traces): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
-        let running: Vec<_> = (0..threads).map(|first| scope.spawn(share(first))).collect();
-        running.into_iter().flat_map(|thread| thread.join().unwrap()).unzip()
+        let running: Vec<_> = (0..threads)
+            .map(|first| scope.spawn(share(first)))
+            .collect();
+        running
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .unzip()
     });
     assert!(
         violations.is_empty(),

@@ -31,9 +31,15 @@ pub static FOOTPRINTS: LazyLock<Vec<Arc<Footprint>>> = LazyLock::new(|| {
         json!({"cpu": 8, "a.io/gpu": 2}),
     ];
     let read = |limits| {
-        Footprint::read(&Strings::new(), &json!({"containers": [{"resources": {"limits": limits}}]}))
+        Footprint::read(
+            &Strings::new(),
+            &json!({"containers": [{"resources": {"limits": limits}}]}),
+        )
     };
-    limits.into_iter().map(|limits| Arc::new(read(limits).unwrap())).collect()
+    limits
+        .into_iter()
+        .map(|limits| Arc::new(read(limits).unwrap()))
+        .collect()
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +90,10 @@ pub struct World {
 }
 
 pub fn group(name: Option<String>, footprint: usize, replicas: u64, hosts: u32) -> Group {
-    let template = TemplateId { digest: format!("{footprint}"), outline: String::new() };
+    let template = TemplateId {
+        digest: format!("{footprint}"),
+        outline: String::new(),
+    };
     Group {
         name,
         pods: replicas * u64::from(hosts),
@@ -137,8 +146,14 @@ impl World {
     }
 
     pub fn meta(&mut self, name: &str) -> Meta {
-        let (number, owner) =
-            (self.next(), OwnerRef { kind: Kind::RayCluster, name: "c".into(), uid: "cluster".into() });
+        let (number, owner) = (
+            self.next(),
+            OwnerRef {
+                kind: Kind::RayCluster,
+                name: "c".into(),
+                uid: "cluster".into(),
+            },
+        );
         let (uid, created) = (format!("{number:08x}"), self.now.whole_seconds());
         Meta {
             name: name.into(),
@@ -156,12 +171,19 @@ impl World {
         let cluster = Arc::make_mut(&mut self.state.cluster);
         change(cluster);
         cluster.meta.version = version;
-        cluster.generation += i64::from((&cluster.groups, &cluster.spec) != (&before.groups, &before.spec));
+        cluster.generation +=
+            i64::from((&cluster.groups, &cluster.spec) != (&before.groups, &before.spec));
     }
 
     pub fn change_pod(&mut self, uid: &str, change: impl FnOnce(&mut Pod)) {
         let version = self.next().to_string();
-        if let Some(pod) = self.state.pods.iter_mut().find(|pod| pod.meta.uid == uid).map(Arc::make_mut) {
+        if let Some(pod) = self
+            .state
+            .pods
+            .iter_mut()
+            .find(|pod| pod.meta.uid == uid)
+            .map(Arc::make_mut)
+        {
             change(pod);
             pod.meta.version = version;
         }
@@ -179,7 +201,9 @@ impl World {
         for uid in &uids {
             self.change_pod(uid, |pod| pod.meta.deleting = true);
         }
-        self.state.pods.retain(|pod| !pod.meta.deleting || pod.is_bound());
+        self.state
+            .pods
+            .retain(|pod| !pod.meta.deleting || pod.is_bound());
         !uids.is_empty()
     }
 
@@ -223,7 +247,11 @@ impl World {
         if cluster.is_emptied() {
             return self.delete_pods(|_| true) && self.commit("KubeRay deletes all pods");
         }
-        if cluster.groups.iter().any(|group| self.reconcile_group(&cluster, group)) {
+        if cluster
+            .groups
+            .iter()
+            .any(|group| self.reconcile_group(&cluster, group))
+        {
             return true;
         }
         let desired: u64 = cluster.groups.iter().map(|group| group.pods).sum();
@@ -238,10 +266,18 @@ impl World {
     }
 
     fn reconcile_group(&mut self, cluster: &Cluster, group: &Group) -> bool {
-        let pods: Vec<Arc<Pod>> =
-            self.state.pods.iter().filter(|pod| pod.group == group.name).cloned().collect();
-        let hosts_of =
-            |pod: &Pod| pods.iter().filter(|other| other.is_sibling_of(pod) && other.is_live()).count();
+        let pods: Vec<Arc<Pod>> = self
+            .state
+            .pods
+            .iter()
+            .filter(|pod| pod.group == group.name)
+            .cloned()
+            .collect();
+        let hosts_of = |pod: &Pod| {
+            pods.iter()
+                .filter(|other| other.is_sibling_of(pod) && other.is_live())
+                .count()
+        };
         if self.delete_pods(|pod| {
             pod.group == group.name && pod.replica.is_some() && hosts_of(pod) < group.hosts as usize
         }) {
@@ -259,7 +295,11 @@ impl World {
         for _ in 0..group.hosts {
             let escapes = self.weather == Weather::Storm && self.rng.u8(..60) == 0;
             let held = cluster.opt_in.is_some() && !escapes;
-            let name = format!("{}-{:x}", group.name.as_deref().unwrap_or("head"), self.counter + 1);
+            let name = format!(
+                "{}-{:x}",
+                group.name.as_deref().unwrap_or("head"),
+                self.counter + 1
+            );
             let pod = Pod {
                 meta: self.meta(&name),
                 group: group.name.clone(),
@@ -276,10 +316,20 @@ impl World {
     }
 
     pub fn answer(&mut self, name: &str, state: AskState, reason: &str) -> bool {
-        let request =
-            Arc::make_mut(self.state.requests.iter_mut().find(|request| request.meta.name == name).unwrap());
-        (request.state, request.answer) =
-            (state, Some(Standing { reason: reason.into(), message: String::new() }));
+        let request = Arc::make_mut(
+            self.state
+                .requests
+                .iter_mut()
+                .find(|request| request.meta.name == name)
+                .unwrap(),
+        );
+        (request.state, request.answer) = (
+            state,
+            Some(Standing {
+                reason: reason.into(),
+                message: String::new(),
+            }),
+        );
         self.records.get_mut(name).unwrap().granted |= state == AskState::Granted;
         self.commit(format!("{name} is {state:?} {reason}"))
     }
@@ -299,8 +349,11 @@ impl World {
     pub fn nodes(&mut self) -> bool {
         let gets_node = |pod: &Pod| {
             let is_served = |consumes: &crate::api::pod::Consumes| {
-                let request =
-                    self.state.requests.iter().find(|request| request.meta.name == consumes.request);
+                let request = self
+                    .state
+                    .requests
+                    .iter()
+                    .find(|request| request.meta.name == consumes.request);
                 let is_taken_back = ClassKind::of(&consumes.class) == ClassKind::Vendor
                     && request.is_none_or(|r| r.state == AskState::Revoked);
                 !self.records[&consumes.request].hollow && !is_taken_back
@@ -310,17 +363,31 @@ impl World {
             !pod.is_gated() && !is_sold_out && pod.consumes.as_ref().is_none_or(is_served)
         };
         let moves = |pod: &&Arc<Pod>| {
-            pod.meta.deleting || pod.progress == Progress::Bound || (!pod.is_bound() && gets_node(pod))
+            pod.meta.deleting
+                || pod.progress == Progress::Bound
+                || (!pod.is_bound() && gets_node(pod))
         };
         let movable: Vec<Arc<Pod>> = self.state.pods.iter().filter(moves).cloned().collect();
-        let Some(pod) = self.rng.choice(movable) else { return false };
-        let progress = if pod.is_bound() { Progress::Placed } else { Progress::Bound };
+        let Some(pod) = self.rng.choice(movable) else {
+            return false;
+        };
+        let progress = if pod.is_bound() {
+            Progress::Placed
+        } else {
+            Progress::Bound
+        };
         self.change_pod(&pod.meta.uid, |pod| pod.progress = progress);
-        self.state.pods.retain(|other| !(other.meta.deleting && other.meta.uid == pod.meta.uid));
+        self.state
+            .pods
+            .retain(|other| !(other.meta.deleting && other.meta.uid == pod.meta.uid));
         self.commit(format!(
             "{} is {}",
             pod.meta.name,
-            if pod.meta.deleting { "gone".into() } else { format!("{progress:?}") }
+            if pod.meta.deleting {
+                "gone".into()
+            } else {
+                format!("{progress:?}")
+            }
         ))
     }
 }

@@ -27,7 +27,10 @@ impl Write {
         let operations = self.body.items();
         let path = format!("/metadata/annotations/{}", CONSUME.replace('/', "~1"));
         (self.is("patch", "pods") && operations.iter().any(|op| op["op"] == "remove")).then(|| {
-            operations.iter().find(|op| op["path"] == path.as_str()).map_or("", |op| op["value"].text())
+            operations
+                .iter()
+                .find(|op| op["path"] == path.as_str())
+                .map_or("", |op| op["value"].text())
         })
     }
 }
@@ -37,17 +40,21 @@ impl Lane {
     pub fn writes(&self) -> Vec<Write> {
         let log = std::fs::read_to_string(self.sandbox.file("audit.log")).unwrap();
         let marker = format!("/namespaces/{}/", self.name);
-        let lines = log
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n') && line.contains(&marker) && line.contains(RAYGATE_USER));
+        let lines = log.split_inclusive('\n').filter(|line| {
+            line.ends_with('\n') && line.contains(&marker) && line.contains(RAYGATE_USER)
+        });
         let read = |line: &str| {
             let entry: Value = serde_json::from_str(line).unwrap();
             let target = &entry["objectRef"];
             Write {
                 verb: entry["verb"].text().to_owned(),
-                resource: format!("{}/{}", target["resource"].text(), target["subresource"].text())
-                    .trim_end_matches('/')
-                    .to_owned(),
+                resource: format!(
+                    "{}/{}",
+                    target["resource"].text(),
+                    target["subresource"].text()
+                )
+                .trim_end_matches('/')
+                .to_owned(),
                 name: entry["requestObject"]["involvedObject"]["name"]
                     .as_str()
                     .unwrap_or(target["name"].text())
@@ -81,14 +88,19 @@ impl Lane {
     }
 
     pub fn asked_by(&self, cluster: &str) -> Vec<Value> {
-        self.asked().into_iter().filter(|request| request.label("raygate.dev/cluster") == cluster).collect()
+        self.asked()
+            .into_iter()
+            .filter(|request| request.label("raygate.dev/cluster") == cluster)
+            .collect()
     }
 
     /// The pod spec of a request's first pod set.
     pub fn template_of(&self, request: &Value) -> Value {
         let name = request["spec"]["podSets"][0]["podTemplateRef"]["name"].text();
-        self.created("podtemplates").into_iter().find(|template| template.name() == name).unwrap()["template"]
-            ["spec"]
+        self.created("podtemplates")
+            .into_iter()
+            .find(|template| template.name() == name)
+            .unwrap()["template"]["spec"]
             .clone()
     }
 
@@ -105,12 +117,19 @@ impl Lane {
         let (mut templates, mut names) = (BTreeSet::new(), BTreeSet::new());
         let mut counts = BTreeMap::new();
         for write in self.writes() {
-            let is_ray_spec = write.resource.starts_with("ray") && !write.resource.ends_with("/status");
-            assert!(!is_ray_spec || self.may_write_specs.get(), "hands off: {write:?}");
+            let is_ray_spec =
+                write.resource.starts_with("ray") && !write.resource.ends_with("/status");
+            assert!(
+                !is_ray_spec || self.may_write_specs.get(),
+                "hands off: {write:?}"
+            );
             if write.is("create", "podtemplates") {
                 templates.insert(write.body.name().to_owned());
             } else if write.is("create", "provisioningrequests") {
-                assert!(names.insert(write.name.clone()), "a name was used twice: {write:?}");
+                assert!(
+                    names.insert(write.name.clone()),
+                    "a name was used twice: {write:?}"
+                );
                 let mut sets = write.body["spec"]["podSets"].items().iter();
                 assert!(
                     sets.all(|set| templates.contains(set["podTemplateRef"]["name"].text())),
@@ -121,8 +140,10 @@ impl Lane {
         }
         let pods = self.all(super::PODS);
         for (name, count) in counts {
-            let consumers =
-                pods.iter().filter(|pod| pod.annotation(CONSUME) == name && !pod.is_deleting()).count();
+            let consumers = pods
+                .iter()
+                .filter(|pod| pod.annotation(CONSUME) == name && !pod.is_deleting())
+                .count();
             assert!(
                 consumers as u64 <= count,
                 "exact: {consumers} pods live on {name}, which counts {count}"

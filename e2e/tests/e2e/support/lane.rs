@@ -34,7 +34,10 @@ fn start(without: &[Kind], without_raygate: bool) -> Arc<Sandbox> {
 }
 
 fn kind_of(object: &Value) -> Kind {
-    *[CLUSTERS, JOBS, SERVICES, CRON_JOBS].iter().find(|kind| object["kind"] == kind.name).unwrap()
+    *[CLUSTERS, JOBS, SERVICES, CRON_JOBS]
+        .iter()
+        .find(|kind| object["kind"] == kind.name)
+        .unwrap()
 }
 
 pub struct Lane {
@@ -73,9 +76,19 @@ impl Lane {
         Self::open(start(&[], true), 1, Some(turn))
     }
 
-    fn open(sandbox: Arc<Sandbox>, number: usize, private: Option<MutexGuard<'static, ()>>) -> Self {
+    fn open(
+        sandbox: Arc<Sandbox>,
+        number: usize,
+        private: Option<MutexGuard<'static, ()>>,
+    ) -> Self {
         let name = wait(sandbox.open_lane(number));
-        Self { sandbox, name, may_write_specs: Cell::new(false), sentinels: Cell::new(0), _private: private }
+        Self {
+            sandbox,
+            name,
+            may_write_specs: Cell::new(false),
+            sentinels: Cell::new(0),
+            _private: private,
+        }
     }
 
     pub fn set(&self, change: impl FnOnce(&mut Conditions)) {
@@ -90,8 +103,13 @@ impl Lane {
 
     /// Runs a raygate command in the lane's namespace.
     pub fn raygate(&self, line: &str) -> Result<String, String> {
-        let args: Vec<&str> = ["-n", &self.name].into_iter().chain(line.split(' ')).collect();
-        self.sandbox.raygate(&args).map_err(|error| error.to_string())
+        let args: Vec<&str> = ["-n", &self.name]
+            .into_iter()
+            .chain(line.split(' '))
+            .collect();
+        self.sandbox
+            .raygate(&args)
+            .map_err(|error| error.to_string())
     }
 
     /// Runs `kubectl ARGS -f MANIFEST`.
@@ -103,7 +121,9 @@ impl Lane {
 
     pub fn try_create(&self, kind: Kind, object: Value) -> Result<Value, String> {
         let object = object.with("/metadata/namespace", self.name.as_str());
-        RUNTIME.block_on(self.sandbox.world.create(kind, object)).map_err(|error| error.to_string())
+        RUNTIME
+            .block_on(self.sandbox.world.create(kind, object))
+            .map_err(|error| error.to_string())
     }
 
     /// Creates a Ray object.
@@ -113,15 +133,21 @@ impl Lane {
 
     /// Creates a policy that has the lane's name.
     pub fn policy(&self, spec: Value) -> &str {
-        self.may_write_specs.set(spec["hold"] == "Suspend" || spec["whenExhausted"] == "FailJob");
-        wait(
-            self.sandbox.world.create(POLICIES, json!({"metadata": {"name": self.name}}).with("/spec", spec)),
-        );
+        self.may_write_specs
+            .set(spec["hold"] == "Suspend" || spec["whenExhausted"] == "FailJob");
+        wait(self.sandbox.world.create(
+            POLICIES,
+            json!({"metadata": {"name": self.name}}).with("/spec", spec),
+        ));
         &self.name
     }
 
     pub fn edit_policy(&self, spec: Value) {
-        wait(self.sandbox.world.patch(POLICIES, "", &self.name, &json!({}).with("/spec", spec)));
+        wait(
+            self.sandbox
+                .world
+                .patch(POLICIES, "", &self.name, &json!({}).with("/spec", spec)),
+        );
     }
 
     pub fn edit_namespace(&self, patch: &Value) {
@@ -134,7 +160,11 @@ impl Lane {
     }
 
     pub fn edit(&self, kind: Kind, name: &str, pointer: &str, value: impl Into<Value>) -> Value {
-        self.patch(kind, name, &json!([{"op": "add", "path": pointer, "value": value.into()}]))
+        self.patch(
+            kind,
+            name,
+            &json!([{"op": "add", "path": pointer, "value": value.into()}]),
+        )
     }
 
     /// Resizes a worker group as Ray's autoscaler does.
@@ -151,30 +181,51 @@ impl Lane {
     }
 
     pub fn delete(&self, kind: Kind, name: &str) {
-        wait(self.sandbox.world.delete(kind, &self.get(kind, name), false));
+        wait(
+            self.sandbox
+                .world
+                .delete(kind, &self.get(kind, name), false),
+        );
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Value> {
-        self.sandbox.world.within(kind, &self.name).iter().map(|object| (**object).clone()).collect()
+        self.sandbox
+            .world
+            .within(kind, &self.name)
+            .iter()
+            .map(|object| (**object).clone())
+            .collect()
     }
 
     /// Null if there is none.
     pub fn get(&self, kind: Kind, name: &str) -> Value {
-        self.sandbox.world.get(kind, &self.name, name).map_or(Value::Null, |object| (*object).clone())
+        self.sandbox
+            .world
+            .get(kind, &self.name, name)
+            .map_or(Value::Null, |object| (*object).clone())
     }
 
     /// A cluster's pods that are not being deleted.
     pub fn pods(&self, cluster: &str) -> Vec<Value> {
         let owner = self.get(CLUSTERS, cluster);
-        self.all(PODS).into_iter().filter(|pod| pod.is_owned_by(&owner) && !pod.is_deleting()).collect()
+        self.all(PODS)
+            .into_iter()
+            .filter(|pod| pod.is_owned_by(&owner) && !pod.is_deleting())
+            .collect()
     }
 
     pub fn group(&self, cluster: &str, group: &str) -> Vec<Value> {
-        self.pods(cluster).into_iter().filter(|pod| pod.label("ray.io/group") == group).collect()
+        self.pods(cluster)
+            .into_iter()
+            .filter(|pod| pod.label("ray.io/group") == group)
+            .collect()
     }
 
     pub fn gated(&self, cluster: &str) -> Vec<Value> {
-        self.pods(cluster).into_iter().filter(Object::is_gated).collect()
+        self.pods(cluster)
+            .into_iter()
+            .filter(Object::is_gated)
+            .collect()
     }
 
     pub fn nodes(&self, pool: &str) -> usize {
@@ -192,13 +243,21 @@ impl Lane {
 
     #[track_caller]
     pub fn find<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-        let limit = Duration::from_secs(if has_real_autoscaler() || has_real_kuberay() { 240 } else { 75 });
+        let limit = Duration::from_secs(if has_real_autoscaler() || has_real_kuberay() {
+            240
+        } else {
+            75
+        });
         let began = std::time::Instant::now();
         loop {
             if let Some(found) = probe() {
                 return found;
             }
-            assert!(began.elapsed() < limit, "{} timed out waiting until {what}", self.name);
+            assert!(
+                began.elapsed() < limit,
+                "{} timed out waiting until {what}",
+                self.name
+            );
             std::thread::sleep(POLL);
         }
     }
@@ -226,7 +285,8 @@ impl Lane {
                 && object.holds(PLACED)
                 && !object.holds(SCALE_UP)
                 && self.status(cluster)["phase"] == "Running";
-            (agrees && pods.len() == count && pods.iter().all(|pod| pod.holds("Ready"))).then_some(pods)
+            (agrees && pods.len() == count && pods.iter().all(|pod| pod.holds("Ready")))
+                .then_some(pods)
         })
     }
 
@@ -254,7 +314,9 @@ impl Lane {
             let old = self.get(REQUESTS, request.name());
             let mut new = old.clone();
             set_condition(&mut new, condition, holds, reason, "said by the test");
-            RUNTIME.block_on(self.sandbox.world.save_status(REQUESTS, &old, &new)).is_ok()
+            RUNTIME
+                .block_on(self.sandbox.world.save_status(REQUESTS, &old, &new))
+                .is_ok()
         });
     }
 
@@ -264,15 +326,21 @@ impl Lane {
 
     /// The Events of an object that raygate wrote, as `Reason: message`.
     pub fn events(&self, name: &str) -> Vec<String> {
-        let events =
-            self.created("events").into_iter().filter(|event| event["involvedObject"]["name"] == name);
-        events.map(|event| format!("{}: {}", event["reason"].text(), event["message"].text())).collect()
+        let events = self
+            .created("events")
+            .into_iter()
+            .filter(|event| event["involvedObject"]["name"] == name);
+        events
+            .map(|event| format!("{}: {}", event["reason"].text(), event["message"].text()))
+            .collect()
     }
 
     #[track_caller]
     pub fn event(&self, name: &str, reason: &str) -> String {
         self.find(&format!("{name} has the Event {reason}"), || {
-            self.events(name).into_iter().find(|e| e.starts_with(reason))
+            self.events(name)
+                .into_iter()
+                .find(|e| e.starts_with(reason))
         })
     }
 
@@ -310,7 +378,9 @@ impl Lane {
     }
 
     fn describe(&self) {
-        for object in [CLAIMS, REQUESTS, CLUSTERS, JOBS, SERVICES].into_iter().flat_map(|kind| self.all(kind))
+        for object in [CLAIMS, REQUESTS, CLUSTERS, JOBS, SERVICES]
+            .into_iter()
+            .flat_map(|kind| self.all(kind))
         {
             eprintln!("{} {}: {}", object["kind"], object.name(), object["status"]);
         }
@@ -341,13 +411,23 @@ impl Drop for Lane {
         let world = &self.sandbox.world;
         RUNTIME.block_on(async {
             for kind in [CRON_JOBS, JOBS, SERVICES, CLUSTERS] {
-                let _ = world.call("DELETE", &kind.path(&self.name, ""), &Value::Null).await;
+                let _ = world
+                    .call("DELETE", &kind.path(&self.name, ""), &Value::Null)
+                    .await;
             }
             let _ = world
-                .call("DELETE", &format!("{}?gracePeriodSeconds=0", PODS.path(&self.name, "")), &Value::Null)
+                .call(
+                    "DELETE",
+                    &format!("{}?gracePeriodSeconds=0", PODS.path(&self.name, "")),
+                    &Value::Null,
+                )
                 .await;
             if !has_real_autoscaler() {
-                let nodes = format!("{}?labelSelector={LANE_LABEL}%3D{}", NODES.path("", ""), self.name);
+                let nodes = format!(
+                    "{}?labelSelector={LANE_LABEL}%3D{}",
+                    NODES.path("", ""),
+                    self.name
+                );
                 let _ = world.call("DELETE", &nodes, &Value::Null).await;
             }
         });

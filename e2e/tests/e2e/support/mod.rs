@@ -20,14 +20,19 @@ pub const SCALE_UP: &str = "ScaleUpPending";
 /// Says so past the test harness's capture, and returns true.
 pub fn skipped(why: &str) -> bool {
     use std::io::Write;
-    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
+    let line = format!(
+        "SKIPPED {}: {why}\n",
+        std::thread::current().name().unwrap_or_default()
+    );
     std::io::stderr().write_all(line.as_bytes()).is_ok()
 }
 
 /// For a test that answers requests itself or shortens the autoscaler's timers.
 macro_rules! needs_stand_in_autoscaler {
     () => {
-        if raygate_e2e::sandbox::has_real_autoscaler() && skipped("it controls the autoscaler stand-in") {
+        if raygate_e2e::sandbox::has_real_autoscaler()
+            && skipped("it controls the autoscaler stand-in")
+        {
             return;
         }
     };
@@ -39,11 +44,18 @@ pub fn sizes(requests: &[Value]) -> Vec<u64> {
 }
 
 pub fn size(request: &Value) -> u64 {
-    request["spec"]["podSets"].items().iter().map(|set| set["count"].as_u64().unwrap()).sum()
+    request["spec"]["podSets"]
+        .items()
+        .iter()
+        .map(|set| set["count"].as_u64().unwrap())
+        .sum()
 }
 
 pub fn uids(objects: &[Value]) -> std::collections::BTreeSet<String> {
-    objects.iter().map(|object| object.uid().to_owned()).collect()
+    objects
+        .iter()
+        .map(|object| object.uid().to_owned())
+        .collect()
 }
 
 #[track_caller]

@@ -21,8 +21,13 @@ pub fn optional_tool(name: &str, args: &[&str], input: &str) -> Option<String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
     Some(
-        output(Command::new(program).args(args).current_dir(source("")).stdin(file.reopen().unwrap()))
-            .unwrap(),
+        output(
+            Command::new(program)
+                .args(args)
+                .current_dir(source(""))
+                .stdin(file.reopen().unwrap()),
+        )
+        .unwrap(),
     )
 }
 
@@ -38,7 +43,9 @@ impl Load {
     #[track_caller]
     pub fn finish(self, lane: &Lane) {
         let before = self.gated.load(Ordering::Relaxed);
-        lane.until("more pods are gated", || self.gated.load(Ordering::Relaxed) > before + 20);
+        lane.until("more pods are gated", || {
+            self.gated.load(Ordering::Relaxed) > before + 20
+        });
         self.task.abort();
         assert_eq!(*self.misses.lock(), [""; 0]);
     }
@@ -47,11 +54,18 @@ impl Load {
 impl Lane {
     pub fn load(&self) -> Load {
         let owner = self.apply(cluster("load", &[]).with("/spec/suspend", true));
-        let metadata =
-            child_of(&owner).with("/generateName", "load-").with("/labels/ray.io~1node-type", "head");
+        let metadata = child_of(&owner)
+            .with("/generateName", "load-")
+            .with("/labels/ray.io~1node-type", "head");
         let pod = json!({"metadata": metadata, "spec": owner["spec"]["headGroupSpec"]["template"]["spec"]});
-        let (world, path) = (self.sandbox.world.clone(), format!("{}?dryRun=All", PODS.path(&self.name, "")));
-        let (gated, misses) = (Arc::<AtomicUsize>::default(), Arc::<Mutex<Vec<String>>>::default());
+        let (world, path) = (
+            self.sandbox.world.clone(),
+            format!("{}?dryRun=All", PODS.path(&self.name, "")),
+        );
+        let (gated, misses) = (
+            Arc::<AtomicUsize>::default(),
+            Arc::<Mutex<Vec<String>>>::default(),
+        );
         let (count, missed) = (gated.clone(), misses.clone());
         let task = RUNTIME.spawn(async move {
             loop {
@@ -66,13 +80,22 @@ impl Lane {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
         });
-        Load { task, gated, misses }
+        Load {
+            task,
+            gated,
+            misses,
+        }
     }
 
     /// Runs kubectl in raygate's namespace. The words of `line` are its arguments.
     pub fn admin(&self, line: &str) -> Result<String, String> {
-        let args: Vec<&str> = ["-n", NAMESPACE].into_iter().chain(line.split(' ')).collect();
-        self.sandbox.kubectl(&args).map_err(|error| error.to_string())
+        let args: Vec<&str> = ["-n", NAMESPACE]
+            .into_iter()
+            .chain(line.split(' '))
+            .collect();
+        self.sandbox
+            .kubectl(&args)
+            .map_err(|error| error.to_string())
     }
 
     /// An object of the installation, as KIND/NAME. Null if there is none.
