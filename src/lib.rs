@@ -1,17 +1,40 @@
 //! raygate holds a Ray cluster until Cluster Autoscaler has granted room for all of it.
 //!
-//! Data flows one way: `controller` watches and takes a snapshot, `decide` turns it into writes, and
-//! `controller` applies them. `api`, `demand`, `opt_in` and `decide` know no client, clock or random source.
+//! Data flows one way: `k8s` watches and takes a snapshot, `decide` turns it into writes, and `k8s`
+//! makes them. A module uses only those that stand above it here, which `tests/cli/layers.rs`
+//! checks.
 
-mod api;
-mod cli;
-mod controller;
+// Pure: no client, no clock, no random source.
+mod names;
+
+mod model;
+
+mod backend;
+mod crd;
+mod ray;
+
+mod queue;
+mod terms;
+
 mod decide;
-mod demand;
+
+#[cfg(test)]
+mod sim;
+
+#[cfg(test)]
+mod examples;
+
+// The shell.
+mod clock;
 mod manifest;
 mod metrics;
-mod names;
-mod opt_in;
-mod webhook;
+
+mod k8s;
+
+mod controller;
+
+mod admission;
+
+mod cli;
 
 pub use cli::main;

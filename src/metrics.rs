@@ -11,14 +11,15 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::api::claim::{ClaimStatus, Needs, Phase};
-use crate::api::condition::Reason;
-use crate::api::pod::Pod;
-use crate::api::policy::{ATOMIC, CHECK_CAPACITY, GKE_QUEUED};
-use crate::api::round::{AskState, Stage};
-use crate::api::time::Moment;
+use crate::backend;
 use crate::decide::Measure;
-use crate::demand::Resources;
+use crate::model::claim::Status;
+use crate::model::pod_set::Needs;
+use crate::model::reason::Reason;
+use crate::model::request::Answer;
+use crate::model::resources::Resources;
+use crate::model::time::Moment;
+use crate::ray::pod::Pod;
 
 type By<M> = Family<Vec<(&'static str, String)>, M>;
 
@@ -59,8 +60,8 @@ impl Metrics {
             Histogram::new(exponential_buckets(0.000_25, 2.0, 15))
         });
         Self {
-            classes: [ATOMIC, CHECK_CAPACITY, GKE_QUEUED]
-                .map(String::from)
+            classes: backend::NAMED
+                .map(|backend| backend.name.to_owned())
                 .iter()
                 .chain(allowed_classes)
                 .cloned()
@@ -163,7 +164,7 @@ impl Metrics {
                 observe(&self.to_grant, waited);
             }
             Measure::Placed(took) => observe(&self.to_placement, took),
-            Measure::Denied(reason) => drop(attempt(reason)),
+            Measure::Denied(reason) => drop(attempt(&reason.to_string())),
         }
     }
 
@@ -217,48 +218,43 @@ fn accelerators(resources: &Resources) -> i64 {
 }
 
 impl Totals {
-    pub fn add_claim(&mut self, status: &ClaimStatus, now: Moment) {
-        for round in status.rounds.iter().filter(|round| {
-            round
-                .shapes
+    pub fn add_claim(&mut self, Status { state, report }: &Status, now: Moment) {
+        for round in state
+            .released
+            .iter()
+            .filter(|round| round.placing().is_some())
+        {
+            if round
+                .pod_sets
                 .iter()
-                .any(|part| part.shape.has_accelerators())
-        }) {
-            let placing = round
-                .release
-                .as_ref()
-                .filter(|release| release.stage == Stage::Placing);
-            self.longest_unplaced = self
-                .longest_unplaced
-                .max(now.since(placing.map_or(now, |release| release.at)));
+                .any(|set| set.shape.has_accelerators())
+            {
+                self.longest_unplaced = self.longest_unplaced.max(now.since(round.released_at));
+            }
         }
-        self.escaped += i64::from(status.escaped_pods);
-        if !matches!(
-            status.phase,
-            Phase::Held | Phase::Growing | Phase::Exhausted
-        ) {
+        self.escaped += i64::from(report.escaped_pods);
+        if !report.phase.is_waiting() {
             return;
         }
         let mut waiting: Vec<Needs> = Vec::new();
-        for round in status.rounds.iter().filter(|round| round.is_waiting()) {
-            let granted = round
-                .requests
+        for round in &state.waiting {
+            for request in round
+                .requests()
                 .iter()
-                .filter(|ask| ask.state == AskState::Granted);
-            self.unplaced += granted
-                .map(|ask| accelerators(&round.needs_of(ask).resources))
-                .sum::<i64>();
-            waiting.push(round.needs());
+                .filter(|request| request.answer == Answer::Granted)
+            {
+                self.unplaced += accelerators(&request.needs(&round.pod_sets).resources);
+            }
+            waiting.push(Needs::of(&round.pod_sets));
         }
         // A start that cannot ask, for want of its policy say, has no round.
-        if waiting.is_empty() && status.started.is_none() {
-            waiting.extend(status.needs.clone());
+        if waiting.is_empty() && state.started.is_none() {
+            waiting.extend(report.needs.clone());
         }
-        let reason = status
-            .summary
-            .reason
-            .parse()
-            .map_or("Other".into(), |reason: Reason| reason.to_string());
+        let reason = match &report.summary.reason {
+            Reason::Other(_) => "Other".to_owned(),
+            known => known.to_string(),
+        };
         let [clusters, pods, held_accelerators] = self.held.entry(reason).or_default();
         *clusters += 1;
         for needs in waiting {

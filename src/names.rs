@@ -89,6 +89,15 @@ pub fn label_value(cluster: &str) -> String {
     }
 }
 
+/// The valid value that `written` is most like. Of equals, the first.
+pub fn nearest<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let written = written.to_lowercase();
+    let distance = |value: &str| 1.0 - strsim::jaro_winkler(&written, &value.to_lowercase());
+    valid
+        .into_iter()
+        .min_by(|a, b| distance(a).total_cmp(&distance(b)))
+}
+
 /// Someone else's text, made fit for a message: one line of at most `limit` bytes and no control characters.
 pub fn clip(text: &str, limit: usize) -> String {
     let line = text.trim().replace(char::is_control, " ");

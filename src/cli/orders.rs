@@ -11,11 +11,10 @@ use super::connect::Connection;
 use super::output::{self, count, safe};
 use super::scene::Feed;
 use super::target::Target;
-use crate::api::claim::{Claim, Phase};
-use crate::api::kinds::Kind;
-use crate::api::round::Round;
-use crate::controller::{Applier, live};
-use crate::decide::{Snapshot, Write, release_by_hand};
+use crate::decide::{Ending, Snapshot, Write, undo};
+use crate::k8s::{Applier, live};
+use crate::model::claim::Claim;
+use crate::model::kind::Kind;
 use crate::names;
 
 #[derive(clap::Args)]
@@ -76,12 +75,9 @@ pub fn title(snapshot: &Snapshot) -> String {
 }
 
 fn is_waiting(claim: &Claim) -> bool {
-    claim.stored().is_some_and(|status| {
-        matches!(
-            status.phase,
-            Phase::Held | Phase::Growing | Phase::Exhausted
-        )
-    })
+    claim
+        .stored()
+        .is_some_and(|status| status.report.phase.is_waiting())
 }
 
 /// The controller acts on each new value, and a decision that it made before this write is not stored.
@@ -109,7 +105,7 @@ pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode
     let has_round = |claim: &Claim| {
         claim
             .stored()
-            .is_some_and(|status| status.rounds.iter().any(Round::is_waiting))
+            .is_some_and(|status| !status.state.waiting.is_empty())
     };
     clusters.retain(|snapshot| snapshot.claim.as_deref().is_some_and(has_round));
     ensure!(
@@ -166,7 +162,7 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
         }
     }
     for snapshot in held {
-        let writes = release_by_hand(&snapshot);
+        let writes = undo(&snapshot, Ending::Release);
         let outcome = if args.dry_run.is_on() {
             Ok(())
         } else {
@@ -200,7 +196,7 @@ async fn load(client: &Client, namespace: &str, target: Option<&Target>) -> Resu
     let is_unanswered = |claim: &Claim| is_waiting(claim) && !claim.is_release_pending();
     clusters.retain(|snapshot| {
         snapshot.claim.as_deref().is_some_and(is_unanswered)
-            || !release_by_hand(snapshot).is_empty()
+            || !undo(snapshot, Ending::Release).is_empty()
     });
     Ok(clusters)
 }
@@ -221,7 +217,7 @@ async fn carry_out(client: &Client, snapshot: &Snapshot, writes: &[Write]) -> Re
     };
     for fresh in load(client, &cluster.namespace, Some(&target)).await? {
         applier
-            .write_all(&fresh, &release_by_hand(&fresh))
+            .write_all(&fresh, &undo(&fresh, Ending::Release))
             .await
             .map_err(|failure| anyhow!("{failure}"))?;
     }

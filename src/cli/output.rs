@@ -8,7 +8,6 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
-use crate::api::policy::{ATOMIC, CHECK_CAPACITY};
 use crate::names::clip;
 
 const MAX_TEXT: usize = 2000;
@@ -114,14 +113,6 @@ pub fn duration(duration: Duration) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-pub fn short_class(name: &str) -> &str {
-    match name {
-        ATOMIC => "atomic-scale-up",
-        CHECK_CAPACITY => "check-capacity",
-        other => other,
-    }
 }
 
 #[cfg(test)]

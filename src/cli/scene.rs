@@ -12,15 +12,16 @@ use kube::runtime::watcher::{self, Event};
 
 use super::output;
 use super::target::Target;
-use crate::api::Meta;
-use crate::api::claim::Claim;
-use crate::api::cluster::Cluster;
-use crate::api::kinds::Kind;
-use crate::api::lineage::{Lineage, Owner};
-use crate::api::pod::Pod;
-use crate::api::request::Request;
-use crate::controller::{Key, live};
+use crate::backend::RequestObject;
+use crate::crd::read_claim;
 use crate::decide::Snapshot;
+use crate::k8s::live;
+use crate::model::kind::Kind;
+use crate::model::meta::Key;
+use crate::model::meta::Meta;
+use crate::ray::cluster::Cluster;
+use crate::ray::lineage::{Lineage, Owner};
+use crate::ray::pod::Pod;
 
 #[derive(Default)]
 pub struct Scene {
@@ -159,7 +160,7 @@ impl Scene {
         let mut pods = by_owner(self.pods.values().cloned(), |pod| &pod.meta);
         let requests = self
             .all(Kind::ProvisioningRequest)
-            .map(|object| Arc::new(Request::read(object)));
+            .map(|object| Arc::new(RequestObject::read(object)));
         let mut requests = by_owner(requests, |request| &request.meta);
         let templates = self
             .all(Kind::PodTemplate)
@@ -173,7 +174,7 @@ impl Scene {
             {
                 owners.push(Arc::new(Owner::read(link.kind, owner)));
             }
-            let claim = self.get(Kind::CapacityClaim, &key).map(Claim::read);
+            let claim = self.get(Kind::CapacityClaim, &key).map(read_claim);
             let own = (key.namespace, cluster.meta.uid.clone());
             Snapshot {
                 claim: claim

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::api::kinds::Kind;
+use crate::model::kind::Kind;
 use crate::names::is_dns_name;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,21 +1,29 @@
 //! `raygate uninstall`: what must happen before raygate's objects are deleted, so that nothing stays held.
 
+use std::fmt::Debug;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kube::Client;
-use kube::api::DynamicObject;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
+use kube::api::{DeleteParams, DynamicObject};
+use kube::{Api, Client};
+use serde::de::DeserializeOwned;
 
 use super::connect::Connection;
 use super::orders::{summary, title};
 use super::output::{self, safe};
 use super::scene::Feed;
-use crate::api::Meta;
-use crate::api::condition::{self, Condition};
-use crate::api::kinds::Kind;
-use crate::controller::{Applier, live};
-use crate::decide::{Write, release_by_hand};
+use crate::decide::{Ending, Write, undo};
+use crate::k8s::{Applier, live};
+use crate::model::condition::{self, Condition};
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
 use crate::names::{MANAGER, TLS_SECRET};
 
 /// How long API servers may go on calling a deleted webhook, and honouring a deleted binding.
@@ -41,19 +49,11 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         "this stops raygate and releases all that it holds. See what with raygate release --all --dry-run, then pass --yes"
     );
     let client = connection.client().await?;
-    let (admission, rbac) = (
-        "/apis/admissionregistration.k8s.io/v1",
-        "/apis/rbac.authorization.k8s.io/v1",
-    );
+    delete::<ValidatingWebhookConfiguration>(Api::all(client.clone()), MANAGER).await?;
+    delete::<MutatingWebhookConfiguration>(Api::all(client.clone()), MANAGER).await?;
     // The controller's rights go too, or it would ask again for what is withdrawn here.
-    for path in [
-        format!("{admission}/validatingwebhookconfigurations/{MANAGER}"),
-        format!("{admission}/mutatingwebhookconfigurations/{MANAGER}"),
-        format!("{rbac}/clusterrolebindings/{MANAGER}"),
-        format!("{rbac}/namespaces/{namespace}/rolebindings/{MANAGER}"),
-    ] {
-        delete(&client, &path).await?;
-    }
+    delete::<ClusterRoleBinding>(Api::all(client.clone()), MANAGER).await?;
+    delete::<RoleBinding>(Api::namespaced(client.clone(), namespace), MANAGER).await?;
     let failures = sweep_until_clean(&client).await?;
     if !failures.is_empty() {
         for failure in failures {
@@ -61,25 +61,14 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         }
         return Ok(ExitCode::FAILURE);
     }
-    delete(
-        &client,
-        &format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{MANAGER}"),
-    )
-    .await?;
-    delete(
-        &client,
-        &format!("/api/v1/namespaces/{namespace}/secrets/{TLS_SECRET}"),
-    )
-    .await?;
+    delete::<Lease>(Api::namespaced(client.clone(), namespace), MANAGER).await?;
+    delete::<Secret>(Api::namespaced(client.clone(), namespace), TLS_SECRET).await?;
     output::print("raygate gates no more pods, and holds nothing.\n")?;
     Ok(ExitCode::SUCCESS)
 }
 
-async fn delete(client: &Client, path: &str) -> Result<()> {
-    match client
-        .request_text(axum::http::Request::delete(path).body(Vec::new())?)
-        .await
-    {
+async fn delete<K: Clone + Debug + DeserializeOwned>(api: Api<K>, name: &str) -> Result<()> {
+    match api.delete(name, &DeleteParams::default()).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
         answer => answer
             .map(drop)
@@ -130,9 +119,8 @@ async fn sweep(client: &Client) -> Result<Swept> {
     let scene = Feed::open(client, "", &kinds, None).await?.scene;
     let mut swept = Swept::default();
     for snapshot in scene.clusters() {
-        let mut writes = release_by_hand(&snapshot);
-        let was_held = !writes.is_empty();
-        writes.extend(snapshot.claim.is_some().then_some(Write::DeleteClaim));
+        let writes = undo(&snapshot, Ending::Uninstall);
+        let was_held = writes.iter().any(|write| *write != Write::DeleteClaim);
         let applier = Applier::new(client, &snapshot.lineage.cluster.meta.namespace);
         if let Err(failure) = applier.write_all(&snapshot, &writes).await {
             swept

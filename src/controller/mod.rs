@@ -1,13 +1,6 @@
-//! Watches, slim caches, and the shell that applies decisions.
+//! The loop that joins the watches, the decisions and the queue.
 
-mod apply;
-pub mod bodies;
-mod cache;
-mod failure;
-mod lease;
-pub mod live;
 mod reconcile;
-mod table;
 mod turns;
 mod watch;
 mod workers;
@@ -19,38 +12,19 @@ use kube::Client;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 
-pub use self::apply::Applier;
-use self::cache::Cache;
-pub use self::lease::Candidate;
-use self::lease::Term;
 use self::turns::Turns;
 use self::workers::Workers;
-use crate::api::cluster::TemplateId;
-use crate::api::kinds::Kind;
-use crate::api::lineage::Lineage;
-use crate::api::time::Moment;
-use crate::api::{Meta, OwnerRef};
+use crate::clock::now;
 use crate::decide::Settings;
-use crate::metrics::Metrics;
+use crate::k8s::{Cache, Candidate, Term, live};
+use crate::metrics::{Metrics, Totals};
+use crate::model::kind::Kind;
+use crate::model::meta::{Key, Meta, OwnerRef};
+use crate::ray::cluster::TemplateId;
+use crate::ray::lineage::Lineage;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-        }
-    }
-
-    pub fn of(meta: &Meta) -> Self {
-        Self::new(&meta.namespace, &meta.name)
-    }
-}
+/// How long a stopping leader waits for its passes to end.
+const LAST_PASSES: Duration = Duration::from_secs(2);
 
 pub struct Controller {
     client: Client,
@@ -62,10 +36,6 @@ pub struct Controller {
     progress: Notify,
     workers: Workers,
     turns: Turns,
-}
-
-pub fn now() -> Moment {
-    jiff::Timestamp::now().into()
 }
 
 impl Controller {
@@ -91,6 +61,23 @@ impl Controller {
         }
         tokio::spawn(turns::run(controller.clone(), repeat_interval));
         controller
+    }
+
+    /// Leads whenever it can, until `stop`.
+    pub async fn lead(self: &Arc<Self>, mut candidate: Candidate, stop: impl Future<Output = ()>) {
+        let campaign = async {
+            self.warm().await;
+            loop {
+                if candidate.campaign(&self.term).await {
+                    let work = self.cache.read().all_work();
+                    self.wake(work);
+                }
+                tokio::time::sleep(candidate.period()).await;
+            }
+        };
+        tokio::select! { () = campaign => {}, () = stop => {} }
+        let _idle = tokio::time::timeout(LAST_PASSES, self.workers.pause()).await;
+        candidate.step_down(&self.term).await;
     }
 
     async fn until(&self, condition: impl Fn(&Cache) -> bool) {
@@ -134,7 +121,12 @@ impl Controller {
 
     pub fn scrape(&self) -> Result<String, std::fmt::Error> {
         self.metrics.leader.set(self.term.is_running().into());
-        let totals = self.cache.read().totals();
+        let cache = self.cache.read();
+        let mut totals = Totals::default();
+        for status in cache.claims().filter_map(|claim| claim.stored()) {
+            totals.add_claim(status, now());
+        }
+        cache.pods().for_each(|pod| totals.add_pod(pod));
         self.metrics.encode(&totals)
     }
 

@@ -4,15 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tracing::{Instrument, debug, info, info_span, warn};
 
-use super::apply::Applier;
-use super::failure::Failure;
-use super::workers::Work;
-use super::{Controller, Key, now};
-use crate::api::kinds::Kind;
-use crate::api::time::Moment;
-use crate::decide::{self, Decision, Refusal, Snapshot, Turn};
+use super::Controller;
+use crate::clock::now;
+use crate::decide::{self, Decision, Refusal, Snapshot};
+use crate::k8s::{Applier, Concerned, Failure};
+use crate::model::kind::Kind;
+use crate::model::meta::Key;
+use crate::model::time::Moment;
+use crate::queue::Bid;
 
 /// How long a pass waits for the caches to show the writes of the one before.
 const OWN_WRITES: Duration = Duration::from_secs(2);
@@ -24,7 +26,8 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 pub struct Memory {
     written: HashMap<Kind, u64>,
     refusal: Option<Refusal>,
-    failures: u32,
+    /// Present while passes keep failing.
+    backoff: Option<ExponentialBackoff>,
     pub pods: u32,
 }
 
@@ -43,14 +46,14 @@ impl Memory {
 /// Returns when to look again, if no event comes first.
 pub async fn reconcile(
     controller: &Arc<Controller>,
-    work: &Work,
+    work: &Concerned,
     memory: &mut Memory,
 ) -> Option<Duration> {
-    let (Work::Cluster(key) | Work::Service(key)) = work else {
+    let (Concerned::Cluster(key) | Concerned::Service(key)) = work else {
         return None;
     };
     let applier = Applier::new(&controller.client, &key.namespace);
-    let (span, outcome) = if matches!(work, Work::Cluster(_)) {
+    let (span, outcome) = if matches!(work, Concerned::Cluster(_)) {
         let span = info_span!("cluster", namespace = key.namespace, name = key.name);
         (
             span.clone(),
@@ -74,7 +77,7 @@ pub async fn reconcile(
     let _span = span.enter();
     match outcome {
         Ok(wake_at) => {
-            (memory.refusal, memory.failures) = (None, 0);
+            (memory.refusal, memory.backoff) = (None, None);
             return wake_at.map(|at| at.since(now()) + Duration::from_millis(1));
         }
         Err(Failure::Stale) => debug!("the cache was behind"),
@@ -84,12 +87,15 @@ pub async fn reconcile(
             memory.refusal = Some(refusal);
         }
     }
-    memory.failures += 1;
-    Some(
-        FIRST_RETRY
-            .saturating_mul(2u32.saturating_pow(memory.failures - 1))
-            .min(LAST_RETRY),
-    )
+    memory.backoff.get_or_insert_with(retries).next()
+}
+
+fn retries() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(FIRST_RETRY)
+        .with_max_delay(LAST_RETRY)
+        .without_max_times()
+        .build()
 }
 
 async fn cluster(
@@ -98,12 +104,10 @@ async fn cluster(
     key: &Key,
     memory: &mut Memory,
 ) -> Result<Option<Moment>, Failure> {
-    // There is one thread, and no await before the turn is set, so room that is freed meanwhile is not missed.
-    let has_turn = controller.turns.take(key);
+    // There is one thread, and no await before the bid is made, so room that is freed meanwhile is not missed.
+    let has_turn = controller.turns.use_turn(key);
     let Some(snapshot) = controller.cache.read().snapshot(key) else {
-        controller
-            .turns
-            .set(key, Moment::default(), Turn::None, false);
+        controller.turns.bid(key, Bid::default());
         return Ok(None);
     };
     memory.pods = snapshot.pods.len().try_into().unwrap_or(u32::MAX);
@@ -113,12 +117,7 @@ async fn cluster(
         ..snapshot
     };
     let decision = decide::decide(&snapshot, &controller.settings, now());
-    controller.turns.set(
-        key,
-        snapshot.lineage.cluster.meta.created,
-        decision.turn,
-        decision.keeps_turn,
-    );
+    controller.turns.bid(key, decision.bid);
     apply(controller, applier, &snapshot, &decision)
         .await
         .map(|()| decision.wake_at)
@@ -160,7 +159,7 @@ async fn apply(
     }
     let written = applier.write_all(snapshot, &decision.writes).await;
     for event in &decision.events {
-        info!(reason = event.reason, "{}", event.message);
+        info!(reason = %event.reason, "{}", event.message);
         applier.announce(lineage, event).await;
     }
     if let Some(conditions) = &decision.conditions {
@@ -180,10 +179,8 @@ async fn service(controller: &Controller, applier: &Applier<'_>, key: &Key) -> R
             let claim =
                 |name: &Option<String>| cache.claim(&Key::new(&key.namespace, name.as_ref()?));
             let (active, pending) = (claim(&service.active), claim(&service.pending));
-            let (active, pending) = (
-                active.as_ref().and_then(|c| c.stored()),
-                pending.as_ref().and_then(|c| c.stored()),
-            );
+            let [active, pending] =
+                [&active, &pending].map(|claim| Some(&claim.as_ref()?.stored()?.report));
             Some((
                 owner.meta.clone(),
                 decide::service_condition(service, active, pending, now())?,

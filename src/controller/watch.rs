@@ -8,9 +8,10 @@ use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
 use tracing::{error, info, warn};
 
-use super::cache::Listing;
-use super::{Controller, Key, live};
-use crate::api::kinds::Kind;
+use super::Controller;
+use crate::k8s::{Listing, live};
+use crate::model::kind::Kind;
+use crate::model::meta::Key;
 
 /// How often a missing CRD is looked for.
 const CRD_POLL: Duration = Duration::from_secs(3);

@@ -7,22 +7,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
+use super::Controller;
 use super::reconcile::{Memory, reconcile};
-use super::{Controller, Key};
+use crate::k8s::Concerned;
 
 const CONCURRENCY: u16 = 16;
 
 /// A pass reads every pod of its cluster, and each pod brings events. After a pass the next pod event waits this long
 /// for each pod, which keeps the cost of a pod the same in a cluster of any size.
 const REST_PER_POD: Duration = Duration::from_micros(100);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Work {
-    Cluster(Key),
-    Service(Key),
-    /// Every cluster that would ask again if room were freed.
-    Refused,
-}
 
 #[derive(Default)]
 struct Signal {
@@ -32,7 +25,7 @@ struct Signal {
 }
 
 pub struct Workers {
-    running: Mutex<HashMap<Work, Arc<Signal>>>,
+    running: Mutex<HashMap<Concerned, Arc<Signal>>>,
     permits: Semaphore,
 }
 
@@ -53,22 +46,22 @@ impl Workers {
 }
 
 impl Controller {
-    pub(super) fn wake(self: &Arc<Self>, work: Vec<Work>) {
+    pub(super) fn wake(self: &Arc<Self>, work: Vec<Concerned>) {
         self.wake_for(work, true);
     }
 
     /// A replica that does not lead drops its work: each new term begins with all of it.
-    pub(super) fn wake_for(self: &Arc<Self>, work: Vec<Work>, is_urgent: bool) {
+    pub(super) fn wake_for(self: &Arc<Self>, work: Vec<Concerned>, is_urgent: bool) {
         if !self.term.is_running() {
             return;
         }
         for work in work {
-            if work == Work::Refused {
+            if work == Concerned::Refused {
                 self.wake(
                     self.turns
-                        .take_refused()
+                        .take_watching()
                         .into_iter()
-                        .map(Work::Cluster)
+                        .map(Concerned::Cluster)
                         .collect(),
                 );
                 continue;
@@ -88,7 +81,7 @@ impl Controller {
     }
 }
 
-async fn run(controller: Arc<Controller>, work: Work, signal: Arc<Signal>) {
+async fn run(controller: Arc<Controller>, work: Concerned, signal: Arc<Signal>) {
     let mut memory = Memory::default();
     loop {
         let again = {

@@ -3,36 +3,44 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Toleration;
+use crate::backend::{NewRequest, NewTemplate};
+use crate::model::claim::Status;
+use crate::model::condition::Condition;
+use crate::model::reason::{Explanation, Reason};
+use crate::model::request::PodAdditions;
+use crate::model::time::Moment;
+use crate::queue::Bid;
+use crate::ray::pod::{Consumes, Pod};
 
-use crate::api::Strings;
-use crate::api::claim::ClaimStatus;
-use crate::api::condition::{Condition, Standing};
-use crate::api::pod::{Consumes, Pod};
-use crate::api::time::Moment;
-use crate::demand::Shape;
-
-/// The shell stores `status` under the claim's resourceVersion, or checks that version if there is nothing
-/// to store, and only then makes `writes`, in order, up to the first that fails.
+/// The shell stores `status` under the claim's resourceVersion, or checks that version if there is
+/// nothing to store. Only then does it make `writes`, in order, up to the first that fails.
 #[derive(Debug, Default)]
 pub struct Decision {
     /// The claim's new status, if it changed.
-    pub status: Option<ClaimStatus>,
+    pub status: Option<Status>,
     pub writes: Vec<Write>,
     /// raygate's conditions on the RayCluster, if they changed.
     pub conditions: Option<Vec<Condition>>,
-    pub events: Vec<Standing>,
+    pub events: Vec<Explanation>,
     /// Each with its class. They count once `status` is stored.
     pub measures: Vec<(String, Measure)>,
-    /// The writes would do harm if the cluster's spec or opt-in were stale, so both are read again first.
+    /// The writes would do harm if the cluster's spec or opt-in were stale, so both are read again.
     pub needs_fresh_lineage: bool,
-    /// Requests that `status` forgets and that no cache has shown. It is stored only if a fresh read finds none: were
-    /// a deletion then to fail, nothing would remember the request, and its successor would ask for the same pods.
+    /// Requests that `status` forgets and that no cache has shown. It is stored only if a fresh read
+    /// finds none: were a deletion then to fail, nothing would remember the request, and its
+    /// successor would ask for the same pods.
     pub presumed_absent: Vec<String>,
     pub wake_at: Option<Moment>,
-    pub turn: Turn,
-    /// It awaits an answer that is due within a loop of the autoscaler.
-    pub keeps_turn: bool,
+    pub bid: Bid,
+}
+
+impl Decision {
+    pub(super) fn only(writes: Vec<Write>) -> Self {
+        Self {
+            writes,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,29 +49,15 @@ pub enum Measure {
     Granted(Duration),
     /// With the time since the release.
     Placed(Duration),
-    /// A refusal or a failure, by its reason.
-    Denied(String),
-}
-
-/// A cluster's interest in repeating a refused request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Turn {
-    #[default]
-    None,
-    /// It would ask again if another cluster freed room.
-    IfFreed,
-    Wanted,
+    /// A refusal or a failure.
+    Denied(Reason),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     CreateClaim,
     DeleteClaim,
-    CreateTemplate {
-        name: String,
-        shape: Box<Shape>,
-        request: String,
-    },
+    CreateTemplate(NewTemplate),
     DeleteTemplate(String),
     CreateRequest(NewRequest),
     DeleteRequest(String),
@@ -82,15 +76,19 @@ pub enum Write {
     FailJob,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct NewRequest {
-    pub name: String,
-    pub class: String,
-    pub parameters: Strings,
-    /// Template names with their counts.
-    pub pod_sets: Vec<(String, u32)>,
-    pub fingerprint: String,
-    pub group: Option<String>,
+impl Write {
+    /// `None` if there are no pods.
+    pub(super) fn for_pods<'a>(
+        write: fn(Vec<Arc<Pod>>) -> Self,
+        pods: impl IntoIterator<Item = &'a Arc<Pod>>,
+    ) -> Option<Self> {
+        let pods: Vec<_> = pods.into_iter().cloned().collect();
+        (!pods.is_empty()).then(|| write(pods))
+    }
+
+    pub fn deletes_pods(&self) -> bool {
+        matches!(self, Self::Discard(_) | Self::GiveBack(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,8 +96,7 @@ pub struct Ungate {
     pub pod: Arc<Pod>,
     pub round: Option<String>,
     pub consumes: Option<Consumes>,
-    pub node_selector: Strings,
-    pub tolerations: Vec<Toleration>,
+    pub additions: PodAdditions,
 }
 
 impl Ungate {
@@ -109,22 +106,7 @@ impl Ungate {
             pod: pod.clone(),
             round: None,
             consumes: None,
-            node_selector: Strings::new(),
-            tolerations: Vec::new(),
+            additions: PodAdditions::default(),
         }
-    }
-}
-
-impl Write {
-    pub fn for_pods<'a>(
-        write: fn(Vec<Arc<Pod>>) -> Self,
-        pods: impl IntoIterator<Item = &'a Arc<Pod>>,
-    ) -> Option<Self> {
-        let pods: Vec<_> = pods.into_iter().cloned().collect();
-        (!pods.is_empty()).then(|| write(pods))
-    }
-
-    pub fn is_destructive(&self) -> bool {
-        matches!(self, Self::Discard(_) | Self::GiveBack(_))
     }
 }

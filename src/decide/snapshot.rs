@@ -3,24 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::api::Meta;
-use crate::api::claim::Claim;
-use crate::api::lineage::Lineage;
-use crate::api::pod::Pod;
-use crate::api::policy::PolicySpec;
-use crate::api::request::Request;
-use crate::api::time::Moment;
-use crate::opt_in::Install;
+use crate::backend::RequestObject;
+use crate::model::claim::Claim;
+use crate::model::meta::Meta;
+use crate::model::terms::Policy;
+use crate::model::time::Moment;
+use crate::ray::lineage::Lineage;
+use crate::ray::pod::Pod;
+use crate::terms::Install;
 
 /// One cluster as the caches show it. Each kind may lag behind the others.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     pub lineage: Lineage,
     /// The CapacityPolicy that the opt-in names, or why it is unreadable.
-    pub policy: Option<Arc<Result<PolicySpec, String>>>,
+    pub policy: Option<Arc<Result<Policy, String>>>,
     pub claim: Option<Arc<Claim>>,
     pub pods: Vec<Arc<Pod>>,
-    pub requests: Vec<Arc<Request>>,
+    pub requests: Vec<Arc<RequestObject>>,
     pub templates: Vec<Arc<Meta>>,
     /// Whether the API server serves ProvisioningRequests.
     pub request_api: bool,
@@ -33,11 +33,18 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn request(&self, name: &str) -> Option<&Request> {
-        self.requests
-            .iter()
-            .map(Arc::as_ref)
-            .find(|request| request.meta.name == name && !request.meta.deleting)
+    pub fn live_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().filter(|pod| pod.is_live())
+    }
+
+    pub fn live_requests(&self) -> impl Iterator<Item = &RequestObject> {
+        let requests = self.requests.iter().map(Arc::as_ref);
+        requests.filter(|request| !request.meta.deleting)
+    }
+
+    pub fn request(&self, name: &str) -> Option<&RequestObject> {
+        self.live_requests()
+            .find(|request| request.meta.name == name)
     }
 }
 

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod input;
+mod layers;
 mod plan;
 mod upstream;
 

@@ -113,6 +113,11 @@ fn doctor_finds_each_fault() {
         &json!({}),
     );
 
+    finds_the_faults_of_a_dead_installation(&lane);
+}
+
+fn finds_the_faults_of_a_dead_installation(lane: &Lane) {
+    let finds = |checks: &[&str], words: &str| assert_says(&fails(lane, checks, "5s"), words);
     // Killed, so that the Lease still names it.
     lane.sandbox.replicas.lock().clear();
     finds(
@@ -133,7 +138,7 @@ fn doctor_finds_each_fault() {
         (Value::Null, "has no certificate"),
     ] {
         patch(
-            &lane,
+            lane,
             CONFIGURATIONS[0],
             "/webhooks/0/clientConfig/caBundle",
             &bundle,
@@ -150,7 +155,7 @@ fn doctor_finds_each_fault() {
     ))
     .unwrap();
     let said = fails(
-        &lane,
+        lane,
         &[
             "KubeRay",
             "raygate's CRDs",
@@ -170,7 +175,7 @@ fn doctor_finds_each_fault() {
     wait(lane.sandbox.install_crd(CLUSTERS));
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object"}}});
     patch(
-        &lane,
+        lane,
         "crd/rayclusters.ray.io",
         "/spec/versions/0/schema/openAPIV3Schema",
         &schema,

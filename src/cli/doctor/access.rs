@@ -1,20 +1,19 @@
 //! Whether the controller's ServiceAccount has the rights that it uses.
 
-use kube::Client;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
+use kube::api::PostParams;
+use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::{Finding, get, items, post};
+use super::{Finding, get, items};
 use crate::manifest;
+use crate::names::MANAGER;
 
 const FIX: &str = "Apply raygate's RBAC again, with helm upgrade or kubectl apply.";
 
 pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
-    let binding = get(
-        client,
-        "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/raygate",
-    )
-    .await?
-    .unwrap_or_default();
+    let binding = get(Api::<ClusterRoleBinding>::all(client.clone()), MANAGER).await?;
     let account = items(&binding["subjects"]).find(|subject| subject["kind"] == "ServiceAccount");
     let Some((namespace, name)) =
         account.and_then(|account| account["namespace"].as_str().zip(account["name"].as_str()))
@@ -49,14 +48,9 @@ pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
     }
     let mut missing = Vec::new();
     for right in wanted {
-        let spec = json!({"user": format!("system:serviceaccount:{namespace}:{name}"), "groups": groups, "resourceAttributes": right});
-        let review = post(
-            client,
-            "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-            &json!({"spec": spec}),
-        )
-        .await?;
-        if review["status"]["allowed"] != true {
+        let user = format!("system:serviceaccount:{namespace}:{name}");
+        let spec = json!({"user": user, "groups": groups, "resourceAttributes": right});
+        if !is_allowed(client, &spec).await? {
             let text = |field: &str| right[field].as_str().unwrap_or_default();
             missing.push(
                 format!(
@@ -83,6 +77,14 @@ pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
             FIX,
         )
     })
+}
+
+async fn is_allowed(client: &Client, spec: &Value) -> Result<bool, kube::Error> {
+    let question =
+        serde_json::from_value(json!({"spec": spec})).map_err(kube::Error::SerdeError)?;
+    let reviews = Api::<SubjectAccessReview>::all(client.clone());
+    let review = reviews.create(&PostParams::default(), &question).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
 }
 
 /// Each verb on each resource of a role, as a SubjectAccessReview asks about it.

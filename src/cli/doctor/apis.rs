@@ -1,12 +1,13 @@
 //! Versions and CRDs.
 
-use kube::{Client, CustomResourceExt};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, Client, CustomResourceExt};
 use serde_json::{Value, json};
 
 use super::{Finding, get, items};
-use crate::api::claim::CapacityClaim;
-use crate::api::kinds::Kind;
-use crate::api::policy::CapacityPolicy;
+use crate::crd::claim::CapacityClaim;
+use crate::crd::policy::CapacityPolicy;
+use crate::model::kind::Kind;
 
 const OLDEST_MINOR: u32 = 33;
 const INSTALL_CRDS: &str = "raygate crds | kubectl apply --server-side --force-conflicts -f -";
@@ -28,11 +29,8 @@ pub fn kubernetes(version: &str) -> Finding {
 /// The schema of the version that raygate uses, if that is served.
 async fn schema(client: &Client, kind: Kind) -> Result<Option<Value>, kube::Error> {
     let resource = kind.resource();
-    let path = format!(
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}.{}",
-        resource.plural, resource.group
-    );
-    let crd = get(client, &path).await?.unwrap_or_default();
+    let name = format!("{}.{}", resource.plural, resource.group);
+    let crd = get(Api::<CustomResourceDefinition>::all(client.clone()), &name).await?;
     let mut versions = items(&crd["spec"]["versions"]);
     let served =
         versions.find(|version| version["name"] == resource.version && version["served"] == true);
@@ -79,11 +77,13 @@ pub async fn kuberay(client: &Client) -> Result<Finding, kube::Error> {
 }
 
 pub async fn requests(client: &Client) -> Result<Finding, kube::Error> {
-    let served = get(client, "/apis/autoscaling.x-k8s.io/v1")
-        .await?
-        .unwrap_or_default();
+    let wanted = Kind::ProvisioningRequest.resource();
+    let served = match client.list_api_group_resources(&wanted.api_version).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+        list => list?.resources,
+    };
     Ok(
-        if items(&served["resources"]).any(|resource| resource["name"] == "provisioningrequests") {
+        if served.iter().any(|resource| resource.name == wanted.plural) {
             Finding::Ok("autoscaling.x-k8s.io/v1 is served".into())
         } else {
             Finding::fault(

@@ -2,22 +2,21 @@
 
 use std::time::Duration;
 
-use kube::api::{DeleteParams, DynamicObject, ListParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use super::{Finding, post};
-use crate::api::Meta;
-use crate::api::kinds::Kind;
-use crate::api::policy::CHECK_CAPACITY;
-use crate::api::request::Request;
-use crate::api::round::AskState;
-use crate::api::time::Span;
+use super::{Finding, create, wait_for};
+use crate::backend::{PROBE_CLASS, RequestObject};
 use crate::cli::output::duration;
-use crate::controller::{bodies, live, now};
+use crate::clock::now;
+use crate::k8s::live;
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
+use crate::model::request::Answer;
+use crate::model::time::Span;
 use crate::names;
 
-const POLL: Duration = Duration::from_millis(250);
 /// A probe this old was left by a doctor that was killed.
 const ABANDONED: Duration = Duration::from_hours(1);
 
@@ -57,51 +56,45 @@ async fn ask(
     patience: Span,
 ) -> Result<Finding, kube::Error> {
     let metadata = json!({"name": name, "labels": {names::PROBE: "true"}});
-    let container =
-        json!({"name": "probe", "image": "never-run", "resources": {"requests": {"cpu": "1m"}}});
+    let resources = json!({"requests": {"cpu": "1m"}});
+    let container = json!({"name": "probe", "image": "never-run", "resources": resources});
     let template = json!({"metadata": metadata, "template": {"spec": {"containers": [container]}}});
-    post(
+    create(client, Kind::PodTemplate, template, &PostParams::default()).await?;
+    let pod_set = json!({"count": 1, "podTemplateRef": {"name": name}});
+    let spec = json!({"provisioningClassName": PROBE_CLASS, "podSets": [pod_set]});
+    let request = json!({"metadata": metadata, "spec": spec});
+    create(
         client,
-        &format!(
-            "/api/v1/namespaces/{}/podtemplates",
-            client.default_namespace()
-        ),
-        &template,
+        Kind::ProvisioningRequest,
+        request,
+        &PostParams::default(),
     )
     .await?;
-    let spec = json!({"provisioningClassName": CHECK_CAPACITY, "podSets": [{"count": 1, "podTemplateRef": {"name": name}}]});
-    let request = bodies::typed(
-        Kind::ProvisioningRequest,
-        json!({"metadata": metadata, "spec": spec}),
-    );
-    post(client, requests.resource_url(), &request).await?;
 
     let asked_at = now();
-    while now().since(asked_at) < patience.0 {
-        let request = Request::read(&requests.get(name).await?);
-        match (request.state, request.answer) {
-            (AskState::Unanswered | AskState::Accepted, _) => tokio::time::sleep(POLL).await,
-            (AskState::Failed, Some(answer)) => {
-                return Ok(Finding::fault(
-                    format!(
-                        "it failed the probe with {}: {}",
-                        answer.reason, answer.message
-                    ),
-                    FIX,
-                ));
-            }
-            _ => {
-                return Ok(Finding::Ok(format!(
-                    "it answered a check-capacity request in {}",
-                    duration(now().since(asked_at))
-                )));
-            }
-        }
-    }
-    Ok(Finding::fault(
-        format!("nobody answered a check-capacity request in {patience}"),
-        FIX,
-    ))
+    let is_answered = |object: Option<&DynamicObject>| {
+        object.is_some_and(|object| !RequestObject::read(object).answer.is_pending())
+    };
+    let answered = wait_for(requests.clone(), name, is_answered, patience.0).await?;
+    let took = duration(now().since(asked_at));
+    Ok(match answered.as_ref().map(RequestObject::read) {
+        None => Finding::fault(
+            format!("nobody answered a check-capacity request in {patience}"),
+            FIX,
+        ),
+        Some(RequestObject {
+            answer: Answer::Failed,
+            words: Some(words),
+            ..
+        }) => Finding::fault(
+            format!(
+                "it failed the probe with {}: {}",
+                words.reason, words.message
+            ),
+            FIX,
+        ),
+        Some(_) => Finding::Ok(format!("it answered a check-capacity request in {took}")),
+    })
 }
 
 async fn clean(api: &Api<DynamicObject>, own: &str) -> Result<(), kube::Error> {

@@ -1,38 +1,41 @@
 //! Whether a replica leads. The Lease is watched for a renewal, since this machine's clock may differ from the leader's.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use kube::Client;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client};
 
 use super::webhooks::{START, service};
-use super::{Finding, get};
+use super::{Finding, wait_for};
 use crate::names::MANAGER;
 
-const POLL: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
-    let namespace = service(client)
-        .await?
-        .map_or(client.default_namespace().to_owned(), |service| service.0);
-    let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{MANAGER}");
-    let read =
-        async || Ok::<_, kube::Error>(get(client, &path).await?.unwrap_or_default()["spec"].take());
-    let (first, began) = (read().await?, Instant::now());
-    let duration = Duration::from_secs(
-        first["leaseDurationSeconds"]
-            .as_u64()
-            .unwrap_or_default()
-            .min(60),
-    );
-    while began.elapsed() < duration {
-        tokio::time::sleep(POLL).await;
-        let lease = read().await?;
-        if let Some(holder) = lease["holderIdentity"].as_str().filter(|_| lease != first) {
-            return Ok(Finding::Ok(format!("{holder} leads")));
-        }
-    }
-    Ok(Finding::fault(
-        format!("no replica renews the Lease {namespace}/{MANAGER}, so held clusters stay held"),
-        START,
-    ))
+    let namespace = match service(client).await? {
+        Some((namespace, _)) => namespace,
+        None => client.default_namespace().to_owned(),
+    };
+    let leases = Api::<Lease>::namespaced(client.clone(), &namespace);
+    let first = leases.get_opt(MANAGER).await?.and_then(|lease| lease.spec);
+    let seconds = first.as_ref().and_then(|spec| spec.lease_duration_seconds);
+    let patience = Duration::from_secs(seconds.unwrap_or_default().unsigned_abs().into());
+
+    let is_renewed = |lease: Option<&Lease>| {
+        lease.is_some_and(|lease| lease.spec != first && holder(lease).is_some())
+    };
+    let renewed = wait_for(leases, MANAGER, is_renewed, patience.min(LONGEST_WAIT)).await?;
+    Ok(match renewed.as_ref().and_then(holder) {
+        Some(holder) => Finding::Ok(format!("{holder} leads")),
+        None => Finding::fault(
+            format!(
+                "no replica renews the Lease {namespace}/{MANAGER}, so held clusters stay held"
+            ),
+            START,
+        ),
+    })
+}
+
+fn holder(lease: &Lease) -> Option<&String> {
+    lease.spec.as_ref()?.holder_identity.as_ref()
 }

@@ -6,17 +6,25 @@ mod autoscaler;
 mod leader;
 mod webhooks;
 
+use std::fmt::Debug;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
-use kube::Client;
+use kube::api::{DynamicObject, PostParams};
+use kube::runtime::wait::{self, Condition, await_condition};
+use kube::runtime::watcher;
+use kube::{Api, Client, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::connect::Connection;
 use super::output::{self, BAD, Format, GOOD, WAITING, paint, safe};
 use super::signals;
-use crate::api::time::Span;
-use crate::controller::live;
+use crate::k8s::{bodies, live};
+use crate::model::kind::Kind;
+use crate::model::time::Span;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -165,26 +173,45 @@ async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> 
     Ok(())
 }
 
-/// Any object, by its path. `None` if there is none.
-async fn get(client: &Client, path: &str) -> Result<Option<Value>, kube::Error> {
-    let request = axum::http::Request::get(path)
-        .body(Vec::new())
-        .map_err(kube::Error::HttpError)?;
-    match client.request(request).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        answer => answer.map(Some),
-    }
+/// The object as JSON, or null if there is none.
+async fn get<K>(api: Api<K>, name: &str) -> Result<Value, kube::Error>
+where
+    K: Clone + Debug + DeserializeOwned + Serialize,
+{
+    Ok(json!(api.get_opt(name).await?))
 }
 
-async fn post(client: &Client, path: &str, body: &Value) -> Result<Value, kube::Error> {
-    let request = axum::http::Request::post(path).header("content-type", "application/json");
-    client
-        .request(
-            request
-                .body(body.to_string().into())
-                .map_err(kube::Error::HttpError)?,
-        )
+async fn create(
+    client: &Client,
+    kind: Kind,
+    object: Value,
+    params: &PostParams,
+) -> Result<DynamicObject, kube::Error> {
+    let object =
+        serde_json::from_value(bodies::typed(kind, object)).map_err(kube::Error::SerdeError)?;
+    live::api(client, kind, client.default_namespace())
+        .create(params, &object)
         .await
+}
+
+/// The object once it meets the condition. `None` if it has not within `patience`.
+async fn wait_for<K>(
+    api: Api<K>,
+    name: &str,
+    condition: impl Condition<K>,
+    patience: Duration,
+) -> Result<Option<K>, kube::Error>
+where
+    K: Clone + Debug + DeserializeOwned + Resource + Send + 'static,
+{
+    match tokio::time::timeout(patience, await_condition(api, name, condition)).await {
+        Ok(Ok(object)) => Ok(object),
+        Ok(Err(wait::Error::ProbeFailed(
+            watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error),
+        ))) => Err(error),
+        Ok(Err(error)) => Err(kube::Error::Service(error.into())),
+        Err(_) => Ok(None),
+    }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -2,45 +2,48 @@
 
 use k8s_openapi::ByteString;
 use kube::Client;
+use kube::api::PostParams;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Finding, get, items, post};
+use super::{Finding, create, get, items};
+use crate::admission::{Certificate, register};
 use crate::cli::output::duration;
-use crate::controller::now;
+use crate::clock::now;
+use crate::model::kind::Kind;
 use crate::names;
-use crate::webhook::Certificate;
 
-const CONFIGURATIONS: [&str; 2] = [
-    "mutatingwebhookconfigurations",
-    "validatingwebhookconfigurations",
-];
+const DRY_RUN: PostParams = PostParams {
+    dry_run: true,
+    field_manager: None,
+};
 pub const START: &str =
     "Start raygate, or see why it is not ready: kubectl logs -n raygate-system deploy/raygate";
 const RENEW: &str = "A running raygate mends this by itself, so read its log. With cert-manager, check the Certificate raygate.";
 
-async fn configuration(client: &Client, plural: &str) -> Result<Value, kube::Error> {
-    let path = format!(
-        "/apis/admissionregistration.k8s.io/v1/{plural}/{}",
-        names::MANAGER
-    );
-    Ok(get(client, &path).await?.unwrap_or_default())
+async fn configuration(client: &Client, kind: &str) -> Result<Value, kube::Error> {
+    get(register::api(client, kind), names::MANAGER).await
 }
 
-async fn client_config(client: &Client, plural: &str) -> Result<Option<Value>, kube::Error> {
-    Ok(configuration(client, plural).await?["webhooks"][0]
+/// As kubectl takes it.
+fn title(kind: &str) -> String {
+    format!("{}s/{}", kind.to_lowercase(), names::MANAGER)
+}
+
+async fn client_config(client: &Client, kind: &str) -> Result<Option<Value>, kube::Error> {
+    Ok(configuration(client, kind).await?["webhooks"][0]
         .get("clientConfig")
         .cloned())
 }
 
 /// Whether cert-manager keeps the CA bundles.
 pub async fn is_injected(client: &Client) -> Result<bool, kube::Error> {
-    Ok(configuration(client, CONFIGURATIONS[0]).await?["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].is_string())
+    Ok(configuration(client, register::KINDS[0]).await?["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].is_string())
 }
 
 /// The namespace and name of the webhooks' Service. `None` if raygate is not installed inside the cluster.
 pub async fn service(client: &Client) -> Result<Option<(String, String)>, kube::Error> {
-    let config = client_config(client, CONFIGURATIONS[0])
+    let config = client_config(client, register::KINDS[0])
         .await?
         .unwrap_or_default();
     let text = |field: &str| Some(config["service"][field].as_str()?.to_owned());
@@ -48,10 +51,10 @@ pub async fn service(client: &Client) -> Result<Option<(String, String)>, kube::
 }
 
 pub async fn configurations(client: &Client) -> Result<Finding, kube::Error> {
-    for plural in CONFIGURATIONS {
-        if client_config(client, plural).await?.is_none() {
+    for kind in register::KINDS {
+        if client_config(client, kind).await?.is_none() {
             let fix = "Install raygate again, or outside the cluster restart raygate run.";
-            return Ok(Finding::fault(format!("{plural}/raygate is missing"), fix));
+            return Ok(Finding::fault(format!("{} is missing", title(kind)), fix));
         }
     }
     Ok(Finding::Ok("both exist".into()))
@@ -59,8 +62,8 @@ pub async fn configurations(client: &Client) -> Result<Finding, kube::Error> {
 
 pub async fn certificate(client: &Client) -> Result<Finding, kube::Error> {
     let mut ends = Vec::new();
-    for plural in CONFIGURATIONS {
-        let config = client_config(client, plural).await?.unwrap_or_default();
+    for kind in register::KINDS {
+        let config = client_config(client, kind).await?.unwrap_or_default();
         let bundle = ByteString::deserialize(&config["caBundle"]).unwrap_or_default();
         match Certificate::read_all(&bundle.0)
             .iter()
@@ -69,13 +72,13 @@ pub async fn certificate(client: &Client) -> Result<Finding, kube::Error> {
         {
             None => {
                 return Ok(Finding::fault(
-                    format!("{plural}/raygate has no certificate in its caBundle"),
+                    format!("{} has no certificate in its caBundle", title(kind)),
                     RENEW,
                 ));
             }
             Some(end) if end <= now() => {
                 return Ok(Finding::fault(
-                    format!("the caBundle of {plural}/raygate has expired"),
+                    format!("the caBundle of {} has expired", title(kind)),
                     RENEW,
                 ));
             }
@@ -117,18 +120,10 @@ fn not_answering(message: &str) -> Finding {
 pub async fn opt_in(client: &Client) -> Result<Finding, kube::Error> {
     let namespace = client.default_namespace();
     let mistyped = json!({
-        "apiVersion": "ray.io/v1",
-        "kind": "RayCluster",
         "metadata": {"generateName": "raygate-doctor-", "annotations": {names::CLASS: "mistyped"}},
         "spec": {"headGroupSpec": {"rayStartParams": {}, "template": {"spec": harmless_pod()}}},
     });
-    match post(
-        client,
-        &format!("/apis/ray.io/v1/namespaces/{namespace}/rayclusters?dryRun=All"),
-        &mistyped,
-    )
-    .await
-    {
+    match create(client, Kind::RayCluster, mistyped, &DRY_RUN).await {
         Ok(_) => Ok(Finding::fault(
             format!("a mistyped class is accepted in namespace {namespace}"),
             "Check the configuration, and that its namespaceSelector includes this namespace. -n checks another.",
@@ -150,15 +145,10 @@ pub async fn pods(client: &Client) -> Result<Finding, kube::Error> {
     let namespace = client.default_namespace();
     let labels = json!({names::RAY_NODE_TYPE: "worker", names::PROBE: "true"});
     let probe = json!({"metadata": {"generateName": "raygate-doctor-", "labels": labels}, "spec": harmless_pod()});
-    match post(
-        client,
-        &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"),
-        &probe,
-    )
-    .await
-    {
+    match create(client, Kind::Pod, probe, &DRY_RUN).await {
         Ok(pod)
-            if items(&pod["spec"]["schedulingGates"]).any(|gate| gate["name"] == names::GATE) =>
+            if items(&pod.data["spec"]["schedulingGates"])
+                .any(|gate| gate["name"] == names::GATE) =>
         {
             Ok(Finding::Ok(format!(
                 "it gates pods in namespace {namespace}"

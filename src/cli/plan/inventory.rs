@@ -9,16 +9,17 @@ use serde_json::Value;
 
 use super::input::Document;
 use super::workload::Workload;
-use crate::api::kinds::Kind;
-use crate::api::lineage::Namespace;
-use crate::api::parse;
-use crate::api::policy::PolicySpec;
+use crate::crd::read_policy;
+use crate::model::kind::Kind;
+use crate::model::parse;
+use crate::model::terms::Policy;
 use crate::names::clip;
+use crate::ray::lineage::Namespace;
 
 #[derive(Default)]
 pub struct Inventory {
     pub workloads: Vec<Workload>,
-    pub policies: BTreeMap<String, Result<PolicySpec, String>>,
+    pub policies: BTreeMap<String, Result<Policy, String>>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub errors: Vec<anyhow::Error>,
 }
@@ -57,7 +58,7 @@ impl Inventory {
                     .insert(object.name_any(), Namespace::read(&object)),
             ),
             Kind::CapacityPolicy => {
-                let policy = PolicySpec::read(&object);
+                let policy = read_policy(&object);
                 self.policies.insert(object.name_any(), policy.clone());
                 policy.map_err(|problem| anyhow!(problem))?;
             }

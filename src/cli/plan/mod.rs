@@ -13,7 +13,7 @@ use anyhow::ensure;
 
 use self::inventory::Inventory;
 use super::output::{self, Format};
-use crate::opt_in::class_name;
+use crate::terms::class_name;
 
 const UNKNOWN_OFFLINE: &str = "This predicts the pods of KubeRay 1.7 with its default settings. The controller reads the \
     real ones, so it also counts what a manifest does not show: LimitRange defaults, RuntimeClass overhead, and \

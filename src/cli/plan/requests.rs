@@ -7,25 +7,24 @@ use serde_json::Value;
 
 use super::inventory::Inventory;
 use super::workload::Workload;
-use crate::api::lineage::Namespace;
-use crate::api::policy::{Class, PolicySpec};
-use crate::api::round::Part;
-use crate::cli::output::short_class;
-use crate::controller::bodies;
-use crate::decide::NewRequest;
-use crate::demand::{Wanted, wanted};
+use crate::backend::{Plan, short_name};
+use crate::k8s::bodies;
+use crate::model::opt_in::OptIn;
+use crate::model::pod_set::{PodSet, pod_sets};
+use crate::model::terms::Terms;
 use crate::names::{self, digest};
-use crate::opt_in::{Install, OptIn};
+use crate::ray::lineage::Namespace;
+use crate::terms::{Install, resolve};
 
-pub struct Plan<'a> {
+pub struct WorkloadPlan<'a> {
     pub workload: &'a Workload,
-    pub parts: Vec<Part>,
+    pub pod_sets: Vec<PodSet>,
     /// The usable classes in the policy's order, each with its requests in the order they are made.
-    pub attempts: Vec<(Class, Vec<Wanted>)>,
+    pub attempts: Vec<Plan>,
     pub notes: Vec<String>,
 }
 
-impl Plan<'_> {
+impl WorkloadPlan<'_> {
     pub fn title(&self) -> String {
         let Workload { kind, meta, .. } = self.workload;
         let namespace = if meta.namespace.is_empty() {
@@ -42,10 +41,10 @@ pub fn plan<'a>(
     inventory: &Inventory,
     class: Option<&str>,
     policy: Option<&str>,
-) -> Result<Plan<'a>> {
-    let mut plan = Plan {
+) -> Result<WorkloadPlan<'a>> {
+    let mut plan = WorkloadPlan {
         workload,
-        parts: Vec::new(),
+        pod_sets: Vec::new(),
         attempts: Vec::new(),
         notes: Vec::new(),
     };
@@ -60,19 +59,9 @@ pub fn plan<'a>(
     if workload.pods.is_empty() {
         return Ok(plan);
     }
-    let mut parts: BTreeMap<String, Part> = BTreeMap::new();
-    for group in workload.pods.iter().filter(|group| group.count > 0) {
-        let id = digest(&group.shape);
-        parts
-            .entry(id.clone())
-            .or_insert_with(|| Part {
-                id,
-                shape: group.shape.clone(),
-                ..Part::default()
-            })
-            .count += group.count;
-    }
-    plan.parts = parts.into_values().collect();
+    let groups = workload.pods.iter().filter(|group| group.count > 0);
+    plan.pod_sets =
+        pod_sets(groups.map(|group| (group.shape_id.as_str(), &group.shape, group.count)));
 
     let name = Some(workload.meta.namespace.as_str())
         .filter(|name| !name.is_empty())
@@ -85,31 +74,22 @@ pub fn plan<'a>(
         )];
         return Ok(plan);
     };
-    let policy = terms(&opt_in, inventory, namespace, &mut plan.notes)?;
+    let terms = terms(&opt_in, inventory, namespace, &mut plan.notes)?;
     let mut skipped = Vec::new();
-    for class in &policy.classes {
-        match wanted(&plan.parts, class, &policy, workload.accelerated) {
-            Ok(mut requests) => {
-                requests.sort_by_key(|request| request.is_costly(class));
-                plan.attempts.push((class.clone(), requests));
-            }
+    for class in &terms.classes {
+        match Plan::new(&plan.pod_sets, class, &terms, workload.accelerated) {
+            Ok(attempt) => plan.attempts.push(attempt.in_asking_order()),
             Err(why) => skipped.push(format!(
                 "Class {} is skipped: {why}.",
-                short_class(&class.name)
+                short_name(&class.name)
             )),
         }
     }
-    let Some((_, requests)) = plan.attempts.first() else {
+    let Some(first) = plan.attempts.first() else {
         bail!("no class can serve these pods. {}", skipped.join(" "))
     };
-    if requests
-        .iter()
-        .flat_map(|request| &request.pod_sets)
-        .any(|set| set.shape.uses_claim_templates())
-    {
-        bail!(
-            "resourceClaims: the pods use a ResourceClaimTemplate, which the autoscaler cannot simulate. Ask for the devices as extended resources"
-        );
+    if let Some(obstacle) = first.obstacle() {
+        bail!("resourceClaims: {}", obstacle.message);
     }
     plan.notes.extend(skipped);
     Ok(plan)
@@ -138,7 +118,7 @@ fn terms(
     inventory: &Inventory,
     namespace: Option<&Namespace>,
     notes: &mut Vec<String>,
-) -> Result<PolicySpec> {
+) -> Result<Terms> {
     let mut stored = match &opt_in.policy {
         Some(name) => Some(inventory.policies.get(name).cloned().ok_or_else(|| {
             anyhow!("CapacityPolicy {name:?} is not in the input. Pass its file with another -f")
@@ -147,14 +127,15 @@ fn terms(
     };
     if let Some(Ok(policy)) = &mut stored
         && namespace.is_none()
-        && policy.namespace_selector.take().is_some()
+        && policy.namespaces.take().is_some()
     {
         notes.push(
             "The policy has a namespaceSelector, which is not checked: the Namespace is not in the input."
                 .into(),
         );
     }
-    let policy = opt_in.policy(
+    let policy = resolve(
+        opt_in,
         stored.as_ref(),
         &namespace.cloned().unwrap_or_default(),
         &Install::default(),
@@ -162,50 +143,44 @@ fn terms(
     policy.map_err(|problem| anyhow!(problem.message))
 }
 
-/// The templates and requests of each plan's first class. Nothing owns them.
-pub fn objects(plans: &[Plan]) -> Vec<Value> {
+/// The templates and requests of each plan's first class.
+pub fn objects(plans: &[WorkloadPlan]) -> Vec<Value> {
     let mut objects = Vec::new();
     let mut namesakes: BTreeMap<String, u32> = BTreeMap::new();
     for plan in plans {
-        let (meta, Some((class, requests))) = (&plan.workload.meta, plan.attempts.first()) else {
+        let Some(attempt) = plan.attempts.first() else {
             continue;
         };
-        let occurrence = *namesakes
-            .entry(plan.title())
-            .and_modify(|seen| *seen += 1)
-            .or_default();
+        let Workload { kind, meta, .. } = plan.workload;
+        let occurrence = namesakes.entry(plan.title()).or_default();
         let stem = format!(
             "plan-{}",
-            digest(&(plan.workload.kind.to_string(), &meta.name, occurrence))
+            digest(&(kind.to_string(), &meta.name, *occurrence))
         );
-        let first = objects.len();
-        for (number, request) in (1..).zip(requests) {
-            let mut pod_sets = Vec::new();
-            for (set_number, set) in (1..).zip(&request.pod_sets) {
-                let name = names::child(&meta.name, &format!("{stem}-{number}-{set_number}"));
-                objects.push(bodies::template(&name, &set.shape, meta));
-                pod_sets.push((name, set.count));
-            }
-            let request = NewRequest {
-                name: names::child(&meta.name, &format!("{stem}-{number}")),
-                class: class.name.clone(),
-                parameters: class.parameters.clone(),
-                pod_sets,
-                fingerprint: request.fingerprint.clone(),
-                group: None,
-            };
-            objects.push(bodies::request(&request, "", meta));
-        }
-        for metadata in objects[first..]
-            .iter_mut()
-            .filter_map(|object| object["metadata"].as_object_mut())
-        {
-            metadata.retain(|field, _| field == "name" || field == "labels");
-            metadata.extend(
-                (!meta.namespace.is_empty())
-                    .then(|| ("namespace".into(), meta.namespace.as_str().into())),
-            );
+        *occurrence += 1;
+
+        for (number, planned) in (1..).zip(&attempt.requests) {
+            let name =
+                |suffix: String| names::child(&meta.name, &format!("{stem}-{number}{suffix}"));
+            let templates: Vec<String> = (1..=planned.pod_sets.len())
+                .map(|set| name(format!("-{set}")))
+                .collect();
+            let (templates, request) =
+                attempt.objects(planned, &name(String::new()), &templates, None);
+            let templates = templates.iter().map(|new| bodies::template(new, meta));
+            let made = templates.chain([bodies::request(&request, "", meta)]);
+            objects.extend(made.map(|object| unowned(object, &meta.namespace)));
         }
     }
     objects
+}
+
+fn unowned(mut object: Value, namespace: &str) -> Value {
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|field, _| field == "name" || field == "labels");
+        if !namespace.is_empty() {
+            metadata.insert("namespace".into(), namespace.into());
+        }
+    }
+    object
 }

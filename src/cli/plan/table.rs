@@ -2,26 +2,35 @@
 
 use std::io;
 
-use super::requests::Plan;
+use super::requests::WorkloadPlan;
 use super::workload::Upgrade;
-use crate::api::claim::Needs;
-use crate::api::policy::Class;
-use crate::cli::output::{self, cells, safe, short_class};
-use crate::demand::{Predicted, Shape, Wanted, is_accelerator};
-use crate::names::digest;
+use crate::backend::{Plan, short_name};
+use crate::cli::output::{self, cells, safe};
+use crate::model::pod_set::{Needs, PodSet};
+use crate::model::resources::is_accelerator;
+use crate::ray::predict::Predicted;
 
-pub fn render(plan: &Plan, wide: bool) -> io::Result<String> {
+type Row = Vec<String>;
+
+pub fn render(plan: &WorkloadPlan, wide: bool) -> io::Result<String> {
     let mut text = format!("{}\n", safe(plan.title()));
-    for (index, (class, requests)) in plan.attempts.iter().enumerate() {
+    for (index, attempt) in plan.attempts.iter().enumerate() {
+        let class = &attempt.class;
         let timeout = class
             .timeout
             .map_or(String::new(), |timeout| format!(", for up to {timeout}"));
         let lead = if index == 0 { "Class" } else { "Then class" };
         text += &output::wrap(
             "  ",
-            &format!("{lead} {}{timeout}:", short_class(&class.name)),
+            &format!("{lead} {}{timeout}:", short_name(&class.name)),
         );
-        text += &output::table("  ", &rows(plan, class, requests, wide))?;
+        let rows = [
+            vec![header(wide)],
+            requests(plan, attempt, wide),
+            totals(plan),
+        ]
+        .concat();
+        text += &output::table("  ", &rows)?;
     }
     for note in &plan.notes {
         text += &output::wrap("  ", note);
@@ -29,7 +38,7 @@ pub fn render(plan: &Plan, wide: bool) -> io::Result<String> {
     Ok(text)
 }
 
-fn rows(plan: &Plan, class: &Class, requests: &[Wanted], wide: bool) -> Vec<Vec<String>> {
+fn header(wide: bool) -> Row {
     let mut header = cells([
         "REQUEST",
         "ASKED",
@@ -39,84 +48,82 @@ fn rows(plan: &Plan, class: &Class, requests: &[Wanted], wide: bool) -> Vec<Vec<
         "MEMORY",
         "ACCELERATORS",
     ]);
-    header.extend(
-        cells(["EACH POD", "NODE SELECTOR"])
-            .into_iter()
-            .filter(|_| wide),
-    );
-    let mut rows = vec![header];
-    let row = |request: &str, asked: &str, part: &str, shape: &Shape, count: u32| {
-        let groups = plan
-            .workload
-            .pods
-            .iter()
-            .filter(|group| group.count > 0 && digest(&group.shape) == part);
-        let groups: Vec<&str> = groups
-            .map(|group| group.group.as_deref().unwrap_or("head"))
-            .collect();
-        let mut needs = Needs::default();
-        needs.add(&shape.total(), count);
-        let mut row = [cells([request, asked, &groups.join(",")]), amounts(&needs)].concat();
+    if wide {
+        header.extend(cells(["EACH POD", "NODE SELECTOR"]));
+    }
+    header
+}
+
+fn requests(plan: &WorkloadPlan, attempt: &Plan, wide: bool) -> Vec<Row> {
+    let row = |request: &str, asked: &str, set: &PodSet| {
+        let mut row = cells([request, asked, &group_names(plan, set)]);
+        row.extend(amounts(&Needs::of([set])));
         if wide {
-            let selector: Vec<String> = shape
-                .node_selector
-                .iter()
+            let selector = set.shape.node_selector.iter();
+            let selector: Vec<String> = selector
                 .map(|(key, value)| format!("{key}={value}"))
                 .collect();
             row.extend([
-                shape.total().to_string(),
+                set.shape.total().to_string(),
                 output::or_dash(selector.join(",")),
             ]);
         }
         row
     };
-    let cheap = requests
+    let mut rows = Vec::new();
+    let cheap = attempt
+        .requests
         .iter()
-        .filter(|request| !request.is_costly(class))
+        .filter(|request| !attempt.is_costly(request))
         .count();
-    for (number, request) in (1..).zip(requests) {
+    for (number, request) in (1..).zip(&attempt.requests) {
         let asked = match cheap {
-            1 if request.is_costly(class) => "after 1".into(),
-            2.. if request.is_costly(class) => format!("after 1-{cheap}"),
+            1 if attempt.is_costly(request) => "after 1".into(),
+            2.. if attempt.is_costly(request) => format!("after 1-{cheap}"),
             _ => "at once".to_owned(),
         };
-        rows.extend(request.pod_sets.iter().map(|set| {
-            row(
-                &format!("{number}"),
-                &asked,
-                &set.part,
-                &set.shape,
-                set.count,
-            )
-        }));
+        rows.extend(
+            request
+                .pod_sets
+                .iter()
+                .map(|set| row(&format!("{number}"), &asked, set)),
+        );
     }
-    let is_requested = |id: &str| {
-        requests
-            .iter()
-            .flat_map(|request| &request.pod_sets)
-            .any(|set| set.part == id)
-    };
-    let others = plan.parts.iter().filter(|part| !is_requested(&part.id));
-    rows.extend(others.map(|part| row("-", "only held", &part.id, &part.shape, part.count)));
+    let only_held = plan.pod_sets.iter().filter(|set| !attempt.covers(set));
+    rows.extend(only_held.map(|set| row("-", "only held", set)));
+    rows
+}
 
-    let pods = &plan.workload.pods;
-    let mut sum = |label: [&str; 3], clusters: &[&[Predicted]]| {
+fn group_names(plan: &WorkloadPlan, set: &PodSet) -> String {
+    let groups = plan.workload.pods.iter();
+    let alike = groups.filter(|group| group.count > 0 && group.shape_id == set.shape_id);
+    let names: Vec<&str> = alike
+        .map(|group| group.group.as_deref().unwrap_or("head"))
+        .collect();
+    names.join(",")
+}
+
+fn totals(plan: &WorkloadPlan) -> Vec<Row> {
+    let sum = |label: [&str; 3], clusters: &[&[Predicted]]| {
         let mut needs = Needs::default();
-        clusters
+        for group in clusters
             .iter()
             .copied()
             .flatten()
             .filter(|group| group.count > 0)
-            .for_each(|group| needs.add(&group.shape.total(), group.count));
-        rows.push([cells(label), amounts(&needs)].concat());
+        {
+            needs.add(&group.shape.total(), group.count);
+        }
+        [cells(label), amounts(&needs)].concat()
     };
-    sum(["Total", "", ""], &[pods]);
+    let pods = &plan.workload.pods;
+    let mut rows = vec![sum(["Total", "", ""], &[pods])];
     match &plan.workload.upgrade {
         Upgrade::None => {}
-        Upgrade::NewCluster => sum(["Upgrade", "peak", ""], &[pods, pods]),
+        Upgrade::NewCluster => rows.push(sum(["Upgrade", "peak", ""], &[pods, pods])),
         Upgrade::Incremental(first_step) => {
-            sum(["Upgrade", "first step", ""], &[pods, first_step]);
-            sum(["Upgrade", "peak at most", ""], &[pods, pods]);
+            rows.push(sum(["Upgrade", "first step", ""], &[pods, first_step]));
+            rows.push(sum(["Upgrade", "peak at most", ""], &[pods, pods]));
         }
     }
     rows

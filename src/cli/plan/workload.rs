@@ -5,11 +5,12 @@ use kube::ResourceExt;
 use kube::api::{DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
-use crate::api::cluster::{Cluster, MULTIKUEUE};
-use crate::api::kinds::Kind;
-use crate::api::{Meta, Strings};
-use crate::demand::{Predicted, predict};
+use crate::model::Strings;
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
 use crate::names::is_dns_name;
+use crate::ray::cluster::{Cluster, MULTIKUEUE};
+use crate::ray::predict::{Predicted, predict};
 
 pub struct Workload {
     pub place: String,
@@ -81,8 +82,7 @@ impl Workload {
         }
         let submitter = kind != Kind::RayCluster && parent["submissionMode"] == "SidecarMode";
         let (cluster, pods) = workload.predict(&path, &spec, submitter)?;
-        (workload.pods, workload.accelerated) =
-            (pods, cluster.groups.iter().any(|group| group.accelerated));
+        (workload.pods, workload.accelerated) = (pods, cluster.is_accelerated());
         workload.notes = notes(kind, parent, &spec);
         if kind == Kind::RayService {
             workload.upgrade = match parent["upgradeStrategy"]["type"].as_str() {

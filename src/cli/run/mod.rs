@@ -20,9 +20,10 @@ use tracing_subscriber::EnvFilter;
 pub use self::args::Args;
 use super::connect::Connection;
 use super::signals;
-use crate::controller::{Candidate, Controller};
+use crate::admission::{self, Address};
+use crate::controller::Controller;
+use crate::k8s::Candidate;
 use crate::metrics::Metrics;
-use crate::webhook::{self, Address};
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let (settings, address, lifetime) = (
@@ -60,13 +61,13 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         args.timing.repeat_interval.0,
     );
     if let Some(listener) = metrics_listener {
-        tokio::spawn(webhook::health::serve(listener, controller.clone()));
+        tokio::spawn(admission::health::serve(listener, controller.clone()));
     }
     let candidate = Candidate::new(
         Api::default_namespaced(client.clone()),
         args.timing.lease_duration.0,
     );
-    let options = webhook::Options {
+    let options = admission::Options {
         listener,
         address,
         fail_closed: args.fail_closed,
@@ -74,8 +75,8 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         drain: args.drain(),
     };
     tokio::try_join!(
-        webhook::serve(&client, &controller, options, stop.clone()),
-        candidate.run(&controller, stop).map(Ok),
+        admission::serve(&client, &controller, options, stop.clone()),
+        controller.lead(candidate, stop).map(Ok),
     )?;
     Ok(ExitCode::SUCCESS)
 }

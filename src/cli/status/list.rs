@@ -1,10 +1,11 @@
 //! Claims as a table.
 
 use super::progress::{self, Progress};
-use crate::api::claim::ClaimStatus;
-use crate::api::time::Moment;
-use crate::cli::output::{self, cells, duration, or_dash, short_class};
+use crate::backend::short_name;
+use crate::cli::output::{self, cells, duration, or_dash};
 use crate::decide::Snapshot;
+use crate::model::claim::Status;
+use crate::model::time::Moment;
 
 /// Empty if no cluster has a claim.
 pub fn render(
@@ -29,7 +30,7 @@ pub fn render(
         "RETRY IN",
         "MESSAGE",
     ])];
-    let unwritten = ClaimStatus::default();
+    let unwritten = Status::default();
     for snapshot in clusters {
         let Some(claim) = &snapshot.claim else {
             continue;
@@ -41,19 +42,18 @@ pub fn render(
             released,
             placed,
         } = Progress::of(snapshot, status);
-        let attempt = progress::waiting(status)
-            .chain(&status.rounds)
-            .next()
-            .map(|round| &round.attempt);
-        let role = status
+        let Status { state, report } = status;
+        let waiting = state.waiting.first().map(|round| &round.attempts);
+        let attempts = waiting.or(state.released.first().map(|round| &round.attempts));
+        let role = report
             .role
             .map(|role| format!(" ({role:?})").to_lowercase())
             .unwrap_or_default();
         let row = [
             claim.meta.namespace.clone(),
             claim.meta.name.clone(),
-            format!("{:?}", status.phase),
-            status.summary.reason.clone(),
+            format!("{:?}", report.phase),
+            report.summary.reason.to_string(),
             pods.to_string(),
             granted.to_string(),
             released.to_string(),
@@ -61,21 +61,21 @@ pub fn render(
             progress::waited(status, now)
                 .map(duration)
                 .unwrap_or_default(),
-            status
+            report
                 .parent
                 .as_ref()
                 .map(|parent| format!("{parent}{role}"))
                 .unwrap_or_default(),
-            attempt
-                .map(|attempt| short_class(&attempt.class).to_owned())
+            attempts
+                .map(|attempts| short_name(&attempts.current.class).to_owned())
                 .unwrap_or_default(),
-            attempt
-                .map(|attempt| attempt.number.to_string())
+            attempts
+                .map(|attempts| attempts.number().to_string())
                 .unwrap_or_default(),
             progress::next_retry(status, now)
                 .map(duration)
                 .unwrap_or_default(),
-            status.summary.message.clone(),
+            report.summary.message.clone(),
         ];
         rows.push(row.map(or_dash).into());
     }

@@ -18,9 +18,10 @@ use super::connect::Connection;
 use super::output::{self, Format};
 use super::scene::{Feed, Scene};
 use super::target::Target;
-use crate::api::kinds::Kind;
-use crate::api::time::Moment;
-use crate::controller::{Key, now};
+use crate::clock::now;
+use crate::model::kind::Kind;
+use crate::model::meta::Key;
+use crate::model::time::Moment;
 
 /// A burst of changes becomes one frame.
 const FRAME: Duration = Duration::from_millis(200);

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use crate::api::claim::{ClaimStatus, Phase};
-use crate::api::condition::{Reason, Standing};
-use crate::api::round::{AskState, Round};
-use crate::api::time::Moment;
 use crate::cli::output::duration;
 use crate::decide::Snapshot;
+use crate::model::claim::{Phase, Status};
+use crate::model::reason::{Explanation, Reason};
+use crate::model::request::Answer;
+use crate::model::round::WaitingRound;
+use crate::model::time::Moment;
 
 pub struct Progress {
     pub pods: u64,
@@ -18,23 +19,23 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn of(snapshot: &Snapshot, status: &ClaimStatus) -> Self {
+    pub fn of(snapshot: &Snapshot, status: &Status) -> Self {
         let live = || snapshot.pods.iter().filter(|pod| pod.is_live());
         let pods = snapshot.lineage.cluster.pods().max(live().count() as u64);
         let released = live().filter(|pod| !pod.is_gated()).count() as u64;
-        let chosen = status.seats();
+        let chosen = status.state.chosen();
         let had_grant = ungranted(status).is_none();
-        let gone = live().filter(|pod| !pod.is_gated() || chosen.contains(pod.seat()));
+        let gone = live().filter(|pod| !pod.is_gated() || chosen.contains(pod.short_uid()));
         let mut granted = gone
             .filter(|pod| had_grant || pod.consumes.is_some())
             .count() as u64;
-        for round in waiting(status) {
-            let asks = round
-                .requests
+        for round in &status.state.waiting {
+            let requests = round
+                .requests()
                 .iter()
-                .filter(|ask| ask.state == AskState::Granted);
-            granted += asks
-                .map(|ask| u64::from(round.needs_of(ask).pods))
+                .filter(|request| request.answer == Answer::Granted);
+            granted += requests
+                .map(|request| u64::from(request.needs(&round.pod_sets).pods))
                 .sum::<u64>();
         }
         Self {
@@ -47,52 +48,63 @@ impl Progress {
 }
 
 /// Why the cluster started without a grant, if it did.
-pub fn ungranted(status: &ClaimStatus) -> Option<&Standing> {
+pub fn ungranted(status: &Status) -> Option<&Explanation> {
     status
+        .state
         .started
         .as_ref()
-        .filter(|how| how.is(Reason::ReleasedWithoutGrant))
-}
-
-pub fn waiting(status: &ClaimStatus) -> impl Iterator<Item = &Round> {
-    status.rounds.iter().filter(|round| round.is_waiting())
+        .filter(|how| how.reason == Reason::ReleasedWithoutGrant)
 }
 
 /// How long the oldest round has waited. A start with no round yet has waited since it was last not granted.
-pub fn waited(status: &ClaimStatus, now: Moment) -> Option<Duration> {
+pub fn waited(status: &Status, now: Moment) -> Option<Duration> {
     let held_since = status
+        .report
         .conditions
         .first()
-        .filter(|_| status.phase == Phase::Held)
-        .map(|c| c.last_transition_time);
-    waiting(status)
+        .filter(|_| status.report.phase == Phase::Held)
+        .map(|c| c.since);
+    status
+        .state
+        .waiting
+        .iter()
         .map(|round| round.opened_at)
         .min()
         .or(held_since)
         .map(|since| now.since(since))
 }
 
-pub fn next_retry(status: &ClaimStatus, now: Moment) -> Option<Duration> {
-    waiting(status)
-        .filter_map(|round| round.attempt.next_retry)
+pub fn next_retry(status: &Status, now: Moment) -> Option<Duration> {
+    status
+        .state
+        .waiting
+        .iter()
+        .filter_map(WaitingRound::next_retry)
         .min()
         .map(|at| at.since(now))
 }
 
 /// Who does what next. `None` if nothing is awaited.
-pub fn next_step(snapshot: &Snapshot, status: &ClaimStatus, now: Moment) -> Option<String> {
+pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<String> {
     let cluster = &snapshot.lineage.cluster.meta;
     let named = format!("-n {} {}", cluster.namespace, cluster.name);
     if snapshot
         .claim
         .as_ref()
-        .is_some_and(|claim| claim.orders != status.orders)
+        .is_some_and(|claim| claim.orders != status.state.orders)
     {
         return Some("the controller takes up a retry or release. If this stays, it is not running: see raygate doctor.".into());
     }
     let retry = next_retry(status, now).map(duration);
-    Some(match (status.summary.reason.parse().ok()?, retry) {
-        (Reason::Placed | Reason::JobEnded | Reason::Superseded | Reason::Suspended, _) => {
+    Some(match (status.report.summary.reason.clone(), retry) {
+        (
+            Reason::Placed
+            | Reason::JobEnded
+            | Reason::Superseded
+            | Reason::Suspended
+            | Reason::Other(_),
+            _,
+        ) => {
             return None;
         }
         (Reason::Exhausted, _) => {
@@ -125,7 +137,12 @@ pub fn next_step(snapshot: &Snapshot, status: &ClaimStatus, now: Moment) -> Opti
         (Reason::WaitingForNodes | Reason::HandedOver, _) => {
             "the nodes come up, and the scheduler binds the pods.".into()
         }
-        _ if waiting(status).any(|round| !round.requests.is_empty()) => {
+        _ if status
+            .state
+            .waiting
+            .iter()
+            .any(|round| !round.requests().is_empty()) =>
+        {
             "the autoscaler answers. The pods are released when all their requests are granted."
                 .into()
         }

@@ -1,13 +1,16 @@
 //! One workload as a tree: parent, clusters, rounds, requests.
 
 use super::progress::{self, Progress};
-use crate::api::claim::{ClaimStatus, Phase};
-use crate::api::kinds::Kind;
-use crate::api::round::{Ask, AskState, Round, Stage};
-use crate::api::time::Moment;
-use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe, short_class};
+use crate::backend::short_name;
+use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe};
 use crate::cli::target::Target;
 use crate::decide::Snapshot;
+use crate::model::claim::{Phase, Round, Status};
+use crate::model::kind::Kind;
+use crate::model::pod_set::{Needs, PodSet};
+use crate::model::request::{Answer, Request};
+use crate::model::round::{Released, ReleasedRound};
+use crate::model::time::Moment;
 
 #[derive(Default)]
 struct Node {
@@ -105,6 +108,7 @@ fn cluster(snapshot: &Snapshot, wide: bool, now: Moment) -> Node {
         };
     };
     let role = status
+        .report
         .role
         .map(|role| format!(" ({role:?})").to_lowercase())
         .unwrap_or_default();
@@ -118,7 +122,10 @@ fn cluster(snapshot: &Snapshot, wide: bool, now: Moment) -> Node {
         placed,
     } = Progress::of(snapshot, status);
     let mut details = vec![
-        format!("{}: {}", status.summary.reason, status.summary.message),
+        format!(
+            "{}: {}",
+            status.report.summary.reason, status.report.summary.message
+        ),
         format!(
             "Pods: {granted}/{pods} granted, {released}/{pods} released, {placed}/{pods} placed"
         ),
@@ -126,62 +133,64 @@ fn cluster(snapshot: &Snapshot, wide: bool, now: Moment) -> Node {
     details
         .extend(progress::ungranted(status).map(|how| format!("{}: {}", how.reason, how.message)));
     details.extend(progress::next_step(snapshot, status, now).map(|step| format!("Next: {step}")));
-    let mut children: Vec<Node> = status.rounds.iter().map(|open| round(open, now)).collect();
+    let mut children: Vec<Node> = status
+        .state
+        .rounds()
+        .into_iter()
+        .map(|open| round(open, now))
+        .collect();
     children.extend(wide.then(|| history(status, now)));
-    let style = match status.phase {
+    let style = match status.report.phase {
         Phase::Running => GOOD,
-        _ if status.summary.is_warning() => BAD,
+        _ if status.report.summary.reason.is_warning() => BAD,
         _ => WAITING,
     };
     Node {
         title: format!(
             "{name}{role}: {}{waited}",
-            paint(style, &format!("{:?}", status.phase))
+            paint(style, &format!("{:?}", status.report.phase))
         ),
         details,
         children,
     }
 }
 
-fn round(round: &Round, now: Moment) -> Node {
+fn round(round: Round, now: Moment) -> Node {
     let what = round
-        .group
-        .as_ref()
+        .group()
         .map_or("Start".into(), |group| format!("Growth of {group}"));
-    let attempt = &round.attempt;
-    let state = match &round.release {
-        _ if attempt.exhausted.is_some() && round.is_waiting() => "exhausted".into(),
-        None if attempt.class.is_empty() => "not asked yet".into(),
-        None => format!(
-            "attempt {} with {}",
-            attempt.number,
-            short_class(&attempt.class)
-        ),
-        Some(release) if matches!(release.stage, Stage::Placing | Stage::Placed) => {
-            format!("released {} ago", duration(now.since(release.at)))
+    let attempts = round.attempts();
+    let class = short_name(&attempts.current.class);
+    let state = match round {
+        Round::Waiting(round) if round.is_exhausted() => "exhausted".into(),
+        Round::Waiting(_) if class.is_empty() => "not asked yet".into(),
+        Round::Waiting(_) => format!("attempt {} with {class}", attempts.number()),
+        Round::Released(ReleasedRound {
+            state: Released::Unwinding(_),
+            ..
+        }) => "failed, and its pods are being replaced".into(),
+        Round::Released(round) => {
+            format!("released {} ago", duration(now.since(round.released_at)))
         }
-        Some(_) => "failed, and its pods are being replaced".into(),
     };
-    let mut children: Vec<Node> = round
-        .requests
+    let requests = round.requests();
+    let mut children: Vec<Node> = requests
         .iter()
-        .map(|ask| request(round, ask, now))
+        .map(|made| request(made, round.pod_sets(), now))
         .collect();
-    let rest = round.needs_where(|part| {
-        !round
-            .requests
-            .iter()
-            .any(|ask| ask.shapes.contains(&part.id))
-    });
-    if round.is_waiting() && rest.pods > 0 {
+    let is_requested = |set: &PodSet| requests.iter().any(|request| request.covers(set));
+    let rest = Needs::of(round.pod_sets().iter().filter(|set| !is_requested(set)));
+    if matches!(round, Round::Waiting(_)) && rest.pods > 0 {
         children.push(Node::named(format!("No request now: {rest}"), Vec::new()));
     }
-    let failure = attempt
-        .last_failure
+    let failure = attempts
+        .failures
+        .last
         .iter()
-        .filter(|failure| !round.standing.message.contains(&failure.message));
-    let details = failure
-        .map(|failure| format!("Last failure: {}", failure.message))
+        .map(|failure| &failure.message);
+    let unsaid = failure.filter(|message| !round.why().message.contains(*message));
+    let details = unsaid
+        .map(|message| format!("Last failure: {message}"))
         .collect();
     Node {
         details,
@@ -189,39 +198,33 @@ fn round(round: &Round, now: Moment) -> Node {
     }
 }
 
-fn request(round: &Round, ask: &Ask, now: Moment) -> Node {
-    let style = match ask.state {
-        AskState::Granted => GOOD,
-        AskState::Unanswered | AskState::Accepted | AskState::Withdrawn => WAITING,
+fn request(request: &Request, pod_sets: &[PodSet], now: Moment) -> Node {
+    let style = match request.answer {
+        Answer::Granted => GOOD,
+        Answer::Unanswered | Answer::Accepted | Answer::Withdrawn => WAITING,
         _ => BAD,
     };
-    let state = paint(style, &format!("{:?}", ask.state));
-    let mut details = vec![round.needs_of(ask).to_string()];
-    details.extend(
-        ask.answer
-            .iter()
-            .map(|answer| format!("Answer: {} {}", answer.reason, answer.message)),
-    );
-    let title = format!(
-        "Request {}: {state}, asked {} ago",
-        safe(&ask.name),
-        duration(now.since(ask.asked_at))
-    );
+    let answer = paint(style, &format!("{:?}", request.answer));
+    let age = duration(now.since(request.asked_at));
+    let mut details = vec![request.needs(pod_sets).to_string()];
+    if let Some(words) = &request.words {
+        details.push(format!("Answer: {} {}", words.reason, words.message));
+    }
     Node {
-        title,
+        title: format!("Request {}: {answer}, asked {age} ago", safe(&request.name)),
         details,
         children: Vec::new(),
     }
 }
 
-fn history(status: &ClaimStatus, now: Moment) -> Node {
-    let notes = status.history.iter();
+fn history(status: &Status, now: Moment) -> Node {
+    let notes = status.report.history.iter();
     let details = notes.map(|note| {
         format!(
             "{} ago, {}: {}",
             duration(now.since(note.time)),
-            note.standing.reason,
-            note.standing.message
+            note.what.reason,
+            note.what.message
         )
     });
     Node {

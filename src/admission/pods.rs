@@ -1,0 +1,159 @@
+//! Adds the gate to each new head and worker pod of an opted-in cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use serde_json::{Value, json};
+use tracing::warn;
+
+use super::Review;
+use crate::controller::Controller;
+use crate::k8s::bodies::set_key;
+use crate::k8s::slim::Slim;
+use crate::names;
+use crate::ray::cluster::{TemplateId, outline};
+use crate::ray::pod::membership;
+
+/// Inside the two seconds that the API server waits.
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(1800);
+
+/// An error is answered with a 500, so that the configuration's failure policy decides.
+pub async fn admit(
+    State(controller): State<Arc<Controller>>,
+    Json(review): Json<AdmissionReview<Slim<true>>>,
+) -> Result<Json<Review>, (StatusCode, String)> {
+    let request: AdmissionRequest<Slim<true>> = review.try_into().map_err(|_| {
+        (
+            StatusCode::BAD_REQUEST,
+            "the review holds no request".to_owned(),
+        )
+    })?;
+    match tokio::time::timeout(LOOKUP_TIMEOUT, respond(&controller, &request))
+        .await
+        .unwrap_or_else(|late| Err(late.into()))
+    {
+        Ok(response) => Ok(Json(response.into_review())),
+        Err(error) => {
+            warn!(namespace = request.namespace, %error, "cannot tell whether a pod is to be held");
+            Err((
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("raygate cannot read the pod's RayCluster: {error}"),
+            ))
+        }
+    }
+}
+
+async fn respond(
+    controller: &Controller,
+    request: &AdmissionRequest<Slim<true>>,
+) -> Result<AdmissionResponse, Box<dyn std::error::Error + Send + Sync>> {
+    let unchanged = AdmissionResponse::from(request);
+    // The API server refuses a gate on a pod that names its node.
+    let pod = request.object.as_ref().map(|pod| &pod.0).filter(|pod| {
+        pod.data["spec"]["nodeName"]
+            .as_str()
+            .is_none_or(str::is_empty)
+    });
+    if let Some(probe) =
+        pod.filter(|pod| request.dry_run && pod.labels().contains_key(names::PROBE))
+    {
+        return Ok(unchanged.with_patch(serde_json::from_value(gate(probe, ""))?)?);
+    }
+    let Some((pod, (meta, group))) = pod.and_then(|pod| Some((pod, membership(pod)?))) else {
+        return Ok(unchanged);
+    };
+    let (Some(namespace), Some(owner)) = (&request.namespace, &meta.owner) else {
+        return Ok(unchanged);
+    };
+    let lineage = controller
+        .lineage_for_pod(namespace, owner, group.as_deref())
+        .await?;
+    let Some(lineage) = lineage.filter(|lineage| lineage.opt_in().is_some()) else {
+        return Ok(unchanged);
+    };
+
+    let current = lineage
+        .cluster
+        .group(group.as_deref())
+        .map(|group| group.template.clone())
+        .unwrap_or_default();
+    let former = controller.former_template(&lineage.cluster.meta, group.as_deref());
+    let patch = gate(pod, &made_from(pod, current, former).digest);
+    Ok(unchanged.with_patch(serde_json::from_value(patch)?)?)
+}
+
+/// KubeRay goes on creating pods from the spec that it read before an edit.
+fn made_from(pod: &DynamicObject, current: TemplateId, former: Option<TemplateId>) -> TemplateId {
+    let differs = former.filter(|former| former.outline != current.outline);
+    differs
+        .filter(|former| former.outline == outline(&pod.data["spec"]))
+        .unwrap_or(current)
+}
+
+fn gate(pod: &DynamicObject, template: &str) -> Value {
+    let mut gates = pod.data["spec"]["schedulingGates"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    if !gates.iter().any(|gate| gate["name"] == names::GATE) {
+        gates.push(json!({"name": names::GATE}));
+    }
+    let mut operations =
+        vec![json!({"op": "add", "path": "/spec/schedulingGates", "value": gates})];
+    if pod.annotations().is_empty() {
+        operations.push(json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
+    }
+    operations.push(set_key("/metadata/annotations", names::TEMPLATE, template));
+    operations.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec(image: &str) -> Value {
+        json!({"containers": [{"image": image, "resources": {"limits": {"cpu": 1}}}]})
+    }
+
+    #[test]
+    fn a_pod_made_just_before_an_edit_is_stamped_with_the_former_template() {
+        let template = |image: &str| TemplateId {
+            digest: image.into(),
+            outline: outline(&spec(image)),
+        };
+        for (image, stamp) in [("old", "old"), ("new", "new"), ("mirror/new", "new")] {
+            let pod = serde_json::from_value(json!({"metadata": {}, "spec": spec(image)})).unwrap();
+            assert_eq!(
+                made_from(&pod, template("new"), Some(template("old"))).digest,
+                stamp
+            );
+        }
+    }
+
+    #[test]
+    fn gating_keeps_other_gates_and_can_be_repeated() {
+        let mut pod = json!({"metadata": {}, "spec": {"schedulingGates": [{"name": "other"}]}});
+        for _ in 0..2 {
+            let patch = gate(&serde_json::from_value(pod.clone()).unwrap(), "t");
+            json_patch::patch(
+                &mut pod,
+                &serde_json::from_value::<json_patch::Patch>(patch).unwrap(),
+            )
+            .unwrap();
+        }
+        assert_eq!(
+            pod["spec"]["schedulingGates"],
+            json!([{"name": "other"}, {"name": names::GATE}])
+        );
+        assert_eq!(
+            pod["metadata"]["annotations"],
+            json!({names::TEMPLATE: "t"})
+        );
+    }
+}

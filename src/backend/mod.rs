@@ -1,0 +1,112 @@
+//! The ways of getting room. Nothing outside this folder knows one class from another.
+//!
+//! To add one, write its file and list it in `NAMED`.
+
+mod atomic;
+mod check_capacity;
+mod gke;
+mod plan;
+mod provisioning_request;
+mod vendor;
+
+pub use self::plan::{NewRequest, NewTemplate, Plan, PlannedRequest};
+pub use self::provisioning_request::RequestObject;
+use crate::model::condition::Condition;
+use crate::model::reason::Explanation;
+use crate::model::request::{Answer, Words};
+use crate::model::shape::Shape;
+use crate::model::terms::Class;
+
+pub static NAMED: [&Backend; 3] = [&atomic::ATOMIC, &check_capacity::CHECK_CAPACITY, &gke::GKE];
+
+/// The class that buys nothing, with which `doctor` finds out whether anybody answers.
+pub const PROBE_CLASS: &str = check_capacity::CHECK_CAPACITY.name;
+
+pub struct Backend {
+    pub name: &'static str,
+    pub short_name: &'static str,
+
+    // How pods become requests.
+    /// Adds what the class always needs to an entry of a policy.
+    pub complete: fn(&mut Class),
+    pub scope: Scope,
+    pub pod_sets_per_request: usize,
+    /// Why no request can describe such a pod.
+    pub cannot_express: fn(&Shape) -> Option<Explanation>,
+
+    // How answers come, and what they mean.
+    pub pace: Pace,
+    pub read_answer: fn(&[Condition]) -> (Answer, Option<Words>),
+    /// Takes the reason of a failed request.
+    pub remedy: fn(&str) -> Remedy,
+    pub grant: Grant,
+}
+
+/// Which pods are requested, unless the terms name resources.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    AllPods,
+    /// All the pods of a cluster that has none.
+    PodsWithAccelerators,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// One answer in each loop of the autoscaler, so clusters take turns.
+    OnePerLoop,
+    /// A request waits in someone else's queue, perhaps for days.
+    Queued,
+}
+
+/// What may help after a request has failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Remedy {
+    /// The same request again, at once: the autoscaler saw it before its template.
+    Repeat,
+    NextClass,
+    /// It would fail again as it is.
+    Edit,
+}
+
+/// What a granted request stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grant {
+    /// Room on nodes that exist.
+    SpareRoom,
+    /// Nodes bought for a pool that anybody may use, and that ordinary autoscaling can also grow.
+    SharedNodes,
+    /// Nodes bought for these pods alone.
+    OwnNodes,
+}
+
+impl Backend {
+    pub fn buys_nodes(&self) -> bool {
+        self.grant != Grant::SpareRoom
+    }
+
+    /// Whether ordinary autoscaling can take over pods whose granted nodes do not come.
+    pub fn hands_over(&self) -> bool {
+        self.grant == Grant::SharedNodes
+    }
+
+    /// Whether waiting clusters could fill a pool with grants that they do not use yet.
+    pub fn books_shared_pools(&self) -> bool {
+        self.grant == Grant::SharedNodes
+    }
+
+    /// Whether a request stays for as long as its pods live.
+    pub fn outlives_placement(&self) -> bool {
+        self.grant == Grant::OwnNodes
+    }
+}
+
+/// The back end of a class, by its full name.
+pub fn of(class: &str) -> &'static Backend {
+    let named = NAMED.into_iter().find(|backend| backend.name == class);
+    named.unwrap_or(&vendor::VENDOR)
+}
+
+pub fn short_name(class: &str) -> &str {
+    let named = NAMED.into_iter().find(|backend| backend.name == class);
+    named.map_or(class, |backend| backend.short_name)
+}

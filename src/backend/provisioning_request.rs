@@ -1,0 +1,117 @@
+//! The ProvisioningRequest API, as far as all its classes agree.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+
+use super::Remedy;
+use crate::model::Strings;
+use crate::model::condition::{self, Condition};
+use crate::model::meta::Meta;
+use crate::model::reason::{Explanation, Reason};
+use crate::model::request::{Answer, Words};
+use crate::model::shape::Shape;
+use crate::names::{self, clip};
+
+pub const MAX_POD_SETS: usize = 32;
+
+/// A request as the API server has it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RequestObject {
+    pub meta: Meta,
+    pub class: String,
+    pub templates: Vec<String>,
+    pub pods: u32,
+    pub claim_uid: String,
+    pub fingerprint: String,
+    pub group: Option<String>,
+    pub answer: Answer,
+    pub words: Option<Words>,
+    pub details: Strings,
+}
+
+impl RequestObject {
+    pub fn read(object: &DynamicObject) -> Self {
+        let spec = &object.data["spec"];
+        let class = spec["provisioningClassName"].as_str().unwrap_or_default();
+        let pod_sets = || spec["podSets"].as_array().into_iter().flatten();
+        let templates = pod_sets().filter_map(|set| set["podTemplateRef"]["name"].as_str());
+        let counts = pod_sets().filter_map(|set| u32::deserialize(&set["count"]).ok());
+        let annotation = |key: &str| object.annotations().get(key).cloned();
+        let (answer, words) = (super::of(class).read_answer)(&Condition::read_all(&object.data));
+        let details = &object.data["status"]["provisioningClassDetails"];
+        Self {
+            meta: Meta::read(&object.metadata),
+            class: class.to_owned(),
+            templates: templates.map(str::to_owned).collect(),
+            pods: counts.fold(0, u32::saturating_add),
+            claim_uid: annotation(names::CLAIM).unwrap_or_default(),
+            fingerprint: annotation(names::FINGERPRINT).unwrap_or_default(),
+            group: annotation(names::GROUP),
+            answer,
+            words,
+            details: Strings::deserialize(details).unwrap_or_default(),
+        }
+    }
+}
+
+pub fn read_answer(conditions: &[Condition]) -> (Answer, Option<Words>) {
+    if let Some(outcome) = outcome(conditions) {
+        return outcome;
+    }
+    match condition::find(conditions, "Provisioned") {
+        Some(refusal) if refusal.status == "False" => (Answer::Refused, Some(words(refusal))),
+        _ => (pending(conditions), None),
+    }
+}
+
+/// Earlier conditions stay true when later ones arrive, so the latest is read first.
+pub fn outcome(conditions: &[Condition]) -> Option<(Answer, Option<Words>)> {
+    let latest_first = [
+        ("CapacityRevoked", Answer::Revoked),
+        ("Failed", Answer::Failed),
+        ("BookingExpired", Answer::Lapsed),
+        ("Provisioned", Answer::Granted),
+    ];
+    latest_first.into_iter().find_map(|(kind, answer)| {
+        let found = condition::find(conditions, kind).filter(|found| found.is_true())?;
+        Some((answer, Some(words(found))))
+    })
+}
+
+pub fn pending(conditions: &[Condition]) -> Answer {
+    if conditions.is_empty() {
+        Answer::Unanswered
+    } else {
+        Answer::Accepted
+    }
+}
+
+pub fn words(condition: &Condition) -> Words {
+    Words {
+        reason: clip(&condition.why.reason.to_string(), 100),
+        message: clip(&condition.why.message, 400),
+    }
+}
+
+pub fn remedy(reason: &str) -> Remedy {
+    match reason {
+        // The autoscaler finds templates through a cache, which may lag behind its view of requests.
+        "FailedToCreatePods" | "FailedToBookCapacity" => Remedy::Repeat,
+        // These are GKE's, whose autoscaler answers the upstream classes too.
+        "ProvisioningRequestNotSchedulableInNodepool"
+        | "ProvisioningRequestSingleZoneInfeasible"
+        | "NoQueuedNodepoolAvailable"
+        | "InvalidArgument" => Remedy::Edit,
+        _ => Remedy::NextClass,
+    }
+}
+
+pub fn cannot_express(shape: &Shape) -> Option<Explanation> {
+    shape.uses_claim_templates().then(|| {
+        Reason::Unsupported.says(
+            "The pods use a ResourceClaimTemplate, which the autoscaler cannot simulate. Ask for \
+             the devices as extended resources, or opt out with raygate.dev/class: none.",
+        )
+    })
+}

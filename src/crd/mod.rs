@@ -1,0 +1,42 @@
+//! The two CRDs as they are stored, and their conversion to and from the model.
+//!
+//! Doc comments on the stored types are the text of `kubectl explain`. What a release has stored is
+//! read by every later one, so a field here may be added, and never changed.
+
+pub mod claim;
+mod from_model;
+pub mod policy;
+mod round;
+mod rules;
+mod to_model;
+mod values;
+
+use kube::CustomResourceExt;
+
+pub use self::to_model::{read_claim, read_policy};
+pub use self::values::Condition;
+
+/// Both CustomResourceDefinitions, as one YAML stream.
+pub fn definitions() -> Result<String, impl std::error::Error> {
+    serde_saphyr::to_string_multiple(&[claim::CapacityClaim::crd(), policy::CapacityPolicy::crd()])
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn convert_all<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
+    items.into_iter().map(B::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_committed_crds_match_the_code() {
+        let committed = include_str!("../../crds/raygate.yaml");
+        assert!(
+            super::definitions().unwrap() == committed,
+            "run: cargo run -- crds > crds/raygate.yaml"
+        );
+    }
+}

@@ -1,0 +1,179 @@
+//! `CapacityPolicy`, as it is stored.
+
+use k8s_openapi::api::core::v1::Toleration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::rules;
+use crate::model::time::Span;
+use crate::model::{Strings, terms};
+
+/// How to ask for a Ray cluster's capacity, and what to do when it does not come.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "raygate.dev",
+    version = "v1alpha1",
+    kind = "CapacityPolicy",
+    plural = "capacitypolicies",
+    category = "raygate",
+    doc = "A CapacityPolicy says how raygate asks for capacity. A Ray object or Namespace selects one with the annotation raygate.dev/policy.",
+    printcolumn = r#"{"name": "First class", "type": "string", "jsonPath": ".spec.classes[0].name"}"#,
+    printcolumn = r#"{"name": "Hold", "type": "string", "jsonPath": ".spec.hold"}"#,
+    printcolumn = r#"{"name": "Deadline", "type": "string", "jsonPath": ".spec.deadline"}"#,
+    printcolumn = r#"{"name": "When exhausted", "type": "string", "jsonPath": ".spec.whenExhausted"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = rules::spec_rules)]
+pub struct PolicySpec {
+    /// Provisioning classes, tried in order and then from the top again.
+    #[schemars(length(min = 1, max = 8))]
+    pub classes: Vec<Class>,
+    /// Only pods that use one of these resources are requested; the others wait with them. By default the
+    /// two upstream classes request every pod, and a vendor class only pods with an extended resource.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(min = 1, max = 317)))]
+    pub managed_resources: Vec<String>,
+    /// Resources to leave out of requests, because a DaemonSet supplies them once a node is up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(min = 1, max = 317)))]
+    pub ignored_resources: Vec<String>,
+    /// Backoff between requests, and how many failures a round may have.
+    #[serde(default)]
+    pub retry: Retry,
+    /// How long one round may wait, all attempts together, before it is exhausted. By default for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Span>,
+    /// What an exhausted round does. Hold keeps its pods gated until raygate retry or an edit. Release leaves them to
+    /// ordinary autoscaling. FailJob fails a RayJob that has not started, and is Hold otherwise.
+    #[serde(default)]
+    pub when_exhausted: WhenExhausted,
+    /// Released pods must be on a working node within this time, or the attempt has failed.
+    #[serde(default = "default_schedule_timeout")]
+    pub schedule_timeout: Span,
+    /// What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers
+    /// and asks again. Keep asks again only for the pods that have no node.
+    #[serde(default)]
+    pub when_incomplete: WhenIncomplete,
+    /// Request asks for workers added after the start. Bypass leaves them to ordinary autoscaling, except
+    /// during an incremental RayService upgrade.
+    #[serde(default)]
+    pub scale_up: ScaleUp,
+    /// Gate keeps a waiting cluster's pods, gated. Suspend also sets spec.suspend on the RayCluster once its
+    /// start has been refused or has waited a minute, so that it has no pods and uses no quota.
+    #[serde(default)]
+    pub hold: Hold,
+    /// The namespaces that may use this policy. By default all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::label_selector)]
+    pub namespace_selector: Option<LabelSelector>,
+}
+
+fn default_schedule_timeout() -> Span {
+    terms::Terms::default().schedule_timeout
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Class {
+    /// atomic-scale-up, check-capacity, or the full name of a provisioning class.
+    #[schemars(transform = rules::class_name)]
+    pub name: String,
+    /// How long to wait for this class before trying the next. By default for ever, refusals included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// Parameters of the requests. They win over parameters.raygate.dev/ annotations.
+    #[serde(default, skip_serializing_if = "Strings::is_empty")]
+    #[schemars(transform = rules::parameters)]
+    pub parameters: Strings,
+    /// Added to the requests and the requested pods. The class is skipped if a pod selects another value.
+    #[serde(default, skip_serializing_if = "Strings::is_empty")]
+    #[schemars(transform = rules::node_selector)]
+    pub node_selector: Strings,
+    /// Added to the requests and the requested pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::tolerations)]
+    pub tolerations: Vec<Toleration>,
+    /// Node labels to select at release, each with the key in the granted request's
+    /// status.provisioningClassDetails that holds its value.
+    #[serde(default, skip_serializing_if = "Strings::is_empty")]
+    #[schemars(transform = rules::label_keys)]
+    pub node_selector_from_details: Strings,
+    /// Together releases a start when all its requests are granted. AsGranted releases each worker shape
+    /// on its own grant and the head last, for queues whose grants come hours apart.
+    #[serde(default)]
+    pub release: ReleaseMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(transform = rules::retry_rules)]
+pub struct Retry {
+    /// The first wait. Each further one is twice as long, with up to a fifth taken off at random.
+    pub initial_delay: Span,
+    /// The longest wait.
+    pub max_delay: Span,
+    /// How many failed attempts are retried before the round is exhausted. By default all. A refusal for
+    /// lack of room is not a failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_000_000))]
+    pub limit: Option<u32>,
+    /// The round is exhausted by this many failures after nodes were granted.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub paid_limit: u32,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        let terms::Retry {
+            initial_delay,
+            max_delay,
+            limit,
+            paid_limit,
+        } = terms::Retry::default();
+        Self {
+            initial_delay,
+            max_delay,
+            limit,
+            paid_limit,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ReleaseMode {
+    #[default]
+    Together,
+    AsGranted,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenExhausted {
+    #[default]
+    Hold,
+    Release,
+    FailJob,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenIncomplete {
+    #[default]
+    Restart,
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ScaleUp {
+    #[default]
+    Request,
+    Bypass,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Hold {
+    #[default]
+    Gate,
+    Suspend,
+}

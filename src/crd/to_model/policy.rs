@@ -1,0 +1,68 @@
+//! Reads a CapacityPolicy.
+
+use kube::api::DynamicObject;
+
+use crate::crd::{convert_all, policy as stored};
+use crate::model::parse;
+use crate::model::terms::{
+    Class, Hold, Policy, ReleaseMode, Retry, ScaleUp, Terms, WhenExhausted, WhenIncomplete,
+};
+
+pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
+    let spec: stored::PolicySpec =
+        parse(&object.data["spec"]).map_err(|error| format!("spec.{error}"))?;
+    if spec.classes.is_empty() {
+        return Err("spec.classes: there must be at least one class".into());
+    }
+    let terms = Terms {
+        classes: convert_all(spec.classes),
+        managed_resources: spec.managed_resources,
+        ignored_resources: spec.ignored_resources,
+        retry: Retry {
+            initial_delay: spec.retry.initial_delay,
+            max_delay: spec.retry.max_delay,
+            limit: spec.retry.limit,
+            paid_limit: spec.retry.paid_limit,
+        },
+        deadline: spec.deadline,
+        when_exhausted: match spec.when_exhausted {
+            stored::WhenExhausted::Hold => WhenExhausted::Hold,
+            stored::WhenExhausted::Release => WhenExhausted::Release,
+            stored::WhenExhausted::FailJob => WhenExhausted::FailJob,
+        },
+        schedule_timeout: spec.schedule_timeout,
+        when_incomplete: match spec.when_incomplete {
+            stored::WhenIncomplete::Restart => WhenIncomplete::Restart,
+            stored::WhenIncomplete::Keep => WhenIncomplete::Keep,
+        },
+        scale_up: match spec.scale_up {
+            stored::ScaleUp::Request => ScaleUp::Request,
+            stored::ScaleUp::Bypass => ScaleUp::Bypass,
+        },
+        hold: match spec.hold {
+            stored::Hold::Gate => Hold::Gate,
+            stored::Hold::Suspend => Hold::Suspend,
+        },
+    };
+    Ok(Policy {
+        terms,
+        namespaces: spec.namespace_selector,
+    })
+}
+
+impl From<stored::Class> for Class {
+    fn from(class: stored::Class) -> Self {
+        Self {
+            name: class.name,
+            timeout: class.timeout,
+            parameters: class.parameters,
+            node_selector: class.node_selector,
+            tolerations: class.tolerations,
+            node_selector_from_details: class.node_selector_from_details,
+            release: match class.release {
+                stored::ReleaseMode::Together => ReleaseMode::Together,
+                stored::ReleaseMode::AsGranted => ReleaseMode::AsGranted,
+            },
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What a cluster wants of the queue.
+
+use crate::backend::{self, Pace};
+use crate::decide::observe::Facts;
+use crate::decide::step::is_worth_repeating;
+use crate::model::claim::State;
+use crate::model::request::Request;
+use crate::model::round::{Asking, WaitingRound};
+use crate::model::terms::Terms;
+use crate::queue::{Bid, Repeat};
+
+pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
+    let mut bid = Bid {
+        created: facts.cluster.meta.created,
+        ..Bid::default()
+    };
+    for round in state
+        .waiting
+        .iter()
+        .filter(|round| round.short_since.is_none())
+    {
+        if let Some(asking) = round.asking() {
+            bid.repeat = bid.repeat.max(repeat(asking, facts));
+            bid.awaits_answer |= asking
+                .requests
+                .iter()
+                .any(|request| is_due_soon(request, round, terms));
+        }
+    }
+    bid
+}
+
+fn repeat(asking: &Asking, facts: &Facts) -> Repeat {
+    if asking.refused().next().is_none() {
+        Repeat::Never
+    } else if is_worth_repeating(asking, facts) {
+        Repeat::Now
+    } else {
+        Repeat::IfRoomIsFreed
+    }
+}
+
+/// The autoscaler lets a request for accelerators age 30 seconds, and a vendor may take days.
+fn is_due_soon(request: &Request, round: &WaitingRound, terms: &Terms) -> bool {
+    let mut covered = round.pod_sets.iter().filter(|set| request.covers(set));
+    request.answer.is_pending()
+        && backend::of(&request.class).pace == Pace::OnePerLoop
+        && !covered.any(|set| terms.counts_accelerators_in(&set.shape))
+}

@@ -1,0 +1,33 @@
+//! What follows from a state: the writes that bring the world in line with it, the next wake-up,
+//! and the bid for a turn. Each can be derived again after a crash.
+
+mod bid;
+mod pods;
+mod ray_objects;
+mod requests;
+mod wake;
+
+pub use self::bid::bid;
+pub use self::pods::largest_first;
+pub use self::requests::{delete_unused, presumed_absent, withdrawals};
+pub use self::wake::wake_at;
+use super::decision::Write;
+use super::observe::{Facts, HeldPods};
+use crate::model::claim::State;
+use crate::model::terms::Terms;
+
+/// Old requests go before new ones come, and both before any pod is touched.
+pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: &Terms) -> Vec<Write> {
+    let mut writes = withdrawals(state, facts);
+    writes.extend(requests::creations(state, facts, terms));
+    writes.extend(pods::hand_overs(state, facts));
+    writes.extend(pods::unwindings(state, facts));
+    writes.extend(pods::releases(state, held, facts));
+    writes.extend(Write::for_pods(
+        Write::Discard,
+        held.unwanted.iter().copied(),
+    ));
+    writes.extend(ray_objects::suspension(state, facts));
+    writes.extend(ray_objects::job_failure(state, facts, terms));
+    writes
+}

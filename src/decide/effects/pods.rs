@@ -1,0 +1,107 @@
+//! The writes to pods.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::backend;
+use crate::decide::decision::{Ungate, Write};
+use crate::decide::observe::{Facts, Fate, HeldPods, consumers, fates, members};
+use crate::model::claim::State;
+use crate::model::request::{Answer, Request};
+use crate::model::round::ReleasedRound;
+use crate::ray::pod::{Consumes, Pod};
+
+/// Takes unbound pods off requests that have been withdrawn.
+pub fn hand_overs(state: &State, facts: &Facts) -> Option<Write> {
+    let is_handed_over = |request: &&Request| {
+        request.answer == Answer::Withdrawn && backend::of(&request.class).hands_over()
+    };
+    let mut stranded = Vec::new();
+    for round in state
+        .released
+        .iter()
+        .filter(|round| round.placing().is_some())
+    {
+        for request in round.requests.iter().filter(is_handed_over) {
+            let members = members(round, facts);
+            stranded.extend(consumers(request, &members).filter(|pod| !pod.is_bound()));
+        }
+    }
+    Write::for_pods(Write::HandOver, stranded)
+}
+
+pub fn unwindings(state: &State, facts: &Facts) -> Vec<Write> {
+    let all: Vec<_> = state
+        .released
+        .iter()
+        .flat_map(|round| fates(round, facts))
+        .collect();
+    let with = |wanted: Fate| {
+        all.iter()
+            .filter(move |(_, fate)| *fate == wanted)
+            .map(|(pod, _)| *pod)
+    };
+    let writes = [
+        Write::for_pods(Write::LetGo, with(Fate::LetGo)),
+        Write::for_pods(Write::Discard, with(Fate::Discard)),
+        Write::for_pods(Write::GiveBack, with(Fate::GiveBack)),
+    ];
+    writes.into_iter().flatten().collect()
+}
+
+/// Ungates the chosen pods that are still gated, and those that need no request.
+pub fn releases(state: &State, held: &HeldPods, facts: &Facts) -> Vec<Write> {
+    let mut patches: Vec<Ungate> = held.passing.iter().copied().map(Ungate::plain).collect();
+    if !state.released.is_empty() {
+        let gated = facts.live_pods().filter(|pod| pod.is_gated());
+        let gated: BTreeMap<&str, &Arc<Pod>> = gated.map(|pod| (pod.short_uid(), pod)).collect();
+        patches.extend(
+            state
+                .released
+                .iter()
+                .flat_map(|round| patches_of(round, &gated)),
+        );
+    }
+    largest_first(patches)
+}
+
+fn patches_of(round: &ReleasedRound, gated: &BTreeMap<&str, &Arc<Pod>>) -> Vec<Ungate> {
+    let mut patches = Vec::new();
+    let Some(placing) = round.placing() else {
+        return patches;
+    };
+    for set in &round.pod_sets {
+        let request = round.requests.iter().find(|request| request.covers(set));
+        let existing = request.filter(|request| request.answer != Answer::Withdrawn);
+        let consumes = existing.map(|request| Consumes {
+            request: request.name.clone(),
+            class: request.class.clone(),
+        });
+        for pod in placing
+            .chosen
+            .of(&set.shape_id)
+            .filter_map(|uid| gated.get(uid))
+        {
+            patches.push(Ungate {
+                pod: Arc::clone(pod),
+                round: (!round.requests.is_empty()).then(|| round.id.clone()),
+                consumes: consumes.clone(),
+                additions: request
+                    .map(|request| request.additions.clone())
+                    .unwrap_or_default(),
+            });
+        }
+    }
+    patches
+}
+
+/// One write for each size of pod. Small pods that go first take the room of large ones.
+pub fn largest_first(mut patches: Vec<Ungate>) -> Vec<Write> {
+    let size = |patch: &Ungate| Reverse(patch.pod.footprint.as_shape().resources.size());
+    patches.sort_by_cached_key(size);
+    patches
+        .chunk_by(|a, b| a.pod.footprint.id == b.pod.footprint.id || size(a) == size(b))
+        .map(|same_size| Write::Ungate(same_size.to_vec()))
+        .collect()
+}

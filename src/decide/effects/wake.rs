@@ -1,0 +1,86 @@
+//! When to look again if nothing else happens. Every timer that a step reads is listed here, and
+//! the simulation stalls if one is not.
+
+use crate::decide::observe::{Facts, HeldPods};
+use crate::decide::step::{CACHE_LAG, collected_at};
+use crate::model::claim::Status;
+use crate::model::request::Answer;
+use crate::model::round::{HeldBy, Released, ReleasedRound, Waiting, WaitingRound};
+use crate::model::terms::{Hold, Terms};
+use crate::model::time::Moment;
+
+pub fn wake_at(status: &Status, pods: &HeldPods, facts: &Facts, terms: &Terms) -> Option<Moment> {
+    let Status { state, report } = status;
+    let mut timers = Vec::new();
+    for round in &state.waiting {
+        timers.extend(of_waiting(round, facts, terms));
+    }
+    for round in &state.released {
+        timers.extend(of_released(round, facts, terms));
+    }
+    for request in state.requests() {
+        if request.answer == Answer::Unanswered && facts.snapshot.request(&request.name).is_none() {
+            timers.push(request.asked_at + CACHE_LAG);
+        }
+    }
+    let mut pods_missing_since = report.waiting_since;
+    if state.started.is_some() {
+        timers.extend(
+            pods.worker_groups()
+                .filter_map(|group| collected_at(state, group, facts)),
+        );
+        pods_missing_since = facts
+            .oldest_held_worker(state)
+            .filter(|_| !pods.is_complete());
+    }
+    timers.extend(pods_missing_since.map(|since| since + facts.timers.no_answer));
+    timers.into_iter().filter(|at| !facts.is_due(*at)).min()
+}
+
+fn of_waiting(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Moment> {
+    let mut timers = Vec::new();
+    if let Some(since) = round.short_since {
+        timers.extend([since + facts.timers.dip, since + facts.timers.no_answer]);
+    }
+    if round.is_start() && round.held_by == HeldBy::Gates && terms.hold == Hold::Suspend {
+        timers.push(round.opened_at + facts.timers.suspend);
+    }
+    match &round.state {
+        Waiting::Exhausted { .. } => return timers,
+        Waiting::Collecting | Waiting::Blocked => {}
+        Waiting::BackingOff { until } => timers.push(*until),
+        Waiting::Asking(asking) => {
+            let class = terms.classes.get(round.attempts.current.position);
+            timers.extend(class.and_then(|class| Some(asking.since + class.timeout?.0)));
+            timers.extend(asking.repeat_at);
+            let unanswered = asking
+                .requests
+                .iter()
+                .filter(|request| request.answer == Answer::Unanswered);
+            timers.extend(unanswered.map(|request| request.asked_at + facts.timers.no_answer));
+        }
+    }
+    timers.extend(terms.deadline.map(|deadline| round.opened_at + deadline.0));
+    timers.extend(
+        round
+            .attempts
+            .failures
+            .skipped
+            .iter()
+            .filter_map(|class| class.until),
+    );
+    timers
+}
+
+fn of_released(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> Vec<Moment> {
+    match &round.state {
+        Released::Placing(placing) => match placing.short_since {
+            Some(since) => vec![since + facts.timers.dip],
+            None => vec![
+                round.released_at + facts.timers.hand_over,
+                round.released_at + terms.schedule_timeout.0,
+            ],
+        },
+        Released::Leased | Released::Unwinding(_) => Vec::new(),
+    }
+}

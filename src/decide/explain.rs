@@ -1,0 +1,295 @@
+//! The words of conditions and Events. Each says what happened, and what to do next.
+//!
+//! The message of a wait names neither requests nor times, so that asking again rewrites nothing.
+
+use std::time::Duration;
+
+use crate::model::attempts::Failures;
+use crate::model::pod_set::Needs;
+use crate::model::reason::{Explanation, Reason};
+use crate::model::request::{Answer, Request};
+use crate::model::time::Span;
+
+// The cluster cannot use nodes, or cannot be managed.
+
+pub fn job_ended(state: &str) -> Explanation {
+    Reason::JobEnded.says(format!(
+        "The RayJob has ended ({state}), so nothing is requested. Delete it, or give it a deletion \
+         rule, to remove its pods."
+    ))
+}
+
+pub fn suspended(what: &str) -> Explanation {
+    Reason::Suspended.says(format!("{what}. Nothing is requested until it resumes."))
+}
+
+pub fn superseded() -> Explanation {
+    Reason::Superseded
+        .says("Its owner no longer uses this cluster, so nothing is requested. KubeRay deletes it.")
+}
+
+pub fn invalid_spec(problem: &str) -> Explanation {
+    Reason::InvalidSpec.says(format!(
+        "The RayCluster cannot be read: {problem}. Correct that field."
+    ))
+}
+
+pub fn limit_exceeded(excess: &str) -> Explanation {
+    Reason::LimitExceeded.says(format!(
+        "In this cluster {excess}. Make it smaller, or opt out with raygate.dev/class: none."
+    ))
+}
+
+pub fn write_refused(message: &str) -> Explanation {
+    Reason::WriteRefused.says(format!(
+        "The API server refused raygate's write; it keeps trying. Check quota, admission rules and \
+         its permissions: {message}"
+    ))
+}
+
+// The pods are not all there.
+
+pub fn waiting_for_pods() -> Explanation {
+    Reason::WaitingForPods.says("Waiting for KubeRay to create the pods.")
+}
+
+pub fn collecting_workers() -> Explanation {
+    Reason::WaitingForPods.says("Added workers are being collected into one request.")
+}
+
+pub fn pods_refused(failure: &str) -> Explanation {
+    // The API server's message names each new pod, and the condition would change with every try.
+    let cause = failure
+        .split_once("is forbidden: ")
+        .map_or(failure, |(_, cause)| cause);
+    Reason::PodsMissing.says(format!(
+        "KubeRay cannot create all the pods, so nothing is requested. Raise the quota or correct \
+         the template: {cause}"
+    ))
+}
+
+pub fn pods_overdue() -> Explanation {
+    Reason::PodsMissing.says(
+        "KubeRay has not created all the pods, so nothing is requested. Check the RayCluster's \
+         Events and that KubeRay runs.",
+    )
+}
+
+pub fn other_gate(gate: &str) -> Explanation {
+    Reason::WaitingForOtherGates.says(format!(
+        "Some pods also wait for the gate {gate}. Capacity is requested once its owner removes it."
+    ))
+}
+
+// A round waits.
+
+pub fn request_api_missing() -> Explanation {
+    Reason::RequestApiMissing.says(
+        "The API server does not serve autoscaling.x-k8s.io/v1 ProvisioningRequests. Install \
+         Cluster Autoscaler's ProvisioningRequest CRD; raygate then goes on by itself.",
+    )
+}
+
+pub fn no_usable_class(contradictions: &[String]) -> Explanation {
+    Reason::NoUsableClass.says(format!(
+        "No class can serve these pods ({}). Edit the policy or the pods' nodeSelector.",
+        contradictions.join("; ")
+    ))
+}
+
+pub fn requested(class: &str, needs: &Needs) -> Explanation {
+    Reason::Requested.says(format!("Waiting for class {class} to grant {needs}."))
+}
+
+pub fn no_answer(class: &str, needs: &Needs, patience: Duration) -> Explanation {
+    Reason::NoAnswer.says(format!(
+        "No autoscaler has answered the request for {needs} in {}. Check that Cluster Autoscaler \
+         runs with --enable-provisioning-requests, may read ProvisioningRequests and PodTemplates, \
+         and knows class {class}.",
+        Span(patience)
+    ))
+}
+
+pub fn no_capacity(class: &str, needs: &Needs) -> Explanation {
+    Reason::NoCapacity.says(format!(
+        "Class {class} has no room for {needs}; raygate keeps asking. Free some capacity, raise \
+         the node group's maximum, or check that a node group fits these pods."
+    ))
+}
+
+pub fn will_ask_again(failures: &Failures) -> Explanation {
+    after_failure(failures, "raygate will ask again.")
+}
+
+pub fn classes_rest(failures: &Failures) -> Explanation {
+    let next = "raygate will ask again once those nodes have had time to scale down.";
+    after_failure(failures, next)
+}
+
+fn after_failure(failures: &Failures, next: &str) -> Explanation {
+    let last = failures.last.as_ref();
+    last.map_or_else(waiting_for_pods, |failure| failure.and(next))
+}
+
+pub fn held_by_suspend() -> Explanation {
+    Reason::HeldBySuspend
+        .says("raygate suspended the cluster while it waits, and resumes it on the grant.")
+}
+
+pub fn held_by_gates(why: &str) -> Explanation {
+    Reason::HeldByGates.says(format!("It is held with gates, not suspended: {why}."))
+}
+
+pub fn retried() -> Explanation {
+    Reason::Retried.says("The counters and the deadline start again, on request (raygate retry).")
+}
+
+// An attempt fails.
+
+pub fn request_failed(request: &Request) -> Explanation {
+    let class = &request.class;
+    let words = request.words.clone().unwrap_or_default();
+    let message = words.message.trim_end_matches('.');
+    if request.answer == Answer::Rejected {
+        return Reason::RequestRejected.says(format!(
+            "The API server refused a request of class {class}: {message}. Check quota, admission \
+             rules and raygate's permissions."
+        ));
+    }
+    Reason::RequestFailed.says(format!(
+        "A request of class {class} failed with {}: {message}. Check the autoscaler's log and the \
+         node pool.",
+        words.reason
+    ))
+}
+
+pub fn booking_lapsed(request: &Request) -> Explanation {
+    Reason::BookingLapsed.says(format!(
+        "The grant of request {} lapsed before the rest of the round could go with it. Make room \
+         for the other shapes, or add a class to the policy.",
+        request.name
+    ))
+}
+
+pub fn class_timed_out(class: &str, timeout: Span) -> Explanation {
+    Reason::ClassTimedOut.says(format!(
+        "Class {class} did not grant the request within {timeout}."
+    ))
+}
+
+pub fn revoked(request: &Request) -> Explanation {
+    Reason::CapacityRevoked.says(format!(
+        "Class {} is taking back the nodes of request {}. The pods that replace them get a new \
+         request.",
+        request.class, request.name
+    ))
+}
+
+pub fn schedule_timeout(class: &str, late: usize, pods: usize, timeout: Span) -> Explanation {
+    Reason::ScheduleTimeout.says(format!(
+        "{late} of {pods} released pods were not on a working node after {timeout}. The pool of \
+         class {class} may be out of stock: add a fallback class, or raise scheduleTimeout."
+    ))
+}
+
+pub fn exhausted(because: &str, failures: &Failures) -> Explanation {
+    Reason::Exhausted.says(format!(
+        "Gave up because {because}; the pods stay gated. To try again, run raygate retry, or edit \
+         the cluster or its policy.{}",
+        last_failure(failures)
+    ))
+}
+
+pub fn released_when_exhausted(because: &str, failures: &Failures) -> Explanation {
+    Reason::ReleasedWithoutGrant.says(format!(
+        "Released to ordinary autoscaling because {because} (whenExhausted: Release).{}",
+        last_failure(failures)
+    ))
+}
+
+fn last_failure(failures: &Failures) -> String {
+    let last = failures.last.as_ref();
+    last.map_or(String::new(), |last| {
+        format!(" Last failure: {}", last.message)
+    })
+}
+
+pub fn job_failed() -> Explanation {
+    Reason::JobFailed.says(
+        "Capacity did not come, so raygate fails the RayJob by setting activeDeadlineSeconds to 1 \
+         (whenExhausted: FailJob). KubeRay reports DeadlineExceeded.",
+    )
+}
+
+// Pods go.
+
+pub fn granted(class: &str, what: impl std::fmt::Display) -> Explanation {
+    Reason::Granted.says(format!("Class {class} granted room for {what}."))
+}
+
+pub fn needs_no_request() -> Explanation {
+    Reason::Granted.says("No pod of the start needs a request under this policy.")
+}
+
+/// For a claim that was lost and rebuilt.
+pub fn granted_earlier(class: &str) -> Explanation {
+    Reason::Granted.says(format!("Class {class} granted room."))
+}
+
+pub fn started_earlier() -> Explanation {
+    Reason::Granted.says("Capacity was granted, and the cluster is released.")
+}
+
+pub fn released_by_order() -> Explanation {
+    Reason::ReleasedWithoutGrant
+        .says("Released to ordinary autoscaling on request (raygate release).")
+}
+
+pub fn requested_elsewhere() -> Explanation {
+    Reason::RequestedElsewhere.says(
+        "The pods consume someone else's ProvisioningRequest, or Kueue places them, so they pass \
+         through.",
+    )
+}
+
+pub fn not_held() -> Explanation {
+    Reason::NotHeld.says(
+        "The pods were started without raygate's hold. Pods that are added from now on are held.",
+    )
+}
+
+pub fn pods_escaped(count: u32) -> Explanation {
+    Reason::PodsEscaped.says(format!(
+        "{count} pods were created without the gate, and are left to ordinary autoscaling. Either \
+         raygate's webhook did not answer (see the chart's webhook.failClosed), or \
+         webhook.namespaceSelector leaves this namespace out."
+    ))
+}
+
+// Placement and growth.
+
+pub fn not_released() -> Explanation {
+    Reason::NotReleased.says("No pod is released before the start is granted.")
+}
+
+pub fn waiting_for_nodes() -> Explanation {
+    Reason::WaitingForNodes.says(
+        "Released pods wait for their nodes. If this lasts, read their Events with kubectl \
+         describe pod.",
+    )
+}
+
+pub fn handed_over() -> Explanation {
+    Reason::HandedOver.says(
+        "Some released pods still have no node, so they are left to ordinary autoscaling. Look for \
+         a stock-out in the autoscaler's log, and for other pods that took the room.",
+    )
+}
+
+pub fn placed() -> Explanation {
+    Reason::Placed.says("Every released pod is on a working node.")
+}
+
+pub fn no_scale_up() -> Explanation {
+    Reason::NoScaleUp.says("No added worker waits for capacity.")
+}

@@ -1,0 +1,72 @@
+//! Facts about one cluster. Nothing here changes any state.
+
+mod activity;
+mod held_pods;
+mod released_pods;
+mod replicas;
+
+use std::sync::Arc;
+
+pub use self::activity::{why_inactive, why_unmanageable};
+pub use self::held_pods::{GroupPods, HeldPods};
+pub use self::released_pods::{Fate, being_deleted, consumers, fates, members};
+pub use self::replicas::Replica;
+use super::snapshot::{Snapshot, Timers};
+use crate::model::claim::{Claim, Report, State};
+use crate::model::time::Moment;
+use crate::ray::cluster::Cluster;
+use crate::ray::lineage::Lineage;
+use crate::ray::pod::Pod;
+
+pub struct Facts<'a> {
+    pub snapshot: &'a Snapshot,
+    pub lineage: &'a Lineage,
+    pub cluster: &'a Cluster,
+    pub claim: &'a Claim,
+    pub timers: Timers,
+    pub now: Moment,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(snapshot: &'a Snapshot, claim: &'a Claim, timers: Timers, now: Moment) -> Self {
+        let lineage = &snapshot.lineage;
+        Self {
+            snapshot,
+            lineage,
+            cluster: &lineage.cluster,
+            claim,
+            timers,
+            now,
+        }
+    }
+
+    pub fn is_due(&self, moment: Moment) -> bool {
+        moment <= self.now
+    }
+
+    /// Whether the claim is new: the cluster has just opted in, or its claim was lost.
+    pub fn is_first(&self) -> bool {
+        self.claim.stored().is_none()
+    }
+
+    pub fn stored_state(&self) -> Option<&'a State> {
+        self.claim.stored().map(|status| &status.state)
+    }
+
+    pub fn stored_report(&self) -> Option<&'a Report> {
+        self.claim.stored().map(|status| &status.report)
+    }
+
+    pub fn live_pods(&self) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.snapshot.live_pods()
+    }
+
+    /// When the worker that has been held longest was created.
+    pub fn oldest_held_worker(&self, state: &State) -> Option<Moment> {
+        let chosen = state.chosen();
+        let held = self
+            .live_pods()
+            .filter(|pod| !pod.is_head() && pod.is_held(&chosen));
+        held.map(|pod| pod.meta.created).min()
+    }
+}

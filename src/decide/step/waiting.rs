@@ -1,0 +1,149 @@
+//! Takes a waiting round one step: asks, falls back or gives up. Starts and growth both come here.
+
+use std::mem::take;
+
+use super::classes::{self, Choice};
+use super::journal::Journal;
+use super::{asking, failure};
+use crate::backend::Plan;
+use crate::decide::explain;
+use crate::decide::observe::Facts;
+use crate::model::attempts::AskingOrder;
+use crate::model::claim::State;
+use crate::model::pod_set::PodSet;
+use crate::model::reason::Explanation;
+use crate::model::round::{Asking, Waiting, WaitingRound};
+use crate::model::terms::{Class, Terms, WhenExhausted};
+
+pub enum Outcome {
+    Waiting,
+    /// The class has granted some of the round's requests.
+    PartlyGranted(Class),
+    Granted(Class),
+    /// The round is exhausted, and the terms say to release its pods all the same.
+    Abandoned,
+}
+
+pub fn step(
+    mut round: WaitingRound,
+    facts: &Facts,
+    terms: &Terms,
+    journal: &mut Journal,
+) -> (WaitingRound, Outcome) {
+    let mut outcome = Outcome::Waiting;
+    if !round.is_exhausted() {
+        (round, outcome) = try_a_class(round, facts, terms, journal);
+    }
+    if let Some(deadline) = terms.deadline
+        && facts.is_due(round.opened_at + deadline.0)
+        && !matches!(outcome, Outcome::Granted(_))
+        && !round.is_exhausted()
+    {
+        let because = format!("the deadline of {deadline} passed");
+        round.state = Waiting::Exhausted { because };
+    }
+
+    let Waiting::Exhausted { because } = &round.state else {
+        return (round, outcome);
+    };
+    let failures = &round.attempts.failures;
+    if terms.when_exhausted == WhenExhausted::Release {
+        round.why = explain::released_when_exhausted(because, failures);
+        return (round, Outcome::Abandoned);
+    }
+    round.why = explain::exhausted(because, failures);
+    (round, Outcome::Waiting)
+}
+
+fn try_a_class(
+    mut round: WaitingRound,
+    facts: &Facts,
+    terms: &Terms,
+    journal: &mut Journal,
+) -> (WaitingRound, Outcome) {
+    let skipped = &mut round.attempts.failures.skipped;
+    skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
+
+    let round = match classes::choose(&round, facts, terms) {
+        Choice::Usable(usable) => {
+            let round = classes::switch_to(round, &usable, facts, terms);
+            match why_blocked(&usable.plan, facts) {
+                Some(why) => round.enter(Waiting::Blocked, why),
+                None => return ask_when_due(round, &usable.plan, facts, terms, journal),
+            }
+        }
+        Choice::Impossible(why) => round.enter(Waiting::Blocked, why),
+        Choice::Resting { until } => {
+            let why = explain::classes_rest(&round.attempts.failures);
+            round.enter(Waiting::BackingOff { until }, why)
+        }
+        Choice::Spent => {
+            let because = "every class failed in a way that only an edit can mend".to_owned();
+            WaitingRound {
+                state: Waiting::Exhausted { because },
+                ..round
+            }
+        }
+    };
+    (round, Outcome::Waiting)
+}
+
+fn why_blocked(plan: &Plan, facts: &Facts) -> Option<Explanation> {
+    let lacks_api = !plan.requests.is_empty() && !facts.snapshot.request_api;
+    plan.obstacle()
+        .or_else(|| lacks_api.then(explain::request_api_missing))
+}
+
+fn ask_when_due(
+    mut round: WaitingRound,
+    plan: &Plan,
+    facts: &Facts,
+    terms: &Terms,
+    journal: &mut Journal,
+) -> (WaitingRound, Outcome) {
+    let is_short = round.short_since.is_some();
+    let asking = match take(&mut round.state) {
+        Waiting::Asking(asking) => asking::keep_planned(asking, plan),
+        Waiting::BackingOff { until } if is_short || !facts.is_due(until) => {
+            return later(round, Waiting::BackingOff { until });
+        }
+        _ if is_short => return later(round, Waiting::Collecting),
+        _ => Asking::new(facts.now, Vec::new()),
+    };
+    let review = failure::review(asking, round.attempts, plan, facts);
+    round.attempts = review.attempts;
+    let Some(found) = review.failure else {
+        return asking::step(round, review.asking, plan, facts, terms, journal);
+    };
+    // Storing the failure wakes the cluster, and that decision begins with the next class.
+    round.attempts = failure::charge(round.attempts, &found, facts, journal);
+    let state = failure::state_after(&round.attempts.failures, terms);
+    (round.enter(state, found.why), Outcome::Waiting)
+}
+
+fn later(round: WaitingRound, state: Waiting) -> (WaitingRound, Outcome) {
+    let why = explain::will_ask_again(&round.attempts.failures);
+    (round.enter(state, why), Outcome::Waiting)
+}
+
+/// Withdraws the requests and keeps the counters. An exhausted round stays exhausted.
+pub fn pause(round: WaitingRound, state: Waiting, why: Explanation) -> WaitingRound {
+    if round.is_exhausted() {
+        return WaitingRound { why, ..round };
+    }
+    round.enter(state, why)
+}
+
+pub fn block_all(mut state: State, why: &Explanation) -> State {
+    let block = |round| pause(round, Waiting::Blocked, why.clone());
+    state.waiting = state.waiting.into_iter().map(block).collect();
+    state
+}
+
+/// What was learnt about the order of asking does not carry over to other pods.
+pub fn with_pod_sets(mut round: WaitingRound, pod_sets: Vec<PodSet>) -> WaitingRound {
+    if !round.pod_sets.is_empty() && round.pod_sets != pod_sets {
+        round.attempts.order = AskingOrder::default();
+    }
+    WaitingRound { pod_sets, ..round }
+}

@@ -1,0 +1,44 @@
+//! Pods that come after the start.
+
+use super::*;
+
+#[test]
+fn added_workers_are_collected_for_a_moment_and_then_asked_for() {
+    let mut case = Case::running(ATOMIC);
+    case.scale_to(5).kuberay();
+    assert_snapshot!(case.decide(), @"
+    status  Growing, WaitingForPods
+    wake    in 2s
+    ");
+    case.wait("2s");
+    assert_snapshot!(case.decide(), @"
+    status  Growing, Requested
+    round   Asking: growth of gpu, 3 pods
+              request 3: Unanswered
+    write   create template b3fb8d6d83: 4 cpu, 1 nvidia.com/gpu
+    write   create request 3: 3 x b3fb8d6d83, of atomic-scale-up
+    event   Requested
+    wake    in 3s
+    ");
+}
+
+#[test]
+fn a_refused_scale_up_is_halved() {
+    let mut case = Case::running(ATOMIC);
+    case.scale_to(6).kuberay().wait("2s").settle().refuse(3);
+    assert_snapshot!(case.decide(), @"
+    status  Growing, Requested
+    round   Asking: growth of gpu, 2 pods
+              request 4: Unanswered
+    write   delete request 3
+    write   create request 4: 2 x b3fb8d6d83, of atomic-scale-up
+    wake    in 3s
+    ");
+}
+
+#[test]
+fn a_new_head_goes_at_once() {
+    let mut case = Case::running(ATOMIC);
+    case.delete_pod("head-1").kuberay();
+    assert_snapshot!(case.decide(), @"write   ungate head-4");
+}

@@ -1,0 +1,329 @@
+//! What the watches have shown, as views, and which clusters each change concerns.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use kube::api::DynamicObject;
+use tracing::warn;
+
+use super::table::Table;
+use crate::backend::RequestObject;
+use crate::clock::now;
+use crate::crd::{read_claim, read_policy};
+use crate::decide::Snapshot;
+use crate::model::claim::Claim;
+use crate::model::footprint::Footprint;
+use crate::model::kind::Kind;
+use crate::model::meta::{Key, Meta};
+use crate::model::terms::Policy;
+use crate::model::time::Moment;
+use crate::queue::{pod_frees_room, request_frees_room};
+use crate::ray::cluster::{Cluster, TemplateId};
+use crate::ray::lineage::{Lineage, Namespace, Owner};
+use crate::ray::pod::Pod;
+
+/// Whom a change concerns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Concerned {
+    Cluster(Key),
+    Service(Key),
+    /// Every cluster that would ask again if room were freed.
+    Refused,
+}
+
+/// How long after an edit KubeRay may still be creating pods from the spec that it read before.
+const EDIT_MEMORY: Duration = Duration::from_mins(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// The API server does not serve the kind.
+    Absent,
+    /// Up to date as of this resourceVersion.
+    Seen(u64),
+}
+
+#[derive(Default)]
+pub struct Cache {
+    pub listings: HashMap<Kind, Listing>,
+    clusters: Table<Cluster>,
+    owners: HashMap<Kind, Table<Owner>>,
+    namespaces: Table<Namespace>,
+    policies: Table<Result<Policy, String>>,
+    claims: Table<Claim>,
+    pods: Table<Pod>,
+    requests: Table<RequestObject>,
+    templates: Table<Meta>,
+    footprints: HashMap<String, Weak<Footprint>>,
+    /// By cluster UID and group.
+    former_templates: HashMap<(String, Option<String>), (TemplateId, Instant)>,
+    freed_at: Option<Moment>,
+}
+
+impl Cache {
+    /// A missing Ray or ProvisioningRequest CRD is no obstacle; raygate's own are needed.
+    pub fn is_warm(&self) -> bool {
+        Kind::ALL.iter().all(|kind| match self.listings.get(kind) {
+            Some(Listing::Absent) => !matches!(kind, Kind::CapacityClaim | Kind::CapacityPolicy),
+            listing => listing.is_some(),
+        })
+    }
+
+    pub fn has_seen(&self, kind: Kind, version: u64) -> bool {
+        !matches!(self.listings.get(&kind), Some(Listing::Seen(seen)) if *seen < version)
+    }
+
+    pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        match kind {
+            Kind::RayCluster => self.clusters.keys().cloned().collect(),
+            Kind::RayJob | Kind::RayService | Kind::RayCronJob => self
+                .owners
+                .get(&kind)
+                .into_iter()
+                .flat_map(Table::keys)
+                .cloned()
+                .collect(),
+            Kind::Namespace => self.namespaces.keys().cloned().collect(),
+            Kind::Pod => self.pods.keys().cloned().collect(),
+            Kind::PodTemplate => self.templates.keys().cloned().collect(),
+            Kind::ProvisioningRequest => self.requests.keys().cloned().collect(),
+            Kind::CapacityClaim => self.claims.keys().cloned().collect(),
+            Kind::CapacityPolicy => self.policies.keys().cloned().collect(),
+        }
+    }
+
+    pub fn owner(&self, kind: Kind, key: &Key) -> Option<Arc<Owner>> {
+        self.owners.get(&kind)?.get(key)
+    }
+
+    pub fn claim(&self, key: &Key) -> Option<Arc<Claim>> {
+        self.claims.get(key)
+    }
+
+    pub fn policy(&self, name: &str) -> Option<Arc<Result<Policy, String>>> {
+        self.policies.get(&Key::new("", name))
+    }
+
+    pub fn former_template(&self, cluster: &Meta, group: Option<&str>) -> Option<TemplateId> {
+        let (template, edited) = self
+            .former_templates
+            .get(&(cluster.uid.clone(), group.map(str::to_owned)))?;
+        (edited.elapsed() < EDIT_MEMORY).then(|| template.clone())
+    }
+
+    /// `None` while any link is missing, since that link might carry the opt-in.
+    pub fn lineage(&self, key: &Key) -> Option<Lineage> {
+        let cluster = self.clusters.get(key)?;
+        let mut owners: Vec<Arc<Owner>> = Vec::new();
+        while let Some(link) = Lineage::next_owner(&cluster, &owners) {
+            let owner = self.owner(link.kind, &Key::new(&key.namespace, &link.name));
+            owners.push(owner.filter(|owner| owner.meta.uid == link.uid)?);
+        }
+        Some(Lineage {
+            cluster,
+            owners,
+            namespace: self.namespaces.get(&Key::new("", &key.namespace))?,
+        })
+    }
+
+    pub fn snapshot(&self, key: &Key) -> Option<Snapshot> {
+        fn owned<T>(table: &Table<T>, cluster: &Meta) -> Vec<Arc<T>> {
+            let same_namespace = table
+                .owned_by(&cluster.uid)
+                .filter(|(key, _)| key.namespace == cluster.namespace);
+            same_namespace.map(|(_, item)| item.clone()).collect()
+        }
+        let lineage = self.lineage(key)?;
+        let cluster = &lineage.cluster.meta;
+        Some(Snapshot {
+            policy: lineage
+                .opt_in()
+                .and_then(|(opt_in, _)| self.policy(opt_in.policy.as_ref()?)),
+            claim: self.claims.get(key),
+            pods: owned(&self.pods, cluster),
+            requests: owned(&self.requests, cluster),
+            templates: owned(&self.templates, cluster),
+            request_api: self.listings.get(&Kind::ProvisioningRequest) != Some(&Listing::Absent),
+            freed_at: self.freed_at,
+            has_turn: false,
+            refusal: None,
+            lineage,
+        })
+    }
+
+    pub fn all_clusters(&self) -> Vec<Concerned> {
+        self.clusters
+            .keys()
+            .cloned()
+            .map(Concerned::Cluster)
+            .collect()
+    }
+
+    pub fn all_work(&self) -> Vec<Concerned> {
+        self.all_clusters()
+            .into_iter()
+            .chain(
+                self.keys(Kind::RayService)
+                    .into_iter()
+                    .map(Concerned::Service),
+            )
+            .collect()
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
+        self.claims.values()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values()
+    }
+
+    /// Stores an object, or removes it given `None`. Returns the work that the change calls for.
+    pub fn set(&mut self, kind: Kind, key: &Key, object: Option<&DynamicObject>) -> Vec<Concerned> {
+        let meta = object.map(|object| Meta::read(&object.metadata));
+        let new = meta.as_ref().zip(object);
+        let owning_cluster = |old: Option<&Meta>| -> Vec<Concerned> {
+            let owners = old
+                .into_iter()
+                .chain(&meta)
+                .filter_map(|meta| meta.owner.as_ref());
+            owners
+                .map(|owner| Concerned::Cluster(Key::new(&key.namespace, &owner.name)))
+                .collect()
+        };
+        match kind {
+            Kind::RayCluster => {
+                let old = self
+                    .clusters
+                    .set(key, new.map(|(meta, object)| (meta, Cluster::read(object))));
+                self.remember_edits(old.as_deref(), key);
+                vec![Concerned::Cluster(key.clone())]
+            }
+            Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
+                let view = new.map(|(meta, object)| (meta, Owner::read(kind, object)));
+                self.owners.entry(kind).or_default().set(key, view);
+                let mut work = meta
+                    .map(|meta| self.descendants(&meta.uid))
+                    .unwrap_or_default();
+                work.extend((kind == Kind::RayService).then(|| Concerned::Service(key.clone())));
+                work
+            }
+            Kind::Namespace => {
+                self.namespaces.set(
+                    key,
+                    new.map(|(meta, object)| (meta, Namespace::read(object))),
+                );
+                self.clusters
+                    .keys()
+                    .filter(|cluster| cluster.namespace == key.name)
+                    .cloned()
+                    .map(Concerned::Cluster)
+                    .collect()
+            }
+            Kind::CapacityPolicy => {
+                self.policies
+                    .set(key, new.map(|(meta, object)| (meta, read_policy(object))));
+                self.all_clusters()
+            }
+            Kind::CapacityClaim => {
+                self.claims
+                    .set(key, new.map(|(meta, object)| (meta, read_claim(object))));
+                let parent = self
+                    .clusters
+                    .get(key)
+                    .and_then(|cluster| cluster.meta.owner.clone());
+                let service = parent.filter(|parent| parent.kind == Kind::RayService);
+                let service = service
+                    .map(|service| Concerned::Service(Key::new(&key.namespace, &service.name)));
+                service
+                    .into_iter()
+                    .chain([Concerned::Cluster(key.clone())])
+                    .collect()
+            }
+            Kind::PodTemplate => {
+                let old = self
+                    .templates
+                    .set(key, meta.as_ref().map(|meta| (meta, meta.clone())));
+                owning_cluster(old.as_deref())
+            }
+            Kind::ProvisioningRequest => {
+                let old = self.requests.set(
+                    key,
+                    new.map(|(meta, object)| (meta, RequestObject::read(object))),
+                );
+                let freed = request_frees_room(old.as_deref(), self.requests.get(key).as_deref());
+                self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
+            }
+            Kind::Pod => {
+                let pod = match object.map(Pod::read).transpose() {
+                    Ok(pod) => pod.flatten().map(|pod| self.intern(pod)),
+                    Err(error) => {
+                        warn!(namespace = key.namespace, pod = key.name, %error, "cannot read a pod; keeping what was known");
+                        return Vec::new();
+                    }
+                };
+                let old = self.pods.set(key, meta.as_ref().zip(pod));
+                let freed = pod_frees_room(old.as_deref(), self.pods.get(key).as_deref());
+                self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
+            }
+        }
+    }
+
+    fn freed(&mut self, freed: bool, mut work: Vec<Concerned>) -> Vec<Concerned> {
+        if freed {
+            self.freed_at = Some(now());
+            work.push(Concerned::Refused);
+        }
+        work
+    }
+
+    fn descendants(&self, uid: &str) -> Vec<Concerned> {
+        let jobs = self
+            .owners
+            .get(&Kind::RayJob)
+            .into_iter()
+            .flat_map(|jobs| jobs.owned_by(uid));
+        let parents = jobs.map(|(_, job)| job.meta.uid.as_str()).chain([uid]);
+        parents
+            .flat_map(|uid| self.clusters.owned_by(uid))
+            .map(|(key, _)| Concerned::Cluster(key.clone()))
+            .collect()
+    }
+
+    /// Pods of one group share one footprint.
+    fn intern(&mut self, mut pod: Pod) -> Pod {
+        if let Some(shared) = self
+            .footprints
+            .get(&pod.footprint.id)
+            .and_then(Weak::upgrade)
+        {
+            pod.footprint = shared;
+        } else {
+            if self.footprints.len() == self.footprints.capacity() {
+                self.footprints
+                    .retain(|_, footprint| footprint.strong_count() > 0);
+            }
+            self.footprints
+                .insert(pod.footprint.id.clone(), Arc::downgrade(&pod.footprint));
+        }
+        pod
+    }
+
+    fn remember_edits(&mut self, old: Option<&Cluster>, key: &Key) {
+        let Some((old, new)) = old.zip(self.clusters.get(key)) else {
+            return;
+        };
+        for group in &old.groups {
+            if new
+                .group(group.name.as_deref())
+                .is_some_and(|edited| edited.template != group.template)
+            {
+                self.former_templates
+                    .retain(|_, (_, edited)| edited.elapsed() < EDIT_MEMORY);
+                let former = (group.template.clone(), Instant::now());
+                self.former_templates
+                    .insert((old.meta.uid.clone(), group.name.clone()), former);
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What a round has tried. It passes to the round's successor, so that no limit starts again.
+
+use super::reason::Explanation;
+use super::time::Moment;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attempts {
+    pub current: Attempt,
+    pub failures: Failures,
+    pub order: AskingOrder,
+}
+
+impl Attempts {
+    pub fn number(&self) -> u32 {
+        self.failures.count + 1
+    }
+}
+
+/// One try with one class.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attempt {
+    /// The class that was last asked. Empty before the first.
+    pub class: String,
+    /// Finds the class again in an edited list. `None` once the attempt has failed.
+    pub class_key: Option<String>,
+    /// Where in the list the search for a class begins.
+    pub position: usize,
+    /// How often the class has answered that there is no room.
+    pub refusals: u32,
+    /// How often the autoscaler saw a request before its template.
+    pub template_races: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Failures {
+    pub count: u32,
+    /// Those that came after nodes were granted.
+    pub paid: u32,
+    pub last: Option<Explanation>,
+    pub skipped: Vec<SkippedClass>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SkippedClass {
+    pub class_key: String,
+    /// When its nodes have had time to scale down. `None` if only an edit can help.
+    pub until: Option<Moment>,
+}
+
+/// What the answers have taught about requests without accelerators, by fingerprint.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AskingOrder {
+    /// Granted before, and lost. They are asked for last.
+    pub renewals: Vec<String>,
+    /// Refused while others were granted. The latest is asked for first.
+    pub bottlenecks: Vec<String>,
+}

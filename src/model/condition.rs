@@ -1,0 +1,77 @@
+//! Conditions: raygate's three, and those that it reads on other objects.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::reason::{Explanation, Reason};
+use super::time::Moment;
+
+pub const CAPACITY_GRANTED: &str = "CapacityGranted";
+pub const PODS_PLACED: &str = "PodsPlaced";
+pub const SCALE_UP_PENDING: &str = "ScaleUpPending";
+pub const TYPES: [&str; 3] = [CAPACITY_GRANTED, PODS_PLACED, SCALE_UP_PENDING];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: String,
+    pub status: String,
+    pub why: Explanation,
+    pub since: Moment,
+}
+
+impl Condition {
+    /// Keeps the transition time of its forerunner in `before` while the status is the same.
+    pub fn new(kind: &str, holds: bool, why: Explanation, before: &[Self], now: Moment) -> Self {
+        let unchanged = find(before, kind).filter(|old| old.is_true() == holds);
+        Self {
+            kind: kind.to_owned(),
+            status: if holds { "True" } else { "False" }.to_owned(),
+            why,
+            since: unchanged.map_or(now.whole_seconds(), |old| old.since),
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+
+    /// The readable conditions of any object.
+    pub fn read_all(object: &Value) -> Vec<Self> {
+        let listed = object["status"]["conditions"].as_array();
+        listed.into_iter().flatten().map(Self::read).collect()
+    }
+
+    fn read(raw: &Value) -> Self {
+        let text = |field: &str| raw[field].as_str().unwrap_or_default();
+        Self {
+            kind: text("type").to_owned(),
+            status: text("status").to_owned(),
+            why: Explanation {
+                reason: Reason::from(text("reason")),
+                message: text("message").to_owned(),
+            },
+            since: Moment::deserialize(&raw["lastTransitionTime"]).unwrap_or_default(),
+        }
+    }
+}
+
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.kind == kind)
+}
+
+pub fn holds(conditions: &[Condition], kind: &str) -> bool {
+    find(conditions, kind).is_some_and(Condition::is_true)
+}
+
+/// Whether raygate's conditions among `present` are `wanted`, timestamps aside.
+pub fn agree(present: &[Condition], wanted: &[Condition]) -> bool {
+    TYPES.iter().all(|kind| {
+        let content = |conditions| find(conditions, kind).map(|found| (&found.status, &found.why));
+        content(present) == content(wanted)
+    })
+}
+
+/// `wanted`, if it must be written over `present`.
+pub fn change(present: &[Condition], wanted: &[Condition]) -> Option<Vec<Condition>> {
+    (!agree(present, wanted)).then(|| wanted.to_vec())
+}

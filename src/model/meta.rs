@@ -1,0 +1,74 @@
+//! What raygate keeps of any object's metadata.
+
+use kube::api::ObjectMeta;
+
+use super::kind::Kind;
+use super::time::Moment;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    pub fn of(meta: &Meta) -> Self {
+        Self::new(&meta.namespace, &meta.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Meta {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub version: String,
+    pub created: Moment,
+    pub deleting: bool,
+    /// The controlling owner, if it is a Ray object.
+    pub owner: Option<OwnerRef>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnerRef {
+    pub kind: Kind,
+    pub name: String,
+    pub uid: String,
+}
+
+impl Meta {
+    pub fn read(meta: &ObjectMeta) -> Self {
+        let created = meta.creation_timestamp.as_ref();
+        Self {
+            namespace: meta.namespace.clone().unwrap_or_default(),
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default(),
+            version: meta.resource_version.clone().unwrap_or_default(),
+            created: created.map(|time| time.0.into()).unwrap_or_default(),
+            deleting: meta.deletion_timestamp.is_some(),
+            owner: ray_owner(meta),
+        }
+    }
+
+    pub fn is_owned_by(&self, owner: &Self) -> bool {
+        self.owner.as_ref().is_some_and(|own| own.uid == owner.uid)
+    }
+}
+
+fn ray_owner(meta: &ObjectMeta) -> Option<OwnerRef> {
+    let mut owners = meta.owner_references.iter().flatten();
+    let owner = owners
+        .find(|owner| owner.controller == Some(true) && owner.api_version.starts_with("ray.io/"))?;
+    Some(OwnerRef {
+        kind: Kind::ray(&owner.kind)?,
+        name: owner.name.clone(),
+        uid: owner.uid.clone(),
+    })
+}

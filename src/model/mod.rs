@@ -1,0 +1,35 @@
+//! The nouns of raygate, free of how they are stored or fetched.
+//!
+//! Where a type here is `Serialize`, that is for its digest. Claims store digests, so the fields of
+//! such a type keep their names and order.
+
+pub mod attempts;
+pub mod claim;
+pub mod condition;
+pub mod footprint;
+pub mod kind;
+pub mod meta;
+pub mod opt_in;
+pub mod pod_set;
+pub mod quantity;
+pub mod reason;
+pub mod request;
+pub mod resources;
+pub mod round;
+pub mod shape;
+pub mod terms;
+pub mod time;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub type Strings = BTreeMap<String, String>;
+
+pub type ParseError = serde_path_to_error::Error<serde_json::Error>;
+
+/// Reads a value out of raw JSON. The error names the field.
+pub fn parse<'a, T: Deserialize<'a>>(raw: &'a Value) -> Result<T, ParseError> {
+    serde_path_to_error::deserialize(raw)
+}

@@ -1,0 +1,86 @@
+//! A round's record of one request for room.
+
+use k8s_openapi::api::core::v1::Toleration;
+
+use super::Strings;
+use super::pod_set::{Needs, PodSet};
+use super::time::Moment;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    pub name: String,
+    pub class: String,
+    pub asked_at: Moment,
+    pub answer: Answer,
+    pub words: Option<Words>,
+    /// Equal exactly when the autoscaler would be asked the same thing.
+    pub fingerprint: String,
+    /// The pod sets of its round that it covers.
+    pub shape_ids: Vec<String>,
+    pub templates: Vec<String>,
+    /// Empty until its round is released.
+    pub additions: PodAdditions,
+}
+
+impl Request {
+    pub fn covers(&self, set: &PodSet) -> bool {
+        self.shape_ids.contains(&set.shape_id)
+    }
+
+    pub fn needs(&self, pod_sets: &[PodSet]) -> Needs {
+        Needs::of(pod_sets.iter().filter(|set| self.covers(set)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Answer {
+    #[default]
+    Unanswered,
+    /// The autoscaler has seen it, or a vendor has queued it.
+    Accepted,
+    /// There is no room now.
+    Refused,
+    Granted,
+    /// It was granted, and the booking has run out.
+    Lapsed,
+    /// It was granted, and the nodes are being taken back.
+    Revoked,
+    Failed,
+    /// The API server would not create it.
+    Rejected,
+    /// It no longer exists.
+    Withdrawn,
+}
+
+impl Answer {
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::Unanswered | Self::Accepted)
+    }
+
+    pub fn is_lost_grant(self) -> bool {
+        matches!(self, Self::Lapsed | Self::Revoked)
+    }
+
+    pub fn was_granted(self) -> bool {
+        self == Self::Granted || self.is_lost_grant()
+    }
+
+    /// Whether a pod can no longer get a node through it.
+    pub fn is_gone(self) -> bool {
+        matches!(self, Self::Revoked | Self::Withdrawn)
+    }
+}
+
+/// An answer as its giver put it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Words {
+    pub reason: String,
+    pub message: String,
+}
+
+/// What a pod needs in order to reach the nodes of a request.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodAdditions {
+    pub node_selector: Strings,
+    pub tolerations: Vec<Toleration>,
+}

@@ -1,0 +1,64 @@
+//! Amounts by resource name.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::quantity::Quantity;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Resources(pub BTreeMap<String, Quantity>);
+
+/// Any extended resource counts.
+pub fn is_accelerator(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/")
+}
+
+impl Resources {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, name: &str) -> Quantity {
+        self.0.get(name).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, other: &Self, times: u32) {
+        for (name, amount) in &other.0 {
+            self.0
+                .insert(name.clone(), self.get(name).plus(amount.times(times)));
+        }
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        for (name, amount) in &other.0 {
+            self.0.insert(name.clone(), self.get(name).max(*amount));
+        }
+    }
+
+    pub fn accelerators(&self) -> Quantity {
+        let amounts = self.0.iter().filter(|(name, _)| is_accelerator(name));
+        amounts.fold(Quantity::default(), |sum, (_, amount)| sum.plus(*amount))
+    }
+
+    /// Orders pods by how hard they are to place.
+    pub fn size(&self) -> [Quantity; 3] {
+        [self.accelerators(), self.get("cpu"), self.get("memory")]
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let amounts: Vec<String> = self
+            .0
+            .iter()
+            .map(|(name, amount)| format!("{amount} {name}"))
+            .collect();
+        if amounts.is_empty() {
+            return f.write_str("no resources");
+        }
+        f.write_str(&amounts.join(", "))
+    }
+}

@@ -1,0 +1,234 @@
+//! A round is a set of pods that is released together. It waits, and then it is released.
+//! `docs/architecture.md` has a diagram of the states.
+
+use std::collections::BTreeMap;
+
+use super::attempts::Attempts;
+use super::pod_set::PodSet;
+use super::reason::Explanation;
+use super::request::{Answer, Request};
+use super::time::Moment;
+
+/// A round whose pods are all behind the gate.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WaitingRound {
+    pub id: String,
+    /// The worker group that grows. `None` for the start.
+    pub group: Option<String>,
+    /// The deadline counts from here.
+    pub opened_at: Moment,
+    /// Empty until the pods have been seen.
+    pub pod_sets: Vec<PodSet>,
+    pub attempts: Attempts,
+    pub state: Waiting,
+    pub why: Explanation,
+    /// A digest of the templates and the terms, by which an edit is noticed.
+    pub basis: Option<String>,
+    /// Since when there have been fewer pods than the round counts.
+    pub short_since: Option<Moment>,
+    pub held_by: HeldBy,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Waiting {
+    /// It asks as soon as all its pods exist.
+    #[default]
+    Collecting,
+    /// It cannot ask until someone changes something.
+    Blocked,
+    /// An attempt has failed, and the next one must wait.
+    BackingOff {
+        until: Moment,
+    },
+    Asking(Asking),
+    /// The terms allow no more attempts.
+    Exhausted {
+        because: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Asking {
+    /// The class's timeout counts from here.
+    pub since: Moment,
+    pub requests: Vec<Request>,
+    /// When refused requests are repeated at the latest.
+    pub repeat_at: Option<Moment>,
+}
+
+impl Asking {
+    pub fn new(since: Moment, requests: Vec<Request>) -> Self {
+        Self {
+            since,
+            requests,
+            repeat_at: None,
+        }
+    }
+
+    pub fn refused(&self) -> impl Iterator<Item = &Request> {
+        self.requests
+            .iter()
+            .filter(|request| request.answer == Answer::Refused)
+    }
+}
+
+/// How a start is kept from its nodes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HeldBy {
+    Gates,
+    /// `hold: Suspend` is in force.
+    Suspension(Suspension),
+    /// Someone else ended the suspension, so it is not tried again.
+    GatesAfterResume,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Suspension {
+    /// The cluster's generation before raygate suspended it.
+    pub generation: i64,
+    /// A digest of the cluster's groups when its shapes were read.
+    pub groups: String,
+}
+
+impl WaitingRound {
+    pub fn new(id: String, group: Option<String>, opened_at: Moment) -> Self {
+        Self {
+            id,
+            group,
+            opened_at,
+            pod_sets: Vec::new(),
+            attempts: Attempts::default(),
+            state: Waiting::Collecting,
+            why: Explanation::default(),
+            basis: None,
+            short_since: None,
+            held_by: HeldBy::Gates,
+        }
+    }
+
+    /// Leaving `Asking` withdraws the requests, since no other state has any.
+    pub fn enter(self, state: Waiting, why: Explanation) -> Self {
+        Self { state, why, ..self }
+    }
+
+    pub fn is_start(&self) -> bool {
+        self.group.is_none()
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        matches!(self.state, Waiting::Exhausted { .. })
+    }
+
+    pub fn asking(&self) -> Option<&Asking> {
+        match &self.state {
+            Waiting::Asking(asking) => Some(asking),
+            _ => None,
+        }
+    }
+
+    pub fn requests(&self) -> &[Request] {
+        self.asking().map_or(&[], |asking| &asking.requests)
+    }
+
+    /// When raygate asks again at the latest.
+    pub fn next_retry(&self) -> Option<Moment> {
+        match &self.state {
+            Waiting::BackingOff { until } => Some(*until),
+            Waiting::Asking(asking) => asking.repeat_at,
+            Waiting::Collecting | Waiting::Blocked | Waiting::Exhausted { .. } => None,
+        }
+    }
+
+    pub fn suspension(&self) -> Option<&Suspension> {
+        match &self.held_by {
+            HeldBy::Suspension(suspension) => Some(suspension),
+            HeldBy::Gates | HeldBy::GatesAfterResume => None,
+        }
+    }
+}
+
+/// A round whose pods have been chosen to go. They carry its id in `raygate.dev/round`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReleasedRound {
+    pub id: String,
+    pub group: Option<String>,
+    pub opened_at: Moment,
+    pub pod_sets: Vec<PodSet>,
+    pub attempts: Attempts,
+    pub state: Released,
+    pub why: Explanation,
+    /// `scheduleTimeout` counts from here.
+    pub released_at: Moment,
+    pub requests: Vec<Request>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Released {
+    /// The pods are on their way to their nodes.
+    Placing(Placing),
+    /// The pods have arrived, on nodes that need their request to stay.
+    Leased,
+    /// The pods did not all arrive, and some are deleted so that they come back gated.
+    Unwinding(Unwinding),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placing {
+    pub chosen: ChosenPods,
+    /// Since when all its pods have been placed, but fewer than it counts.
+    pub short_since: Option<Moment>,
+    /// Some pods have been left to ordinary autoscaling.
+    pub handed_over: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unwinding {
+    PodsWithoutNode,
+    AllWorkers,
+}
+
+impl ReleasedRound {
+    pub fn placing(&self) -> Option<&Placing> {
+        match &self.state {
+            Released::Placing(placing) => Some(placing),
+            Released::Leased | Released::Unwinding(_) => None,
+        }
+    }
+
+    /// Whether it has requests, and all of them still book room.
+    pub fn holds_its_grants(&self) -> bool {
+        let is_granted = |request: &Request| request.answer == Answer::Granted;
+        !self.requests.is_empty() && self.requests.iter().all(is_granted)
+    }
+
+    /// The short UIDs of the pods that it lets through the gate.
+    pub fn chosen(&self) -> impl Iterator<Item = &str> {
+        self.placing()
+            .into_iter()
+            .flat_map(|placing| placing.chosen.all())
+    }
+}
+
+/// Short UIDs by shape id. Those of one shape share a string, since a round may have 20,000.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ChosenPods(BTreeMap<String, String>);
+
+impl ChosenPods {
+    pub fn add(&mut self, shape_id: &str, short_uid: &str) {
+        match self.0.get_mut(shape_id) {
+            Some(list) => list.extend([" ", short_uid]),
+            None => drop(self.0.insert(shape_id.to_owned(), short_uid.to_owned())),
+        }
+    }
+
+    pub fn of(&self, shape_id: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let list = self.0.get(shape_id).map_or("", String::as_str);
+        list.split_ascii_whitespace()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.0
+            .values()
+            .flat_map(|list| list.split_ascii_whitespace())
+    }
+}

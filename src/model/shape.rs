@@ -1,0 +1,110 @@
+//! A shape is what decides where a pod can run, and nothing else.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Toleration;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::resources::{Resources, is_accelerator};
+use crate::names::digest;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shape {
+    /// What one pod asks of the scheduler, without overhead.
+    pub resources: Resources,
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub overhead: Resources,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_selector: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Toleration>,
+    /// The labels that affinity and spread rules select on.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub host_ports: BTreeSet<HostPort>,
+    /// Affinity, spread, priority, runtime class and claims, as in a pod spec.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub constraints: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HostPort {
+    #[serde(rename = "hostPort")]
+    pub number: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    protocol: Option<String>,
+    #[serde(rename = "hostIP", skip_serializing_if = "Option::is_none")]
+    host_ip: Option<String>,
+}
+
+impl Shape {
+    pub fn id(&self) -> String {
+        digest(self)
+    }
+
+    /// What the scheduler reserves for one pod.
+    pub fn total(&self) -> Resources {
+        let mut total = self.resources.clone();
+        total.add(&self.overhead, 1);
+        total
+    }
+
+    pub fn has_accelerators(&self) -> bool {
+        !self.resources.accelerators().is_zero()
+    }
+
+    /// The autoscaler cannot simulate a claim that is made for each pod.
+    pub fn uses_claim_templates(&self) -> bool {
+        let claims = self
+            .constraints
+            .get("resourceClaims")
+            .and_then(Value::as_array);
+        claims
+            .into_iter()
+            .flatten()
+            .any(|claim| claim.get("resourceClaimTemplateName").is_some())
+    }
+
+    pub fn tolerate(&mut self, more: &[Toleration]) {
+        self.tolerations.extend_from_slice(more);
+        self.tolerations.sort_by(|a, b| {
+            (&a.key, &a.effect, &a.operator, &a.value).cmp(&(
+                &b.key,
+                &b.effect,
+                &b.operator,
+                &b.value,
+            ))
+        });
+        self.tolerations.dedup();
+    }
+
+    /// The shape as a pod template, with the few other fields that validation demands.
+    pub fn template(&self) -> Value {
+        let mut limits = self.resources.clone();
+        limits
+            .0
+            .retain(|name, _| is_accelerator(name) || name.starts_with("hugepages-"));
+        let ports = self.host_ports.iter().map(|port| {
+            let mut json = json!(port);
+            json["containerPort"] = port.number.into();
+            json
+        });
+        let mut spec = Value::Object(self.constraints.clone());
+        spec["containers"] = json!([{
+            "name": "shape",
+            "image": "never-run",
+            "resources": {"requests": self.resources, "limits": limits},
+            "ports": ports.collect::<Value>(),
+        }]);
+        spec["nodeSelector"] = json!(self.node_selector);
+        spec["tolerations"] = json!(self.tolerations);
+        if !self.overhead.is_empty() {
+            spec["overhead"] = json!(self.overhead);
+        }
+        json!({"metadata": {"labels": self.labels}, "spec": spec})
+    }
+}

@@ -1,0 +1,140 @@
+//! The terms on which a cluster is held. `docs/policies.md` describes each.
+
+use k8s_openapi::api::core::v1::Toleration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Serialize;
+
+use super::Strings;
+use super::resources::is_accelerator;
+use super::shape::Shape;
+use super::time::Span;
+use crate::names::digest;
+
+/// A CapacityPolicy: terms, and who may use them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub terms: Terms,
+    pub namespaces: Option<LabelSelector>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    pub classes: Vec<Class>,
+    pub managed_resources: Vec<String>,
+    pub ignored_resources: Vec<String>,
+    pub retry: Retry,
+    pub deadline: Option<Span>,
+    pub when_exhausted: WhenExhausted,
+    pub schedule_timeout: Span,
+    pub when_incomplete: WhenIncomplete,
+    pub scale_up: ScaleUp,
+    pub hold: Hold,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            classes: Vec::new(),
+            managed_resources: Vec::new(),
+            ignored_resources: Vec::new(),
+            retry: Retry::default(),
+            deadline: None,
+            when_exhausted: WhenExhausted::Hold,
+            schedule_timeout: Span::seconds(20 * 60),
+            when_incomplete: WhenIncomplete::Restart,
+            scale_up: ScaleUp::Request,
+            hold: Hold::Gate,
+        }
+    }
+}
+
+impl Terms {
+    /// Whether a request for such a pod would have accelerators.
+    pub fn counts_accelerators_in(&self, shape: &Shape) -> bool {
+        let mut resources = shape.resources.0.keys();
+        resources.any(|name| is_accelerator(name) && !self.ignored_resources.contains(name))
+    }
+}
+
+/// One entry in the list of classes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Class {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    #[serde(skip_serializing_if = "Strings::is_empty")]
+    pub parameters: Strings,
+    #[serde(skip_serializing_if = "Strings::is_empty")]
+    pub node_selector: Strings,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Toleration>,
+    #[serde(skip_serializing_if = "Strings::is_empty")]
+    pub node_selector_from_details: Strings,
+    pub release: ReleaseMode,
+}
+
+impl Class {
+    /// Tells entries apart: a policy may list one class twice, for two pools.
+    pub fn key(&self) -> String {
+        digest(&(
+            &self.name,
+            &self.parameters,
+            &self.node_selector,
+            &self.tolerations,
+        ))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    pub initial_delay: Span,
+    pub max_delay: Span,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u32>,
+    pub paid_limit: u32,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self {
+            initial_delay: Span::seconds(30),
+            max_delay: Span::seconds(600),
+            limit: None,
+            paid_limit: 3,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum ReleaseMode {
+    #[default]
+    Together,
+    AsGranted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenExhausted {
+    Hold,
+    Release,
+    FailJob,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenIncomplete {
+    Restart,
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScaleUp {
+    Request,
+    Bypass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    Gate,
+    Suspend,
+}

@@ -1,0 +1,213 @@
+//! A RayCluster with the objects above it: its owners and its Namespace.
+
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::Value;
+
+use super::cluster::{Cluster, MULTIKUEUE};
+use crate::model::Strings;
+use crate::model::claim::Role;
+use crate::model::condition::Condition;
+use crate::model::kind::Kind;
+use crate::model::meta::{Meta, OwnerRef};
+use crate::model::opt_in::OptIn;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub kind: Kind,
+    pub meta: Meta,
+    pub opt_in: Option<OptIn>,
+    pub multikueue: bool,
+    pub job: Option<Job>,
+    pub service: Option<Service>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    pub status: String,
+    pub deployment_status: String,
+    pub active_deadline_seconds: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Service {
+    pub active: Option<String>,
+    pub pending: Option<String>,
+    pub incremental: bool,
+    pub pending_has_traffic: bool,
+    pub suspended: bool,
+    pub conditions: Vec<Condition>,
+}
+
+impl Owner {
+    pub fn read(kind: Kind, object: &DynamicObject) -> Self {
+        let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned)
+        };
+        Self {
+            kind,
+            meta: Meta::read(&object.metadata),
+            opt_in: OptIn::read(object.annotations()),
+            multikueue: spec["managedBy"] == MULTIKUEUE,
+            job: (kind == Kind::RayJob).then(|| Job {
+                status: text(&status["jobStatus"]).unwrap_or_default(),
+                deployment_status: text(&status["jobDeploymentStatus"]).unwrap_or_default(),
+                active_deadline_seconds: spec["activeDeadlineSeconds"].as_i64(),
+            }),
+            service: (kind == Kind::RayService).then(|| Service {
+                active: text(&status["activeServiceStatus"]["rayClusterName"]),
+                pending: text(&status["pendingServiceStatus"]["rayClusterName"]),
+                incremental: spec["upgradeStrategy"]["type"] == "NewClusterWithIncrementalUpgrade",
+                pending_has_traffic: status["pendingServiceStatus"]["trafficRoutedPercent"]
+                    .as_i64()
+                    > Some(0),
+                suspended: spec["suspend"] == true,
+                conditions: Condition::read_all(&object.data),
+            }),
+        }
+    }
+}
+
+impl Job {
+    /// A job that fails before it is submitted has no `jobStatus`, and one whose submitter lingers has only that.
+    pub fn ended(&self) -> Option<&str> {
+        let ends = [
+            "SUCCEEDED",
+            "FAILED",
+            "STOPPED",
+            "Complete",
+            "Failed",
+            "ValidationFailed",
+            "Retrying",
+        ];
+        [self.deployment_status.as_str(), self.status.as_str()]
+            .into_iter()
+            .find(|state| ends.contains(state))
+    }
+}
+
+impl Service {
+    pub fn is_upgrading_incrementally(&self) -> bool {
+        self.incremental && self.active.is_some() && self.pending.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Namespace {
+    pub meta: Meta,
+    pub labels: Strings,
+    pub opt_in: Option<OptIn>,
+}
+
+impl Namespace {
+    pub fn read(object: &DynamicObject) -> Self {
+        Self {
+            meta: Meta::read(&object.metadata),
+            labels: object.labels().clone(),
+            opt_in: OptIn::read(object.annotations()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Lineage {
+    pub cluster: Arc<Cluster>,
+    /// Nearest first.
+    pub owners: Vec<Arc<Owner>>,
+    pub namespace: Arc<Namespace>,
+}
+
+impl Lineage {
+    /// The link from the last of `owners`, or from the cluster, to the next owner. Only the links that
+    /// KubeRay makes are followed, so a chain always ends.
+    pub fn next_owner(cluster: &Cluster, owners: &[Arc<Owner>]) -> Option<OwnerRef> {
+        let (kind, meta) = owners
+            .last()
+            .map_or((Kind::RayCluster, &cluster.meta), |last| {
+                (last.kind, &last.meta)
+            });
+        meta.owner.clone().filter(|link| {
+            matches!(
+                (kind, link.kind),
+                (Kind::RayCluster, Kind::RayJob | Kind::RayService)
+                    | (Kind::RayJob, Kind::RayCronJob)
+            )
+        })
+    }
+
+    /// The opt-in that applies, with the object that carries it as KIND/NAME. Owners come first because a
+    /// child holds only a stale copy of their annotations.
+    pub fn opt_in(&self) -> Option<(&OptIn, String)> {
+        if self.cluster.spec.managed_by.as_deref() == Some(MULTIKUEUE)
+            || self.owners.iter().any(|o| o.multikueue)
+        {
+            return None;
+        }
+        let owners = self
+            .owners
+            .iter()
+            .rev()
+            .map(|owner| (&owner.opt_in, owner.kind, &owner.meta));
+        let own = [
+            (&self.cluster.opt_in, Kind::RayCluster, &self.cluster.meta),
+            (
+                &self.namespace.opt_in,
+                Kind::Namespace,
+                &self.namespace.meta,
+            ),
+        ];
+        let (opt_in, kind, meta) = owners
+            .chain(own)
+            .find_map(|(found, kind, meta)| Some((found.as_ref()?, kind, meta)))?;
+        (!opt_in.is_out()).then(|| (opt_in, format!("{kind}/{}", meta.name)))
+    }
+
+    pub fn parent(&self) -> Option<&Owner> {
+        self.owners.first().map(Arc::as_ref)
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        self.parent()?.job.as_ref()
+    }
+
+    pub fn service(&self) -> Option<&Service> {
+        self.parent()?.service.as_ref()
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        let (service, name) = (self.service()?, Some(&self.cluster.meta.name));
+        if service.active.as_ref() == name {
+            Some(Role::Active)
+        } else {
+            (service.pending.as_ref() == name).then_some(Role::Pending)
+        }
+    }
+
+    /// Whether two readings agree on all that the deletion of a pod, or an opt-out, rests on.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let facts = |l: &Self| {
+            (
+                l.cluster.meta.uid.clone(),
+                l.cluster.generation,
+                l.opt_in().is_some(),
+                l.is_in_use(),
+            )
+        };
+        facts(self) == facts(other)
+    }
+
+    /// Whether deleting its workers would disturb work or traffic.
+    pub fn is_in_use(&self) -> bool {
+        self.cluster.was_ready()
+            || self.role() == Some(Role::Active)
+            || self
+                .service()
+                .is_some_and(|service| service.pending_has_traffic)
+    }
+}

@@ -1,0 +1,6 @@
+//! What is known about KubeRay: narrow, read-only views of its objects, and the pods that it makes.
+
+pub mod cluster;
+pub mod lineage;
+pub mod pod;
+pub mod predict;

@@ -1,0 +1,163 @@
+//! The slim record that raygate keeps of a Ray head or worker pod.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use crate::model::ParseError;
+use crate::model::footprint::Footprint;
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
+use crate::names::{self, short_uid};
+
+/// Kueue chooses the nodes of pods behind this gate, so asking for others would buy them twice.
+const KUEUE_TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub meta: Meta,
+    /// `None` for the head.
+    pub group: Option<String>,
+    /// Shared by the hosts of a multi-host replica.
+    pub replica: Option<String>,
+    pub footprint: Arc<Footprint>,
+    pub gates: Vec<String>,
+    pub progress: Progress,
+    /// The digest of the group template that it was made from. Absent if the webhook never saw it.
+    pub template: Option<String>,
+    pub round: Option<String>,
+    pub consumes: Option<Consumes>,
+    pub annotated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Consumes {
+    pub request: String,
+    pub class: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Unbound,
+    Bound,
+    /// Bound, and its kubelet has reported on it.
+    Placed,
+    Finished,
+}
+
+/// Which group of which cluster a pod belongs to, if it is a head or a worker. The Redis cleanup pod is a
+/// copy of the head, but has another node type and belongs to a Job.
+pub fn membership(object: &DynamicObject) -> Option<(Meta, Option<String>)> {
+    let meta = Meta::read(&object.metadata);
+    meta.owner
+        .as_ref()
+        .filter(|owner| owner.kind == Kind::RayCluster)?;
+    let group = match object.labels().get(names::RAY_NODE_TYPE)?.as_str() {
+        "head" => None,
+        "worker" => Some(
+            object
+                .labels()
+                .get("ray.io/group")
+                .cloned()
+                .unwrap_or_default(),
+        ),
+        _ => return None,
+    };
+    Some((meta, group))
+}
+
+impl Pod {
+    pub fn read(object: &DynamicObject) -> Result<Option<Self>, ParseError> {
+        let Some((meta, group)) = membership(object) else {
+            return Ok(None);
+        };
+        let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let annotation = |key: &str| object.annotations().get(key).cloned();
+        let progress = match (
+            status["phase"].as_str(),
+            spec["nodeName"].as_str().unwrap_or_default(),
+        ) {
+            (Some("Succeeded" | "Failed"), _) => Progress::Finished,
+            (_, "") => Progress::Unbound,
+            (Some("Running"), _) => Progress::Placed,
+            _ if status["startTime"].is_string() => Progress::Placed,
+            _ => Progress::Bound,
+        };
+        let gates = spec["schedulingGates"].as_array().into_iter().flatten();
+        Ok(Some(Self {
+            meta,
+            group,
+            replica: object
+                .labels()
+                .get("ray.io/worker-group-replica-name")
+                .cloned(),
+            footprint: Arc::new(Footprint::read(object.labels(), spec)?),
+            gates: gates
+                .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
+                .collect(),
+            progress,
+            template: annotation(names::TEMPLATE),
+            round: annotation(names::ROUND),
+            consumes: annotation(names::CONSUME)
+                .or_else(|| annotation(names::LEGACY_CONSUME))
+                .map(|request| Consumes {
+                    request,
+                    class: annotation(names::CONSUME_CLASS).unwrap_or_default(),
+                }),
+            annotated: !object.annotations().is_empty(),
+        }))
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.meta.deleting && self.progress != Progress::Finished
+    }
+
+    pub fn is_placed(&self) -> bool {
+        self.progress == Progress::Placed
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.progress != Progress::Unbound
+    }
+
+    pub fn holds_node(&self) -> bool {
+        matches!(self.progress, Progress::Bound | Progress::Placed)
+    }
+
+    pub fn is_head(&self) -> bool {
+        self.group.is_none()
+    }
+
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        self.replica.is_some() && self.replica == other.replica && self.group == other.group
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.gates.iter().any(|gate| gate == names::GATE)
+    }
+
+    /// Whether someone else finds its nodes.
+    pub fn passes_through(&self) -> bool {
+        (self.consumes.is_some() && self.round.is_none())
+            || self.gates.iter().any(|gate| gate == KUEUE_TOPOLOGY_GATE)
+    }
+
+    /// Whether it waits for a grant, given the short UIDs of the pods that have theirs.
+    pub fn is_held(&self, chosen: &BTreeSet<&str>) -> bool {
+        self.is_gated() && !self.passes_through() && !chosen.contains(self.short_uid())
+    }
+
+    pub fn is_on_request(&self, name: &str) -> bool {
+        self.consumes
+            .as_ref()
+            .is_some_and(|consumes| consumes.request == name)
+    }
+
+    /// How a claim records it.
+    pub fn short_uid(&self) -> &str {
+        short_uid(&self.meta.uid)
+    }
+}

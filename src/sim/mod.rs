@@ -1,0 +1,98 @@
+//! Drives the real `decide` and `queue` against an in-memory world on a virtual clock.
+//!
+//! A history is a storm of random events and faults, then a calm in which the world must converge
+//! and go quiet. `RAYGATE_HISTORIES` sets how many run, and `RAYGATE_SEED` replays one.
+
+mod autoscaler;
+mod caches;
+mod calm;
+mod kuberay;
+mod nodes;
+mod objects;
+mod promises;
+mod sabotage;
+pub mod script;
+mod service;
+pub mod shapes;
+mod shell;
+mod site;
+mod storm;
+mod workloads;
+mod world;
+mod writes;
+
+use self::world::{Core, Weather, World};
+use crate::decide::decide;
+
+/// The violation starts with the name of the promise that was broken.
+type Checked<T = ()> = Result<T, String>;
+
+fn history(world: &mut World) -> Checked {
+    storm::blow(world)?;
+    let weather = match world.env.rng.u8(..4) {
+        0 => Weather::StockOut,
+        1 => Weather::Scarce,
+        _ => Weather::Plenty,
+    };
+    calm::begin(world, weather);
+    let mut crashing = world.clone();
+    calm::run(world, false)?;
+    if weather == Weather::StockOut {
+        return Ok(());
+    }
+    // Whatever goes wrong now goes wrong because of a crash.
+    let clean = world.clone();
+    std::mem::swap(world, &mut crashing);
+    calm::run(world, true)
+        .map_err(|violation| format!("restartable: only with crashes, {violation}"))?;
+    promises::same_result(&clean, world)
+}
+
+/// The violation in a history, if any, with its trace.
+fn check(seed: u64, core: Core) -> Option<(String, Vec<String>)> {
+    let mut world = workloads::random_world(seed, core);
+    let violation = history(&mut world).err()?;
+    Some((violation, world.env.trace))
+}
+
+#[test]
+fn the_promises_hold_in_random_histories() {
+    let number = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().unwrap())
+    };
+    let (seeds, lines) = match number("RAYGATE_SEED") {
+        Some(seed) => (seed..seed + 1, usize::MAX),
+        None => (0..number("RAYGATE_HISTORIES").unwrap_or(3000), 30),
+    };
+    let threads = std::thread::available_parallelism().unwrap().get();
+    let share = |first| {
+        let seeds = seeds.clone().skip(first).step_by(threads);
+        let violations = seeds.filter_map(|seed| Some((seed, check(seed, decide)?)));
+        move || violations.take(10).collect::<Vec<_>>()
+    };
+    let failed: Vec<_> = std::thread::scope(|scope| {
+        let running: Vec<_> = (0..threads)
+            .map(|first| scope.spawn(share(first)))
+            .collect();
+        running
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .collect()
+    });
+    if let Some((_, (_, trace))) = failed.first() {
+        println!(
+            "{}\n",
+            trace[trace.len().saturating_sub(lines)..].join("\n")
+        );
+    }
+    for (seed, (violation, _)) in &failed {
+        let limit = lines.saturating_mul(6);
+        println!(
+            "RAYGATE_SEED={seed} {}",
+            crate::names::clip(violation, limit)
+        );
+    }
+    assert!(failed.is_empty(), "a promise is broken");
+}

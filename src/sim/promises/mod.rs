@@ -1,0 +1,61 @@
+//! The promises of `docs/architecture.md`, as checks. Each violation starts with its promise's name.
+//!
+//! What raygate could not have known yet is judged by its view, and all else by the true state.
+
+macro_rules! promise {
+    ($holds:expr, $($violation:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($violation)*));
+        }
+    };
+}
+
+mod decisions;
+mod rest;
+mod statuses;
+mod writes;
+
+pub use self::decisions::on_decision;
+pub use self::rest::{at_rest, same_result};
+pub use self::statuses::on_status;
+pub use self::writes::on_write;
+use super::Checked;
+use super::world::World;
+use crate::decide::Snapshot;
+use crate::model::terms::Terms;
+
+pub fn always(world: &World) -> Checked {
+    for site in &world.sites {
+        let pods = || site.objects.live_pods();
+        for consumes in pods().filter_map(|pod| pod.consumes.as_ref()) {
+            let name = &consumes.request;
+            let consumers = pods().filter(|pod| pod.is_on_request(name)).count();
+            let counted: u32 = site.notes.requests[name]
+                .pod_sets
+                .iter()
+                .map(|(_, count)| count)
+                .sum();
+            promise!(
+                consumers <= counted as usize,
+                "exact: {consumers} pods live on {name}, which counts {counted}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// `None` while the policy is missing.
+fn terms(view: &Snapshot) -> Option<&Terms> {
+    Some(&view.policy.as_deref()?.as_ref().ok()?.terms)
+}
+
+fn cannot_use_nodes(view: &Snapshot) -> bool {
+    let lineage = &view.lineage;
+    let job_ended = lineage
+        .job()
+        .is_some_and(|job| job.status == "STOPPED" || job.deployment_status == "Failed");
+    let is_abandoned = lineage.service().is_some() && lineage.role().is_none();
+    let is_suspended = lineage.cluster.is_suspended() && !lineage.cluster.marked_suspended;
+    lineage.opt_in().is_none() || job_ended || is_abandoned || is_suspended
+}

@@ -1,0 +1,191 @@
+//! What must hold once the world has gone quiet.
+
+use std::time::Duration;
+
+use super::{cannot_use_nodes, terms};
+use crate::decide::{Settings, Snapshot, service_condition};
+use crate::model::claim::Phase;
+use crate::model::condition::{CAPACITY_GRANTED, SCALE_UP_PENDING, find, holds};
+use crate::model::reason::Reason;
+use crate::sim::Checked;
+use crate::sim::autoscaler::VENDOR;
+use crate::sim::objects::Objects;
+use crate::sim::site::Site;
+use crate::sim::world::{Weather, World};
+
+pub fn at_rest(world: &World) -> Checked {
+    for (id, site) in world.sites.iter().enumerate() {
+        let view = world.snapshot(id, true);
+        let later = (world.core)(
+            &view,
+            &Settings::default(),
+            world.env.now + Duration::from_hours(48),
+        );
+        let is_quiet =
+            later.status.is_none() && later.writes.is_empty() && later.conditions.is_none();
+        promise!(
+            is_quiet,
+            "thrifty: at rest {} would still write {later:?}",
+            site.name
+        );
+        nothing_outlives_its_use(&site.objects, &view)?;
+        runs_or_says_why(site, &view, world.env.weather)?;
+        its_service_says_the_same(site, world)?;
+    }
+    Ok(())
+}
+
+fn nothing_outlives_its_use(objects: &Objects, view: &Snapshot) -> Checked {
+    for request in &objects.requests {
+        let name = &request.meta.name;
+        let is_lived_on =
+            request.class == VENDOR && objects.live_pods().any(|pod| pod.is_on_request(name));
+        promise!(
+            is_lived_on && !cannot_use_nodes(view),
+            "thrifty: request {name} outlives its use"
+        );
+    }
+    for template in &objects.templates {
+        let is_used = objects
+            .requests
+            .iter()
+            .any(|request| request.templates.contains(&template.name));
+        promise!(
+            is_used,
+            "thrifty: template {} outlives its use",
+            template.name
+        );
+    }
+    Ok(())
+}
+
+fn gave_up(objects: &Objects) -> bool {
+    objects
+        .status()
+        .is_some_and(|status| status.report.phase == Phase::Exhausted)
+}
+
+fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
+    let (objects, name) = (&site.objects, &site.name);
+    let conditions = &objects.cluster.conditions;
+    let has_gated_pods = objects.live_pods().any(|pod| pod.is_gated());
+    if !objects.is_opted_in() {
+        let has_marks =
+            find(conditions, CAPACITY_GRANTED).is_some() || objects.cluster.marked_suspended;
+        promise!(
+            objects.claim.is_none() && !has_marks && !has_gated_pods,
+            "never stuck in silence: opting {name} out left something"
+        );
+    } else if gave_up(objects) {
+        promise!(
+            !holds(conditions, CAPACITY_GRANTED) || holds(conditions, SCALE_UP_PENDING),
+            "never stuck in silence: {name} gave up, and no condition says so"
+        );
+    } else if cannot_use_nodes(view) {
+        return Ok(());
+    } else if terms(view).is_none() {
+        let says_so = conditions
+            .iter()
+            .any(|condition| condition.why.reason == Reason::PolicyMissing);
+        promise!(
+            says_so || !(has_gated_pods || objects.cluster.is_suspended()),
+            "never stuck in silence: {name} waits for its policy, and no condition says so"
+        );
+    } else {
+        promise!(
+            !objects.cluster.is_suspended(),
+            "never stuck in silence: {name} stays suspended"
+        );
+        for pod in objects.live_pods() {
+            let is_stuck = pod.is_gated() || (weather != Weather::StockOut && !pod.is_placed());
+            promise!(
+                !is_stuck,
+                "never stuck in silence: {} of {name} does not run: {:?}",
+                pod.meta.name,
+                objects.claim
+            );
+        }
+        promise!(
+            holds(conditions, CAPACITY_GRANTED),
+            "never stuck in silence: {name} runs, and is not CapacityGranted"
+        );
+    }
+    Ok(())
+}
+
+/// A held upgrade shows on the RayService.
+fn its_service_says_the_same(site: &Site, world: &World) -> Checked {
+    let lineage = site.objects.lineage();
+    let Some(service) = lineage.service() else {
+        return Ok(());
+    };
+    let report = |name: &Option<String>| {
+        let named = world
+            .sites
+            .iter()
+            .find(|other| Some(&other.name) == name.as_ref());
+        Some(&named?.objects.status()?.report)
+    };
+    let wanted = service_condition(
+        service,
+        report(&service.active),
+        report(&service.pending),
+        world.env.now,
+    );
+    let is_held = site
+        .objects
+        .status()
+        .is_some_and(|status| status.state.started.is_none());
+    if is_held && service.pending.as_ref() == Some(&site.name) {
+        let says_so = wanted.is_some_and(|wanted| !wanted.is_empty() && !wanted[0].is_true());
+        promise!(
+            says_so,
+            "never stuck in silence: the service of {} does not say that it is held",
+            site.name
+        );
+    }
+    Ok(())
+}
+
+/// The two worlds went through the same storm. In the calm, one had a crash in every other pass.
+pub fn same_result(clean: &World, crashed: &World) -> Checked {
+    let result = |objects: &Objects| {
+        let is_whole = objects.cluster.groups.iter().map(|group| {
+            let running = objects
+                .live_pods()
+                .filter(|pod| pod.group == group.name && pod.is_placed());
+            running.count() as u64 >= group.pods
+        });
+        (
+            is_whole.collect::<Vec<_>>(),
+            objects.cluster.is_suspended(),
+            objects.owner.clone(),
+        )
+    };
+    // A crash costs a few seconds, which may be the ones that a deadline had left.
+    let ran_out = |site: &Site| {
+        gave_up(&site.objects)
+            || site
+                .objects
+                .lineage()
+                .job()
+                .is_some_and(|job| job.ended().is_some())
+    };
+    for site in &clean.sites {
+        let mut both_worlds = clean.sites.iter().chain(&crashed.sites);
+        if both_worlds.any(|other| other.workload == site.workload && ran_out(other)) {
+            continue;
+        }
+        let twin = crashed.sites.iter().find(|other| other.name == site.name);
+        let (without, with) = (
+            Some(result(&site.objects)),
+            twin.map(|twin| result(&twin.objects)),
+        );
+        promise!(
+            without == with,
+            "restartable: {} is {without:?} without crashes, {with:?} with them",
+            site.name
+        );
+    }
+    Ok(())
+}

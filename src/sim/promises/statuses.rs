@@ -1,0 +1,132 @@
+//! What every stored status must satisfy.
+
+use super::{cannot_use_nodes, terms};
+use crate::decide::Snapshot;
+use crate::model::claim::Status;
+use crate::model::condition::Condition;
+use crate::model::reason::Reason;
+use crate::model::round::ReleasedRound;
+use crate::model::terms::{ReleaseMode, Terms, WhenExhausted};
+use crate::ray::pod::Pod;
+use crate::sim::Checked;
+use crate::sim::autoscaler::VENDOR;
+use crate::sim::site::Site;
+
+pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Status) -> Checked {
+    promise!(
+        status == read_back,
+        "restartable: {status:?} is read back as {read_back:?}"
+    );
+    let conditions = &status.report.conditions;
+    let says_nothing = |condition: &Condition| condition.why.message.is_empty();
+    promise!(
+        !conditions.iter().any(says_nothing),
+        "never stuck in silence: a condition says nothing: {conditions:?}"
+    );
+
+    let before = view.claim.as_ref().unwrap().stored();
+    for (old, new) in before
+        .iter()
+        .flat_map(|old| &old.report.conditions)
+        .zip(conditions)
+    {
+        promise!(
+            old.status != new.status || old.since == new.since,
+            "thrifty: a write changes only a timestamp"
+        );
+    }
+    for round in status
+        .state
+        .released
+        .iter()
+        .filter(|round| round.chosen().next().is_some())
+    {
+        let mut released_before = before.iter().flat_map(|old| &old.state.released);
+        if !released_before.any(|old| old.id == round.id) {
+            on_release(site, view, status, round)?;
+        }
+    }
+    Ok(())
+}
+
+fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRound) -> Checked {
+    promise!(
+        !cannot_use_nodes(view),
+        "thrifty: a cluster that cannot use nodes is released"
+    );
+    let terms = terms(view).ok_or("held: a round is released without terms")?;
+    if round.why.reason == Reason::ReleasedWithoutGrant
+        && terms.when_exhausted == WhenExhausted::Release
+    {
+        return Ok(());
+    }
+    has_room_for_its_pods(site, view, terms, round)?;
+
+    let is_together = terms
+        .classes
+        .iter()
+        .all(|class| class.release == ReleaseMode::Together);
+    if round.group.is_none() && is_together {
+        let chosen = status.state.chosen();
+        for group in &view.lineage.cluster.groups {
+            let out = view
+                .live_pods()
+                .filter(|pod| pod.group == group.name && !pod.is_held(&chosen));
+            promise!(
+                out.count() as u64 >= group.pods,
+                "held: the start is released without all of group {:?}",
+                group.name
+            );
+        }
+    }
+    Ok(())
+}
+
+fn has_room_for_its_pods(
+    site: &Site,
+    view: &Snapshot,
+    terms: &Terms,
+    round: &ReleasedRound,
+) -> Checked {
+    let records = || {
+        round
+            .requests
+            .iter()
+            .map(|request| &site.notes.requests[&request.name])
+    };
+    promise!(
+        records().all(|record| record.granted_at.is_some()),
+        "held: round {} is released before all its grants",
+        round.id
+    );
+
+    let is_chosen = |pod: &Pod| round.chosen().any(|uid| uid == pod.short_uid());
+    let chosen: Vec<_> = view.live_pods().filter(|pod| is_chosen(pod)).collect();
+    let is_accelerated = view.lineage.cluster.is_accelerated()
+        || chosen
+            .iter()
+            .any(|pod| pod.footprint.as_shape().has_accelerators());
+    for pod in &chosen {
+        let shape = pod.footprint.as_shape();
+        let needs_grant = match terms.managed_resources.first() {
+            Some(managed) => !shape.resources.get(managed).is_zero(),
+            None if round.attempts.current.class == VENDOR && is_accelerated => {
+                shape.has_accelerators()
+            }
+            None => true,
+        };
+        let pod_sets = records().flat_map(|record| &record.pod_sets);
+        let fitting = pod_sets.filter(|(resources, _)| *resources == shape.resources);
+        let room: u32 = fitting.map(|(_, count)| count).sum();
+        let alike = chosen
+            .iter()
+            .filter(|other| other.footprint.as_shape().resources == shape.resources)
+            .count();
+        promise!(
+            !needs_grant || alike <= room as usize,
+            "held: {alike} pods like {} are released on grants for {room}",
+            pod.meta.name
+        );
+    }
+    Ok(())
+}

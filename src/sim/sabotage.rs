@@ -1,0 +1,103 @@
+//! Breaks `decide` in one way for each promise, to show that its check can fail, under its own name.
+
+use std::sync::Arc;
+
+use super::check;
+use super::world::Core;
+use crate::decide::{Write, decide};
+use crate::model::request::Answer;
+use crate::model::terms::WhenExhausted;
+
+fn assert_broken(promise: &str, core: Core) {
+    let mut violations = (0..3000).filter_map(|seed| check(seed, core));
+    assert!(violations.any(|(violation, _)| violation.starts_with(promise)));
+}
+
+#[test]
+fn held_fails_if_an_accepted_request_counts_as_granted() {
+    assert_broken("held:", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        for request in &mut snapshot.requests {
+            if request.answer == Answer::Accepted {
+                Arc::make_mut(request).answer = Answer::Granted;
+            }
+        }
+        decide(&snapshot, settings, now)
+    });
+}
+
+#[test]
+fn exact_fails_if_a_request_counts_one_pod_too_many() {
+    assert_broken("exact:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        for write in &mut decision.writes {
+            if let Write::CreateRequest(new) = write {
+                new.pod_sets[0].1 += 1;
+            }
+        }
+        decision
+    });
+}
+
+#[test]
+fn never_stuck_in_silence_fails_if_opting_out_leaves_the_gates() {
+    assert_broken("never stuck in silence:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        decision.writes.retain(|write| {
+            !matches!(write, Write::Ungate(_)) || snapshot.lineage.opt_in().is_some()
+        });
+        decision
+    });
+}
+
+#[test]
+fn harmless_fails_if_the_head_is_given_back_with_the_workers() {
+    assert_broken("harmless:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        for write in &mut decision.writes {
+            if let Write::GiveBack(pods) = write {
+                pods.extend(snapshot.live_pods().filter(|pod| pod.is_head()).cloned());
+            }
+        }
+        decision
+    });
+}
+
+#[test]
+fn hands_off_fails_if_every_exhausted_job_is_failed() {
+    assert_broken("hands off:", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        if let Some(Ok(policy)) = snapshot.policy.as_mut().map(Arc::make_mut) {
+            policy.terms.when_exhausted = WhenExhausted::FailJob;
+        }
+        decide(&snapshot, settings, now)
+    });
+}
+
+#[test]
+fn thrifty_fails_if_templates_are_kept() {
+    assert_broken("thrifty:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        decision
+            .writes
+            .retain(|write| !matches!(write, Write::DeleteTemplate(_)));
+        decision
+    });
+}
+
+#[test]
+fn restartable_fails_if_pods_are_ungated_only_by_the_pass_that_chooses_them() {
+    assert_broken("restartable:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        let stored = snapshot.claim.as_ref().and_then(|claim| claim.stored());
+        let chosen_before = stored
+            .map(|status| status.state.chosen())
+            .unwrap_or_default();
+        for write in &mut decision.writes {
+            if let Write::Ungate(patches) = write {
+                patches.retain(|patch| !chosen_before.contains(patch.pod.short_uid()));
+            }
+        }
+        decision
+    });
+}

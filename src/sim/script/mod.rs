@@ -1,0 +1,212 @@
+//! One cluster, taken through its life by hand. The examples are written with it.
+
+mod print;
+
+use std::sync::Arc;
+
+pub use self::print::{describe, round_title};
+use super::objects::Objects;
+use super::shapes::{Size, group};
+use super::site::Site;
+use super::workloads;
+use super::world::{Weather, World};
+use super::writes::Right;
+use crate::crd::read_policy;
+use crate::decide::decide;
+use crate::model::request::Answer;
+use crate::model::time::Span;
+use crate::ray::cluster::Cluster;
+use crate::ray::lineage::Owner;
+use crate::ray::pod::{Pod, Progress};
+
+pub struct Case(World);
+
+impl Case {
+    /// A RayCluster `ray` of a head and two workers in the group `gpu`, under a policy with this
+    /// spec. It has its claim, and no pod yet.
+    pub fn new(policy: &str) -> Self {
+        let groups = vec![
+            group(None, Size::Head, 1, 1),
+            group(Some("gpu"), Size::OneGpu, 2, 1),
+        ];
+        let cluster = Cluster {
+            groups,
+            opt_in: Some(workloads::opt_in()),
+            ..Cluster::default()
+        };
+        let objects = Objects {
+            cluster: Arc::new(cluster),
+            ..Objects::default()
+        };
+        let mut world = World::new(0, decide);
+        world.env.weather = Weather::Plenty;
+        world
+            .sites
+            .push(Site::new("ray", 0, objects, &mut world.env));
+        let mut case = Self(world);
+        case.policy(policy).decide();
+        case
+    }
+
+    /// The same with its pods, for which raygate has made the first request.
+    pub fn asking(policy: &str) -> Self {
+        let mut case = Self::new(policy);
+        case.kuberay().settle();
+        case
+    }
+
+    /// The same once every request is granted, and the gates are off.
+    pub fn released(policy: &str) -> Self {
+        let mut case = Self::asking(policy);
+        while case.0.autoscaler(0) {
+            case.settle();
+        }
+        case
+    }
+
+    /// The same once all its pods run.
+    pub fn running(policy: &str) -> Self {
+        let mut case = Self::released(policy);
+        while case.0.nodes(0) {}
+        case.kuberay().settle();
+        case
+    }
+
+    /// Calls `decide` once, carries the decision out, and prints it.
+    pub fn decide(&mut self) -> String {
+        self.0.sites[0].caches.catch_up();
+        self.0.run_queue();
+        let decision = self.0.reconcile(0, None).unwrap();
+        print::decision(&decision, self.0.env.now)
+    }
+
+    /// Lets raygate decide until it has nothing more to do.
+    pub fn settle(&mut self) -> &mut Self {
+        for _ in 0..20 {
+            if !self.0.is_due(0) {
+                return self;
+            }
+            self.decide();
+        }
+        panic!("raygate keeps deciding:\n{}", self.0.env.trace.join("\n"));
+    }
+
+    pub fn wait(&mut self, duration: &str) -> &mut Self {
+        self.0.env.now = self.0.env.now + duration.parse::<Span>().unwrap().0;
+        self
+    }
+
+    /// Lets KubeRay create and delete pods.
+    pub fn kuberay(&mut self) -> &mut Self {
+        while self.0.sites[0].kuberay(&mut self.0.env) {}
+        self
+    }
+
+    /// Answers the request whose name ends in `-NUMBER`.
+    pub fn answer(&mut self, number: u32, answer: Answer, reason: &str) -> &mut Self {
+        let site = &mut self.0.sites[0];
+        let mut names = site
+            .objects
+            .requests
+            .iter()
+            .map(|request| request.meta.name.clone());
+        let name = names
+            .rfind(|name| name.ends_with(&format!("-{number}")))
+            .unwrap();
+        site.answer(&mut self.0.env, &name, answer, reason);
+        self
+    }
+
+    pub fn grant(&mut self, number: u32) -> &mut Self {
+        self.answer(number, Answer::Granted, "")
+    }
+
+    pub fn refuse(&mut self, number: u32) -> &mut Self {
+        self.answer(number, Answer::Refused, "")
+    }
+
+    pub fn place(&mut self, names: &[&str]) -> &mut Self {
+        for name in names {
+            self.edit_pod(name, |pod| pod.progress = Progress::Placed);
+        }
+        self
+    }
+
+    pub fn edit_pod(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) -> &mut Self {
+        self.change(|objects| {
+            let pod = objects.pods.iter_mut().find(|pod| pod.meta.name == name);
+            edit(Arc::make_mut(pod.unwrap()));
+        })
+    }
+
+    pub fn delete_pod(&mut self, name: &str) -> &mut Self {
+        self.change(|objects| objects.pods.retain(|pod| pod.meta.name != name))
+    }
+
+    pub fn edit(&mut self, edit: impl FnOnce(&mut Cluster)) -> &mut Self {
+        self.0.sites[0].change_cluster(&mut self.0.env, edit);
+        self.change(|_| {})
+    }
+
+    pub fn scale_to(&mut self, workers: u64) -> &mut Self {
+        self.edit(|cluster| cluster.groups[1].pods = workers)
+    }
+
+    /// `spec` is YAML, as in a CapacityPolicy.
+    pub fn policy(&mut self, spec: &str) -> &mut Self {
+        let object = serde_saphyr::from_str(&format!("{{metadata: {{}}, spec: {{{spec}}}}}"));
+        let policy = read_policy(&object.unwrap());
+        self.change(|objects| objects.policy = Some(Arc::new(policy)))
+    }
+
+    pub fn delete_policy(&mut self) -> &mut Self {
+        self.change(|objects| objects.policy = None)
+    }
+
+    pub fn delete_claim(&mut self) -> &mut Self {
+        self.change(|objects| objects.claim = None)
+    }
+
+    pub fn under_a_job(&mut self) -> &mut Self {
+        self.owned_by(workloads::job())
+    }
+
+    pub fn under_a_service(&mut self) -> &mut Self {
+        self.owned_by(workloads::service("ray", false))
+    }
+
+    fn owned_by(&mut self, owner: Owner) -> &mut Self {
+        self.change(|objects| objects.owner = Some(Arc::new(owner)))
+    }
+
+    pub fn edit_owner(&mut self, edit: impl FnOnce(&mut Owner)) -> &mut Self {
+        self.change(|objects| edit(objects.owner_mut().unwrap()))
+    }
+
+    pub fn order_retry(&mut self) -> &mut Self {
+        self.0.sites[0].order(&mut self.0.env, true);
+        self
+    }
+
+    pub fn order_release(&mut self) -> &mut Self {
+        self.0.sites[0].order(&mut self.0.env, false);
+        self
+    }
+
+    pub fn forbid_requests(&mut self) -> &mut Self {
+        self.0.sites[0].lost_right = Some(Right::Requests);
+        self
+    }
+
+    pub fn forbid_suspending(&mut self) -> &mut Self {
+        self.0.sites[0].lost_right = Some(Right::RayObjects);
+        self
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Objects)) -> &mut Self {
+        let site = &mut self.0.sites[0];
+        change(&mut site.objects);
+        site.commit(&mut self.0.env, "the script changes something");
+        self
+    }
+}

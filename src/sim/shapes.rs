@@ -1,0 +1,94 @@
+//! The few kinds of pod that the world has, and the pool that each runs in.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::json;
+
+use crate::model::Strings;
+use crate::model::footprint::Footprint;
+use crate::model::resources::Resources;
+use crate::ray::cluster::{Group, TemplateId};
+
+pub const GPU: &str = "nvidia.com/gpu";
+const TPU: &str = "google.com/tpu";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Size {
+    Head,
+    Cpu,
+    OneGpu,
+    TwoGpus,
+    Tpu,
+}
+
+pub const WORKERS: [Size; 4] = [Size::Cpu, Size::OneGpu, Size::TwoGpus, Size::Tpu];
+
+static FOOTPRINTS: LazyLock<Vec<Arc<Footprint>>> = LazyLock::new(|| {
+    let limits = [
+        json!({"cpu": 2}),
+        json!({"cpu": 1}),
+        json!({"cpu": 4, GPU: 1}),
+        json!({"cpu": 8, GPU: 2}),
+        json!({"cpu": 4, TPU: 1}),
+    ];
+    let read = |limits| {
+        let spec = json!({"containers": [{"resources": {"limits": limits}}]});
+        Arc::new(Footprint::read(&Strings::new(), &spec).unwrap())
+    };
+    limits.into_iter().map(read).collect()
+});
+
+/// The template's digest begins with the size, and an edit appends to it.
+pub fn group(name: Option<&str>, size: Size, replicas: u64, hosts: u32) -> Group {
+    Group {
+        name: name.map(str::to_owned),
+        pods: replicas * u64::from(hosts),
+        hosts,
+        template: TemplateId {
+            digest: (size as usize).to_string(),
+            outline: String::new(),
+        },
+        accelerated: !matches!(size, Size::Head | Size::Cpu),
+        ..Group::default()
+    }
+}
+
+pub fn footprint(group: &Group) -> Arc<Footprint> {
+    FOOTPRINTS[group.template.digest[..1].parse::<usize>().unwrap()].clone()
+}
+
+/// An amount in each pool: CPUs, GPUs and TPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Room([u64; 3]);
+
+impl Room {
+    pub const ENDLESS: Self = Self([u64::MAX; 3]);
+
+    pub fn new(cpus: u64, gpus: u64, tpus: u64) -> Self {
+        Self([cpus, gpus, tpus])
+    }
+
+    pub fn of(resources: &Resources, pods: u64) -> Self {
+        let amount = |name| u64::from(resources.get(name).whole()) * pods;
+        match (amount(GPU), amount(TPU)) {
+            (0, 0) => Self([amount("cpu"), 0, 0]),
+            (gpus, tpus) => Self([0, gpus, tpus]),
+        }
+    }
+
+    /// Whether it fits in `pools` beside `used`. A pool that it does not need may be overfull.
+    pub fn fits(self, used: Self, pools: Self) -> bool {
+        (0..3).all(|pool| self.0[pool] == 0 || self.0[pool] + used.0[pool] <= pools.0[pool])
+    }
+
+    pub fn at_least(self, other: Self) -> Self {
+        Self(std::array::from_fn(|pool| self.0[pool].max(other.0[pool])))
+    }
+}
+
+impl std::iter::Sum for Room {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let add = |a: Self, b: Self| Self(std::array::from_fn(|pool| a.0[pool] + b.0[pool]));
+        parts.fold(Self::default(), add)
+    }
+}

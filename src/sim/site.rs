@@ -1,0 +1,152 @@
+//! One cluster in the world: its true objects, raygate's view of them, and the checker's notes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::caches::Caches;
+use super::objects::Objects;
+use super::shell::Task;
+use super::world::Env;
+use super::writes::Right;
+use crate::model::kind::Kind;
+use crate::model::meta::{Key, Meta, OwnerRef};
+use crate::model::resources::Resources;
+use crate::model::time::Moment;
+use crate::queue::{pod_frees_room, request_frees_room};
+use crate::ray::cluster::Cluster;
+use crate::ray::pod::Pod;
+
+#[derive(Clone)]
+pub struct Site {
+    pub name: String,
+    /// The clusters of one RayService share it.
+    pub workload: usize,
+    pub objects: Objects,
+    pub caches: Caches,
+    pub task: Task,
+    /// The API server refuses the writes that need it.
+    pub lost_right: Option<Right>,
+    /// When its first pod got a node.
+    pub running_since: Option<Moment>,
+    pub notes: Notes,
+}
+
+#[derive(Clone, Default)]
+pub struct Notes {
+    /// Every request that was ever made.
+    pub requests: BTreeMap<String, Record>,
+    pub template_resources: BTreeMap<String, Resources>,
+    /// Pods that a stored claim has chosen for release.
+    pub chosen: BTreeSet<String>,
+    pub pods_made: u32,
+    pub ever_opted_in: bool,
+    pub suspended_by_raygate: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Record {
+    pub pod_sets: Vec<(Resources, u32)>,
+    pub granted_at: Option<Moment>,
+    /// Its nodes do not come.
+    pub is_hollow: bool,
+}
+
+impl Site {
+    pub fn new(name: &str, workload: usize, mut objects: Objects, env: &mut Env) -> Self {
+        Arc::make_mut(&mut objects.cluster).meta = Meta {
+            name: name.into(),
+            uid: name.into(),
+            created: env.now,
+            ..Meta::default()
+        };
+        env.log(
+            name,
+            format!(
+                "is created: {:?} {:?}",
+                objects.cluster.groups, objects.policy
+            ),
+        );
+        Self {
+            name: name.into(),
+            workload,
+            caches: Caches::new(&objects),
+            task: Task::default(),
+            lost_right: None,
+            running_since: None,
+            notes: Notes {
+                ever_opted_in: objects.is_opted_in(),
+                ..Notes::default()
+            },
+            objects,
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::new("", &self.name)
+    }
+
+    /// Ends a change: the watches will show the objects as they are now. Always true.
+    pub fn commit(&mut self, env: &mut Env, line: impl AsRef<str>) -> bool {
+        env.log(&self.name, line);
+        env.room_was_freed |= frees_room(self.caches.newest(), &self.objects);
+        self.notes.ever_opted_in |= self.objects.is_opted_in();
+        self.caches.record(&self.objects);
+        true
+    }
+
+    /// Of a new object that the cluster owns.
+    pub fn new_meta(&self, name: &str, env: &mut Env) -> Meta {
+        let number = env.next_number();
+        let owner = OwnerRef {
+            kind: Kind::RayCluster,
+            name: self.name.clone(),
+            uid: self.name.clone(),
+        };
+        Meta {
+            name: name.into(),
+            uid: format!("{number:08x}"),
+            version: number.to_string(),
+            created: env.now.whole_seconds(),
+            owner: Some(owner),
+            ..Meta::default()
+        }
+    }
+
+    pub fn change_cluster(&mut self, env: &mut Env, change: impl FnOnce(&mut Cluster)) {
+        let before = self.objects.cluster.clone();
+        let cluster = Arc::make_mut(&mut self.objects.cluster);
+        change(cluster);
+        cluster.meta.version = env.next_number().to_string();
+        if cluster.groups != before.groups || cluster.spec != before.spec {
+            cluster.generation += 1;
+        }
+    }
+
+    pub fn change_pod(&mut self, env: &mut Env, uid: &str, change: impl FnOnce(&mut Pod)) {
+        let found = self.objects.pods.iter_mut().find(|pod| pod.meta.uid == uid);
+        if let Some(pod) = found.map(Arc::make_mut) {
+            change(pod);
+            pod.meta.version = env.next_number().to_string();
+        }
+    }
+
+    /// A pod with a node terminates first. Returns whether there was any.
+    pub fn delete_pods(&mut self, env: &mut Env, is_meant: impl Fn(&Pod) -> bool) -> bool {
+        let meant = self.objects.live_pods().filter(|pod| is_meant(pod));
+        let uids: Vec<String> = meant.map(|pod| pod.meta.uid.clone()).collect();
+        for uid in &uids {
+            self.change_pod(env, uid, |pod| pod.meta.deleting = true);
+        }
+        self.objects
+            .pods
+            .retain(|pod| !pod.meta.deleting || pod.is_bound());
+        !uids.is_empty()
+    }
+}
+
+pub fn frees_room(before: &Objects, after: &Objects) -> bool {
+    let mut pods = before.pods.iter();
+    let mut requests = before.requests.iter();
+    pods.any(|pod| pod_frees_room(Some(pod), after.pod(&pod.meta.uid)))
+        || requests.any(|old| request_frees_room(Some(old), after.request(&old.meta.name)))
+}

@@ -1,0 +1,217 @@
+//! Random events, faults and edits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::autoscaler::{VENDOR, no_room};
+use super::site::Site;
+use super::world::{Env, World};
+use super::writes::RIGHTS;
+use super::{Checked, promises, workloads};
+use crate::model::request::Answer;
+
+const STEPS_FOR_EACH_WORKLOAD: std::ops::Range<usize> = 30..120;
+
+pub fn blow(world: &mut World) -> Checked {
+    for _ in 0..world.env.rng.usize(STEPS_FOR_EACH_WORKLOAD) * world.sites.len() {
+        let id = world.env.rng.usize(world.ids());
+        step(world, id)?;
+        promises::always(world)?;
+    }
+    Ok(())
+}
+
+fn step(world: &mut World, id: usize) -> Checked {
+    let (site, env) = (&mut world.sites[id], &mut world.env);
+    match env.rng.u8(..100) {
+        0..35 => {
+            site.caches.lag(&mut env.rng);
+            let crash_after = env.one_in(6).then(|| env.rng.usize(..4));
+            world.run_queue();
+            world.reconcile(id, crash_after)?;
+        }
+        35..43 => _ = site.kuberay(env),
+        43..51 => while site.kuberay(env) {},
+        51..53 => _ = world.advance_service(id),
+        53..67 => answer(world, id),
+        67..74 => _ = world.nodes(id),
+        74..79 => while world.nodes(id) {},
+        79..89 => {
+            let longest = env.rng.choice([1, 3, 3, 40, 40, 200, 1500]).unwrap();
+            env.now = env.now + Duration::from_millis(env.rng.u64(..longest * 1000));
+        }
+        89..93 => lose_something(site, env),
+        93 => {
+            let is_retry = env.rng.bool();
+            site.order(env, is_retry);
+        }
+        94 => {
+            site.lost_right = env.rng.choice(RIGHTS).filter(|_| site.lost_right.is_none());
+            env.log(
+                &site.name,
+                format!("raygate lacks the right {:?}", site.lost_right),
+            );
+        }
+        _ => edit(world, id),
+    }
+    Ok(())
+}
+
+fn answer(world: &mut World, id: usize) {
+    let Some(request) = world
+        .env
+        .rng
+        .choice(world.sites[id].objects.requests.clone())
+    else {
+        return;
+    };
+    let has_room = world.has_room_for(id, &request);
+    let (site, env) = (&mut world.sites[id], &mut world.env);
+    let name = &request.meta.name;
+    let (answer, reason) = match (request.answer, env.rng.u8(..12)) {
+        (Answer::Unanswered | Answer::Accepted | Answer::Refused, 0..7) if has_room => {
+            site.notes.requests.get_mut(name).unwrap().is_hollow = env.one_in(5);
+            (Answer::Granted, "")
+        }
+        (Answer::Unanswered, 0..11) => (no_room(&request), ""),
+        (Answer::Unanswered | Answer::Accepted, 11) => {
+            let reasons = ["FailedToCreatePods", "QuotaExceeded", "InvalidArgument"];
+            (Answer::Failed, env.rng.choice(reasons).unwrap())
+        }
+        (Answer::Granted, 0..2) => (Answer::Lapsed, ""),
+        (Answer::Granted | Answer::Lapsed, 2) if request.class == VENDOR => {
+            site.delete_pods(env, |pod| pod.is_bound() && pod.is_on_request(name));
+            (Answer::Revoked, "")
+        }
+        _ => return,
+    };
+    site.answer(env, name, answer, reason);
+}
+
+fn lose_something(site: &mut Site, env: &mut Env) {
+    let objects = &mut site.objects;
+    let what = match env.rng.u8(..8) {
+        0 => objects.claim.take().map(|_| "the claim".into()),
+        1 => {
+            let position = env.rng.choice(0..objects.requests.len());
+            position.map(|position| objects.requests.remove(position).meta.name.clone())
+        }
+        2 => site
+            .delete_pods(env, |pod| pod.is_gated() && !pod.is_head())
+            .then(|| "every gated worker".into()),
+        _ => env.rng.choice(objects.pods.clone()).map(|lost| {
+            site.delete_pods(env, |pod| pod.meta.uid == lost.meta.uid);
+            lost.meta.name.clone()
+        }),
+    };
+    if let Some(what) = what {
+        site.commit(env, format!("someone deletes {what}"));
+    }
+}
+
+impl Site {
+    /// `raygate retry`, or else `raygate release`.
+    pub fn order(&mut self, env: &mut Env, is_retry: bool) {
+        let Some(claim) = self.objects.claim.as_mut().map(Arc::make_mut) else {
+            return;
+        };
+        claim.meta.version = env.next_number().to_string();
+        let orders = &mut claim.orders;
+        let order = if is_retry {
+            &mut orders.retry
+        } else {
+            &mut orders.release
+        };
+        *order = Some(claim.meta.version.clone());
+        self.commit(
+            env,
+            if is_retry {
+                "raygate retry"
+            } else {
+                "raygate release"
+            },
+        );
+    }
+}
+
+fn edit(world: &mut World, id: usize) {
+    let (site, env) = (&mut world.sites[id], &mut world.env);
+    let workload = site.workload;
+    let is_service = site.objects.lineage().service().is_some();
+    match env.rng.u8(..18) {
+        0..6 => scale(site, env),
+        6..12 if is_service => {
+            let groups = workloads::groups(env);
+            world.upgrade(id, groups);
+        }
+        6..12 => edit_spec(site, env),
+        12 => world.toggle_opt_in(id),
+        13 => world.change_workload(workload, "the job is stopped", |objects| {
+            if let Some(job) = objects.owner_mut().and_then(|owner| owner.job.as_mut()) {
+                job.status = "STOPPED".into();
+            }
+        }),
+        14 => world.change_workload(workload, "the policy is deleted", |objects| {
+            objects.policy = None
+        }),
+        _ => world.replace_policy(workload),
+    }
+}
+
+impl World {
+    pub fn replace_policy(&mut self, workload: usize) {
+        let terms = workloads::terms(&mut self.env);
+        self.change_workload(workload, &format!("{terms:?}"), |objects| {
+            objects.set_terms(terms.clone())
+        });
+    }
+
+    pub fn toggle_opt_in(&mut self, id: usize) {
+        let site = &self.sites[id];
+        let opt_in = (!site.objects.is_opted_in()).then(workloads::opt_in);
+        let line = format!("opted in: {}", opt_in.is_some());
+        self.change_workload(site.workload, &line, |objects| match objects.owner_mut() {
+            Some(owner) => owner.opt_in.clone_from(&opt_in),
+            None => Arc::make_mut(&mut objects.cluster)
+                .opt_in
+                .clone_from(&opt_in),
+        });
+    }
+}
+
+fn scale(site: &mut Site, env: &mut Env) {
+    let Some(index) = env.rng.choice(1..site.objects.cluster.groups.len()) else {
+        return;
+    };
+    let replicas = env.rng.u64(..6);
+    site.change_cluster(env, |cluster| {
+        let group = &mut cluster.groups[index];
+        group.pods = replicas * u64::from(group.hosts);
+    });
+    site.commit(env, format!("group {index} is scaled to {replicas}"));
+}
+
+fn edit_spec(site: &mut Site, env: &mut Env) {
+    let mut cluster = (*site.objects.cluster).clone();
+    let revision = format!("+{}", env.next_number());
+    let worker = env.rng.choice(1..cluster.groups.len());
+    match (env.rng.u8(..6), worker) {
+        (0, _) => env.rng.choice(&mut cluster.groups).unwrap().template.digest += &revision,
+        (1, Some(index)) => {
+            let other = workloads::workers("", env);
+            cluster.groups[index].template.digest = other.template.digest + &revision;
+            cluster.groups[index].accelerated = other.accelerated;
+        }
+        (2, Some(index)) => drop(cluster.groups.remove(index)),
+        (0..4, _) => cluster
+            .groups
+            .push(workloads::workers(&format!("added{revision}"), env)),
+        _ => cluster.spec.suspend = Some(!cluster.is_suspended()),
+    }
+    let line = format!(
+        "edit: {:?} suspend={:?}",
+        cluster.groups, cluster.spec.suspend
+    );
+    site.change_cluster(env, |stored| *stored = cluster);
+    site.commit(env, line);
+}

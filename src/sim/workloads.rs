@@ -1,0 +1,182 @@
+//! Random workloads, policies and pools.
+
+use std::sync::Arc;
+
+use super::autoscaler::{ATOMIC, CHECK_CAPACITY, VENDOR};
+use super::objects::Objects;
+use super::shapes::{GPU, Room, Size, WORKERS, group};
+use super::site::Site;
+use super::world::{Core, Env, World};
+use crate::model::condition::Condition;
+use crate::model::kind::Kind;
+use crate::model::meta::Meta;
+use crate::model::opt_in::OptIn;
+use crate::model::reason::Explanation;
+use crate::model::terms::{
+    Class, Hold, ReleaseMode, Retry, ScaleUp, Terms, WhenExhausted, WhenIncomplete,
+};
+use crate::model::time::{Moment, Span};
+use crate::ray::cluster::{Cluster, Group};
+use crate::ray::lineage::{Job, Owner, Service};
+
+pub fn random_world(seed: u64, core: Core) -> World {
+    let mut world = World::new(seed, core);
+    let env = &mut world.env;
+    let workloads = if env.rng.bool() {
+        1
+    } else {
+        env.rng.usize(2..=4)
+    };
+    if env.rng.bool() {
+        world.pools = Room::new(env.rng.u64(2..16), env.rng.u64(..10), env.rng.u64(..8));
+    }
+    for number in 0..workloads {
+        let name = format!("c{number}");
+        let objects = workload(&name, env);
+        world.sites.push(Site::new(&name, number, objects, env));
+    }
+    world
+}
+
+fn workload(name: &str, env: &mut Env) -> Objects {
+    let mut cluster = Cluster {
+        groups: groups(env),
+        ..Cluster::default()
+    };
+    cluster.spec.enable_in_tree_autoscaling = Some(env.rng.bool());
+    let opt_in = (!env.one_in(30)).then(opt_in);
+    let mut owner = match env.rng.u8(..4) {
+        0 => Some(job()),
+        1 => Some(service(name, env.one_in(3))),
+        _ => None,
+    };
+    match &mut owner {
+        Some(owner) => owner.opt_in = opt_in,
+        None => cluster.opt_in = opt_in,
+    }
+    let mut objects = Objects {
+        cluster: Arc::new(cluster),
+        owner: owner.map(Arc::new),
+        ..Objects::default()
+    };
+    objects.set_terms(terms(env));
+    objects
+}
+
+pub fn opt_in() -> OptIn {
+    OptIn {
+        policy: Some("p".into()),
+        ..OptIn::default()
+    }
+}
+
+fn owner(kind: Kind) -> Owner {
+    Owner {
+        kind,
+        meta: Meta {
+            name: "app".into(),
+            ..Meta::default()
+        },
+        opt_in: None,
+        multikueue: false,
+        job: None,
+        service: None,
+    }
+}
+
+pub fn job() -> Owner {
+    let job = Job {
+        deployment_status: "Initializing".into(),
+        ..Job::default()
+    };
+    Owner {
+        job: Some(job),
+        ..owner(Kind::RayJob)
+    }
+}
+
+pub fn service(first_cluster: &str, incremental: bool) -> Owner {
+    let own_condition = Condition::new(
+        "Ready",
+        false,
+        Explanation::default(),
+        &[],
+        Moment::default(),
+    );
+    let service = Service {
+        pending: Some(first_cluster.into()),
+        incremental,
+        conditions: vec![own_condition],
+        ..Service::default()
+    };
+    Owner {
+        service: Some(service),
+        ..owner(Kind::RayService)
+    }
+}
+
+pub fn groups(env: &mut Env) -> Vec<Group> {
+    let mut groups = vec![group(None, Size::Head, 1, 1)];
+    for number in 0..env.rng.u8(..3) {
+        groups.push(workers(&format!("w{number}"), env));
+    }
+    groups
+}
+
+pub fn workers(name: &str, env: &mut Env) -> Group {
+    let size = env.rng.choice(WORKERS).unwrap();
+    let hosts = if env.one_in(4) { 2 } else { 1 };
+    group(Some(name), size, env.rng.u64(..4), hosts)
+}
+
+pub fn terms(env: &mut Env) -> Terms {
+    let when_exhausted = [
+        WhenExhausted::Hold,
+        WhenExhausted::Release,
+        WhenExhausted::FailJob,
+    ];
+    Terms {
+        classes: (0..env.rng.usize(1..=3)).map(|_| class(env)).collect(),
+        retry: Retry {
+            limit: env.one_in(5).then(|| env.rng.u32(..3)),
+            paid_limit: env.rng.u32(1..4),
+            ..Retry::default()
+        },
+        managed_resources: env.one_in(6).then(|| GPU.into()).into_iter().collect(),
+        deadline: env.one_in(6).then(|| Span::seconds(env.rng.u64(60..3000))),
+        when_exhausted: env.rng.choice(when_exhausted).unwrap(),
+        when_incomplete: if env.one_in(3) {
+            WhenIncomplete::Keep
+        } else {
+            WhenIncomplete::Restart
+        },
+        scale_up: if env.one_in(8) {
+            ScaleUp::Bypass
+        } else {
+            ScaleUp::Request
+        },
+        hold: if env.one_in(4) {
+            Hold::Suspend
+        } else {
+            Hold::Gate
+        },
+        ..Terms::default()
+    }
+}
+
+fn class(env: &mut Env) -> Class {
+    let name = env
+        .rng
+        .choice([ATOMIC, ATOMIC, CHECK_CAPACITY, VENDOR])
+        .unwrap();
+    Class {
+        name: name.into(),
+        timeout: env.one_in(3).then(|| Span::seconds(env.rng.u64(30..900))),
+        release: if env.one_in(5) {
+            ReleaseMode::AsGranted
+        } else {
+            ReleaseMode::Together
+        },
+        ..Class::default()
+    }
+}

@@ -1,0 +1,112 @@
+//! All the clusters, and what they share.
+
+use std::time::Duration;
+
+use super::objects::Objects;
+use super::shapes::Room;
+use super::site::{Site, frees_room};
+use crate::decide::{Decision, Settings, Snapshot};
+use crate::model::time::Moment;
+use crate::queue::{Bid, Queue};
+
+/// `decide`, or a broken version of it.
+pub type Core = fn(&Snapshot, &Settings, Moment) -> Decision;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weather {
+    Storm,
+    Plenty,
+    /// Each workload fits alone, and leaves some time after it has got a node.
+    Scarce,
+    /// Every request is granted, and no accelerator ever comes.
+    StockOut,
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub env: Env,
+    pub sites: Vec<Site>,
+    pub pools: Room,
+    pub core: Core,
+    /// These two are in raygate's memory, and a crash loses them.
+    pub queue: Queue,
+    pub freed_at: Option<Moment>,
+}
+
+#[derive(Clone)]
+pub struct Env {
+    pub rng: fastrand::Rng,
+    pub now: Moment,
+    pub weather: Weather,
+    /// Since raygate last looked.
+    pub room_was_freed: bool,
+    pub trace: Vec<String>,
+    counter: u32,
+}
+
+pub fn beginning() -> Moment {
+    Moment::default() + Duration::from_hours(1)
+}
+
+impl Env {
+    pub fn one_in(&mut self, n: u8) -> bool {
+        self.rng.u8(..n) == 0
+    }
+
+    pub fn next_number(&mut self) -> u32 {
+        self.counter += 1;
+        self.counter
+    }
+
+    pub fn log(&mut self, who: &str, line: impl AsRef<str>) {
+        let seconds = self.now.since(beginning()).as_secs_f64();
+        self.trace
+            .push(format!("{seconds:8.2} {who}: {}", line.as_ref()));
+    }
+}
+
+impl World {
+    pub fn new(seed: u64, core: Core) -> Self {
+        let env = Env {
+            rng: fastrand::Rng::with_seed(seed),
+            now: beginning(),
+            weather: Weather::Storm,
+            room_was_freed: false,
+            trace: Vec::new(),
+            counter: 0,
+        };
+        Self {
+            env,
+            sites: Vec::new(),
+            pools: Room::ENDLESS,
+            core,
+            queue: Queue::default(),
+            freed_at: None,
+        }
+    }
+
+    pub fn ids(&self) -> std::ops::Range<usize> {
+        0..self.sites.len()
+    }
+
+    /// Deletes a cluster, with all that it owns.
+    pub fn remove(&mut self, id: usize) {
+        let site = self.sites.remove(id);
+        self.env.log(&site.name, "is deleted");
+        self.env.room_was_freed |= frees_room(&site.objects, &Objects::default());
+        self.queue.use_turn(&site.key());
+        self.queue.bid(&site.key(), Bid::default(), self.env.now);
+    }
+
+    /// Changes what all the clusters of a workload share: their owner or their policy.
+    pub fn change_workload(&mut self, workload: usize, line: &str, change: impl Fn(&mut Objects)) {
+        for site in self
+            .sites
+            .iter_mut()
+            .filter(|site| site.workload == workload)
+        {
+            change(&mut site.objects);
+            site.commit(&mut self.env, line);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! What the API server does with each of raygate's writes.
+
+use std::sync::Arc;
+
+use super::promises;
+use super::script::describe;
+use super::site::{Record, Site};
+use super::world::Env;
+use crate::backend::{NewRequest, RequestObject};
+use crate::decide::{Refusal, Snapshot, Write};
+use crate::model::claim::{Claim, Orders};
+use crate::ray::pod::Pod;
+
+/// Why a pass ends early.
+pub enum Failure {
+    /// A conflict, or a call that failed.
+    TryAgain,
+    Refused(Refusal),
+    Crash,
+    Violation(String),
+}
+
+impl From<String> for Failure {
+    fn from(violation: String) -> Self {
+        Self::Violation(violation)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Right {
+    Claims,
+    Templates,
+    Requests,
+    Withdrawals,
+    Pods,
+    RayObjects,
+}
+
+pub const RIGHTS: [Right; 6] = [
+    Right::Claims,
+    Right::Templates,
+    Right::Requests,
+    Right::Withdrawals,
+    Right::Pods,
+    Right::RayObjects,
+];
+
+/// A crash can come between the pods of one write.
+pub fn one_by_one(write: &Write) -> Vec<Write> {
+    fn each<T: Clone>(items: &[T], write: fn(Vec<T>) -> Write) -> Vec<Write> {
+        items.iter().map(|item| write(vec![item.clone()])).collect()
+    }
+    match write {
+        Write::Ungate(patches) => each(patches, Write::Ungate),
+        Write::HandOver(pods) => each(pods, Write::HandOver),
+        Write::LetGo(pods) => each(pods, Write::LetGo),
+        Write::Discard(pods) => each(pods, Write::Discard),
+        Write::GiveBack(pods) => each(pods, Write::GiveBack),
+        other => vec![other.clone()],
+    }
+}
+
+impl Site {
+    pub fn needs(&self, right: Right, request: Option<&String>) -> Result<(), Failure> {
+        if self.lost_right != Some(right) {
+            return Ok(());
+        }
+        Err(Failure::Refused(Refusal {
+            request: request.cloned(),
+            message: "forbidden".into(),
+        }))
+    }
+
+    /// `write` names at most one pod.
+    pub fn write(&mut self, env: &mut Env, view: &Snapshot, write: &Write) -> Result<(), Failure> {
+        match write {
+            Write::CreateClaim | Write::DeleteClaim => self.needs(Right::Claims, None),
+            Write::CreateTemplate(new) => self.needs(Right::Templates, Some(&new.request)),
+            Write::CreateRequest(new) => self.needs(Right::Requests, Some(&new.name)),
+            Write::DeleteTemplate(_) | Write::DeleteRequest(_) => {
+                self.needs(Right::Withdrawals, None)
+            }
+            Write::Suspend | Write::Resume | Write::FailJob => self.needs(Right::RayObjects, None),
+            _ => self.needs(Right::Pods, None),
+        }?;
+        if self.conflicts(view, write) {
+            return Err(Failure::TryAgain);
+        }
+        if !self.is_moot(write) {
+            promises::on_write(self, view, write)?;
+            self.carry_out(env, write);
+            self.commit(env, format!("raygate: {}", describe(write)));
+        }
+        Ok(())
+    }
+
+    fn conflicts(&self, view: &Snapshot, write: &Write) -> bool {
+        let truth = &self.objects;
+        match write {
+            Write::CreateClaim => truth.claim.is_some(),
+            Write::Suspend | Write::Resume => {
+                view.lineage.cluster.meta.version != truth.cluster.meta.version
+            }
+            Write::FailJob => view.lineage.job() != truth.lineage().job(),
+            _ => false,
+        }
+    }
+
+    /// Whether its precondition fails, in a way that does not end the pass.
+    fn is_moot(&self, write: &Write) -> bool {
+        let truth = |pod: &Pod| self.objects.pod(&pod.meta.uid);
+        match write {
+            Write::Ungate(patch) => truth(&patch[0].pod).is_none_or(|pod| !pod.is_gated()),
+            Write::Discard(seen) => {
+                truth(&seen[0]).is_none_or(|pod| pod.meta.version != seen[0].meta.version)
+            }
+            Write::HandOver(pod) | Write::LetGo(pod) | Write::GiveBack(pod) => {
+                truth(&pod[0]).is_none()
+            }
+            Write::CreateTemplate(new) => self
+                .objects
+                .templates
+                .iter()
+                .any(|found| found.name == new.name),
+            _ => false,
+        }
+    }
+
+    fn carry_out(&mut self, env: &mut Env, write: &Write) {
+        match write {
+            Write::CreateClaim => {
+                let meta = self.new_meta(&self.name, env);
+                self.objects.claim = Some(Arc::new(Claim {
+                    meta,
+                    orders: Orders::default(),
+                    status: Ok(None),
+                }));
+            }
+            Write::DeleteClaim => self.objects.claim = None,
+            Write::CreateTemplate(new) => {
+                let template = self.new_meta(&new.name, env);
+                self.objects.templates.push(Arc::new(template));
+                self.notes
+                    .template_resources
+                    .insert(new.name.clone(), new.shape.resources.clone());
+            }
+            Write::DeleteTemplate(name) => {
+                self.objects.templates.retain(|found| found.name != *name)
+            }
+            Write::CreateRequest(new) => self.create_request(env, new),
+            Write::DeleteRequest(name) => self
+                .objects
+                .requests
+                .retain(|found| found.meta.name != *name),
+            Write::Ungate(patch) => self.change_pod(env, &patch[0].pod.meta.uid, |pod| {
+                pod.gates.clear();
+                pod.round.clone_from(&patch[0].round);
+                pod.consumes.clone_from(&patch[0].consumes);
+            }),
+            Write::HandOver(pod) => {
+                self.change_pod(env, &pod[0].meta.uid, |pod| pod.consumes = None)
+            }
+            Write::LetGo(pod) => self.change_pod(env, &pod[0].meta.uid, |pod| {
+                (pod.consumes, pod.round) = (None, None)
+            }),
+            Write::Discard(pod) | Write::GiveBack(pod) => {
+                self.delete_pods(env, |other| other.meta.uid == pod[0].meta.uid);
+            }
+            Write::Suspend | Write::Resume => {
+                let suspend = *write == Write::Suspend;
+                self.notes.suspended_by_raygate = suspend;
+                self.change_cluster(env, |cluster| {
+                    cluster.spec.suspend = Some(suspend);
+                    cluster.marked_suspended = suspend;
+                });
+            }
+            Write::FailJob => {
+                let job = self
+                    .objects
+                    .owner_mut()
+                    .and_then(|owner| owner.job.as_mut());
+                job.unwrap().active_deadline_seconds = Some(1);
+            }
+        }
+    }
+
+    fn create_request(&mut self, env: &mut Env, new: &NewRequest) {
+        let resources = |template| self.notes.template_resources[template].clone();
+        let pod_sets = new
+            .pod_sets
+            .iter()
+            .map(|(template, count)| (resources(template), *count));
+        let record = Record {
+            pod_sets: pod_sets.collect(),
+            ..Record::default()
+        };
+        self.notes.requests.insert(new.name.clone(), record);
+        let request = RequestObject {
+            meta: self.new_meta(&new.name, env),
+            class: new.class.clone(),
+            templates: new.pod_sets.iter().map(|(name, _)| name.clone()).collect(),
+            pods: new.pod_sets.iter().map(|(_, count)| count).sum(),
+            claim_uid: self.objects.claim.as_ref().unwrap().meta.uid.clone(),
+            fingerprint: new.fingerprint.clone(),
+            group: new.group.clone(),
+            ..RequestObject::default()
+        };
+        self.objects.requests.push(Arc::new(request));
+    }
+}
