@@ -54,6 +54,8 @@ rules:
   - {apiGroups: [raygate.dev], resources: [capacitypolicies], verbs: [list, watch]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
+  # Only to explain a wait. raygate runs without them.
+  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [raygate]
@@ -260,6 +262,28 @@ webhooks:
           || oldObject.metadata.annotations[key] != object.metadata.annotations[key])))
     failurePolicy: Fail
     timeoutSeconds: 5
+  - name: advice.raygate.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: "raygate-system", name: raygate, path: /advise}
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayclusters, rayjobs, rayservices, raycronjobs]
+        scope: Namespaced
+      - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces], scope: Cluster}
+      - {operations: [CREATE, UPDATE], apiGroups: [raygate.dev], apiVersions: ["*"], resources: [capacitypolicies], scope: Cluster}
+    # It only warns, so it is spared the writes of controllers, whose warnings nobody reads.
+    matchConditions:
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+      - name: not-updated-by-a-controller
+        expression: oldObject == null || !request.userInfo.username.startsWith('system:')
+    failurePolicy: Ignore
+    timeoutSeconds: 2
 ---
 # Source: raygate/templates/admission-policy.yaml
 # RBAC can limit neither which pods nor which fields raygate writes.
@@ -281,14 +305,14 @@ spec:
     - name: raygate-breaks-a-rule
       expression: >-
         request.userInfo.username == 'system:serviceaccount:raygate-system:raygate' && !(
-        (request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/'))))
+        (request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({})))))
         && (request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)))
         && (request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))))
   validations:
     - message: raygate may write only the head and worker pods of a RayCluster
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')))
+        request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({}))))
     - message: raygate may not change a pod's containers
       reason: Forbidden
       expression: >-
@@ -425,6 +449,85 @@ spec:
                   - time
                   type: object
                 type: array
+              homes:
+                description: The room that the cluster has. The replacement of a lost pod goes back there.
+                items:
+                  description: >-
+                    Pods of one group that got their nodes in the same way. The replacement of one
+                    goes back there.
+                  properties:
+                    group:
+                      description: Absent for the head.
+                      nullable: true
+                      type: string
+                    lease:
+                      description: The vendor's request that their nodes belong to.
+                      nullable: true
+                      properties:
+                        class:
+                          type: string
+                        request:
+                          type: string
+                      required:
+                      - class
+                      - request
+                      type: object
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    pods:
+                      description: How many have had a node.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    resources:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    tolerations:
+                      items:
+                        description: >-
+                          The pod this Toleration is attached to tolerates any taint that matches the
+                          triple <key,value,effect> using the matching operator <operator>.
+                        properties:
+                          effect:
+                            description: >-
+                              Effect indicates the taint effect to match. Empty means match all taint
+                              effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                            type: string
+                          key:
+                            description: >-
+                              Key is the taint key that the toleration applies to. Empty means match all
+                              taint keys. If the key is empty, operator must be Exists; this combination means to
+                              match all values and all keys.
+                            type: string
+                          operator:
+                            description: >-
+                              Operator represents a key's relationship to the value. Valid operators are
+                              Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                              that a pod can tolerate all taints of a particular category.
+                            type: string
+                          tolerationSeconds:
+                            description: >-
+                              TolerationSeconds represents the period of time the toleration (which must be
+                              of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                              default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                              and negative values will be treated as 0 (evict immediately) by the system.
+                            format: int64
+                            type: integer
+                          value:
+                            description: >-
+                              Value is the taint value the toleration matches to. If the operator is Exists,
+                              the value should be empty, otherwise just a regular string.
+                            type: string
+                        type: object
+                      type: array
+                  required:
+                  - pods
+                  - resources
+                  type: object
+                type: array
               lastRequest:
                 description: The number of the last request, so that no name is used twice.
                 format: uint32
@@ -468,6 +571,34 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              paidFailures:
+                description: Paid failures that wait for the next round of their group.
+                items:
+                  description: >-
+                    The paid failures of a round that has closed. The next round of its group
+                    begins with them.
+                  properties:
+                    basis:
+                      description: A digest of the templates and the policy, by which an edit is noticed.
+                      nullable: true
+                      type: string
+                    count:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    group:
+                      description: Absent for the start.
+                      nullable: true
+                      type: string
+                    until:
+                      description: When they are forgotten.
+                      format: date-time
+                      type: string
+                  required:
+                  - count
+                  - until
+                  type: object
+                type: array
               parent:
                 description: The RayJob or RayService that owns the cluster, as KIND/NAME.
                 nullable: true
@@ -620,6 +751,83 @@ spec:
                           description: The policy's scheduleTimeout counts from here.
                           format: date-time
                           type: string
+                        returns_to:
+                          description: >-
+                            Present if the pods replace lost ones, and go back to their room without a
+                            request.
+                          nullable: true
+                          properties:
+                            group:
+                              description: Absent for the head.
+                              nullable: true
+                              type: string
+                            lease:
+                              description: The vendor's request that their nodes belong to.
+                              nullable: true
+                              properties:
+                                class:
+                                  type: string
+                                request:
+                                  type: string
+                              required:
+                              - class
+                              - request
+                              type: object
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            pods:
+                              description: How many have had a node.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            resources:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            tolerations:
+                              items:
+                                description: >-
+                                  The pod this Toleration is attached to tolerates any taint that matches the
+                                  triple <key,value,effect> using the matching operator <operator>.
+                                properties:
+                                  effect:
+                                    description: >-
+                                      Effect indicates the taint effect to match. Empty means match all taint
+                                      effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                    type: string
+                                  key:
+                                    description: >-
+                                      Key is the taint key that the toleration applies to. Empty means match all
+                                      taint keys. If the key is empty, operator must be Exists; this combination means to
+                                      match all values and all keys.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      Operator represents a key's relationship to the value. Valid operators are
+                                      Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                                      that a pod can tolerate all taints of a particular category.
+                                    type: string
+                                  tolerationSeconds:
+                                    description: >-
+                                      TolerationSeconds represents the period of time the toleration (which must be
+                                      of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                                      default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                                      and negative values will be treated as 0 (evict immediately) by the system.
+                                    format: int64
+                                    type: integer
+                                  value:
+                                    description: >-
+                                      Value is the taint value the toleration matches to. If the operator is Exists,
+                                      the value should be empty, otherwise just a regular string.
+                                    type: string
+                                type: object
+                              type: array
+                          required:
+                          - pods
+                          - resources
+                          type: object
                         stage:
                           description: |-
                             Placing: pods wait for nodes. Placed: a vendor request is kept while its pods live. Replacing: the

@@ -13,6 +13,7 @@ mod backend;
 mod crd;
 mod ray;
 
+mod advice;
 mod queue;
 mod terms;
 

@@ -38,6 +38,12 @@ pub const CONSUME: &str = "autoscaling.x-k8s.io/consume-provisioning-request";
 pub const CONSUME_CLASS: &str = "autoscaling.x-k8s.io/provisioning-class-name";
 pub const LEGACY_CONSUME: &str = "cluster-autoscaler.kubernetes.io/consume-provisioning-request";
 
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+pub const RAY_CLUSTER: &str = "ray.io/cluster";
+/// Shared by the hosts of a multi-host replica. KubeRay draws it at random.
+pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
+pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
 pub const RAY_NODE_TYPE: &str = "ray.io/node-type";
 
 /// GKE copies a request's name into labels, so every derived name fits one.
@@ -96,6 +102,19 @@ pub fn nearest<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) -> O
     valid
         .into_iter()
         .min_by(|a, b| distance(a).total_cmp(&distance(b)))
+}
+
+/// The valid value that `written` is a slip or two away from, unless it is valid itself.
+pub fn near_miss<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let slips = |value: &&str| match *value {
+        same if same == written => 0,
+        other => strsim::osa_distance(&written.to_lowercase(), &other.to_lowercase()).max(1),
+    };
+    let allowed = if written.len() < 8 { 1 } else { 2 };
+    valid
+        .into_iter()
+        .min_by_key(slips)
+        .filter(|value| (1..=allowed).contains(&slips(value)))
 }
 
 /// Someone else's text, made fit for a message: one line of at most `limit` bytes and no control characters.

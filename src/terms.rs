@@ -9,6 +9,7 @@ use crate::model::opt_in::{OUT, OptIn};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::terms::{Class, Policy, Retry, Terms};
 use crate::names::{self, clip, is_dns_name};
+use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Namespace;
 
 /// The limits of the ProvisioningRequest API.
@@ -105,6 +106,7 @@ fn invalid(annotation: &str, problem: &str) -> Explanation {
 pub fn resolve(
     opt_in: &OptIn,
     policy: Option<&Result<Policy, String>>,
+    cluster: &Cluster,
     namespace: &Namespace,
     install: &Install,
 ) -> Result<Terms, Explanation> {
@@ -143,6 +145,7 @@ pub fn resolve(
         return Err(install.not_allowed(first));
     }
     terms.classes.retain(|class| install.allows(&class.name));
+    terms.accelerators = cluster.accelerators(&terms.ignored_resources);
     Ok(terms)
 }
 
@@ -196,7 +199,13 @@ mod tests {
         };
         let object = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
         let policy = crate::crd::read_policy(&object);
-        resolve(opt_in, Some(&policy), &Namespace::default(), &install)
+        resolve(
+            opt_in,
+            Some(&policy),
+            &Cluster::default(),
+            &Namespace::default(),
+            &install,
+        )
     }
 
     #[test]

@@ -28,6 +28,8 @@ webhook:
   namespaceSelector: {}
   # Refuse every Ray pod in those namespaces while no replica answers, instead of letting it start unheld.
   failClosed: false
+  # Annotations of both webhook configurations. On AKS, set admissions.enforcer/disabled to "true".
+  annotations: {}
 
 certManager:
   # Take the webhooks' certificate from cert-manager, instead of letting raygate issue it.

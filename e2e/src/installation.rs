@@ -124,12 +124,21 @@ impl Installation {
             "-p",
             &external.to_string(),
         ])?;
-        let port =
-            json!([{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": port}])
-                .to_string();
-        self.plane
-            .kubectl(&[&["patch", "--type=json", "-p", &port], &CONFIGURATIONS[..]].concat())
-            .map(drop)
+        for configuration in CONFIGURATIONS {
+            let names = self.plane.kubectl(&[
+                "get",
+                configuration,
+                "-o",
+                "jsonpath={.webhooks[*].name}",
+            ])?;
+            let hooks = names
+                .split_whitespace()
+                .map(|name| json!({"name": name, "clientConfig": {"service": {"port": port}}}));
+            let patch = json!({"webhooks": hooks.collect::<Value>()}).to_string();
+            self.plane
+                .kubectl(&["patch", configuration, "-p", &patch])?;
+        }
+        Ok(())
     }
 
     /// Starts a replica, and adds it to the Service once it is ready. `more` are flags, each with its value.

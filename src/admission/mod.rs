@@ -1,4 +1,4 @@
-//! The server of the two admission webhooks.
+//! The server of the admission webhooks.
 
 mod certificate;
 pub mod health;
@@ -7,6 +7,7 @@ mod pods;
 pub mod register;
 mod rotation;
 mod tls;
+mod warnings;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -101,6 +102,7 @@ pub async fn serve(
             "/check-opt-in",
             post(opt_in::admit).layer(guarded("opt-in")),
         )
+        .route("/advise", post(warnings::admit).layer(guarded("advice")))
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .merge(health::probes())
         .with_state(controller.clone());

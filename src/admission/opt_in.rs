@@ -11,8 +11,9 @@ use kube::core::admission::{AdmissionRequest, AdmissionResponse};
 
 use super::Review;
 use crate::controller::Controller;
+use crate::model::kind::Kind;
 use crate::model::opt_in::OptIn;
-use crate::terms;
+use crate::{advice, terms};
 
 pub async fn admit(
     State(controller): State<Arc<Controller>>,
@@ -35,14 +36,13 @@ pub async fn admit(
 fn warnings(controller: &Controller, object: &DynamicObject, opt_in: &OptIn) -> Vec<String> {
     let mut warnings = Vec::new();
     // Not an error: a GitOps tool may apply the policy a moment later.
-    if let Some(policy) = opt_in
-        .policy
-        .as_ref()
-        .filter(|policy| controller.lacks_policy(policy))
-    {
-        warnings.push(format!(
-            "CapacityPolicy {policy} does not exist; raygate holds the cluster until it does"
-        ));
+    if let Some(policy) = &opt_in.policy {
+        let known = controller.read_cache(|cache| cache.keys(Kind::CapacityPolicy));
+        let names = || known.iter().map(|key| key.name.as_str());
+        if !names().any(|name| name == policy) {
+            let hint = advice::about_policy_name(policy, names());
+            warnings.push(format!("CapacityPolicy {policy} does not exist; raygate holds the cluster until it does{hint}"));
+        }
     }
     if object.data["spec"]["clusterSelector"]
         .as_object()

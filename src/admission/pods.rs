@@ -6,16 +6,19 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use kube::ResourceExt;
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, ListParams};
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 use tracing::warn;
 
 use super::Review;
+use crate::backend::RequestObject;
 use crate::controller::Controller;
-use crate::k8s::bodies::set_key;
+use crate::k8s::bodies::{remove_key, set_key};
+use crate::k8s::live;
 use crate::k8s::slim::Slim;
+use crate::model::kind::Kind;
 use crate::names;
 use crate::ray::cluster::{TemplateId, outline};
 use crate::ray::pod::membership;
@@ -84,8 +87,54 @@ async fn respond(
         .map(|group| group.template.clone())
         .unwrap_or_default();
     let former = controller.former_template(&lineage.cluster.meta, group.as_deref());
-    let patch = gate(pod, &made_from(pod, current, former).digest);
+    let mut patch = gate(pod, &made_from(pod, current, former).digest);
+    if let Some(operations) = patch.as_array_mut() {
+        let copied = copied_annotations(&controller.client, namespace, pod).await;
+        operations.extend(
+            copied
+                .into_iter()
+                .map(|key| remove_key("/metadata/annotations", key)),
+        );
+    }
     Ok(unchanged.with_patch(serde_json::from_value(patch)?)?)
+}
+
+/// What a template that was copied from a released pod brings along. A request that someone else
+/// keeps for these pods, as Kueue does, is no such leftover.
+async fn copied_annotations(
+    client: &Client,
+    namespace: &str,
+    pod: &DynamicObject,
+) -> Vec<&'static str> {
+    let annotations = pod.annotations();
+    let mut copied = vec![names::ROUND];
+    let request = annotations
+        .get(names::CONSUME)
+        .or(annotations.get(names::LEGACY_CONSUME));
+    if let Some(name) = request
+        && !may_serve(client, namespace, name).await
+    {
+        copied.extend([names::CONSUME, names::CONSUME_CLASS, names::LEGACY_CONSUME]);
+    }
+    copied.retain(|key| annotations.contains_key(*key));
+    copied
+}
+
+/// True if it cannot be told, so that an outage takes no pod off its request.
+async fn may_serve(client: &Client, namespace: &str, name: &str) -> bool {
+    if !names::is_dns_name(name) {
+        return false;
+    }
+    let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+    match live::api(client, Kind::ProvisioningRequest, namespace)
+        .list(&by_name)
+        .await
+    {
+        Ok(found) => found
+            .iter()
+            .any(|request| RequestObject::read(request).serves_new_pods()),
+        Err(_) => true,
+    }
 }
 
 /// KubeRay goes on creating pods from the spec that it read before an edit.

@@ -111,13 +111,18 @@ pub async fn at_url(
     }
     for kind in KINDS {
         let mut configuration = manifest::object(kind);
-        let webhook = &mut configuration["webhooks"][0];
-        let path = webhook["clientConfig"]["service"]["path"]
-            .as_str()
-            .unwrap_or_default();
-        webhook["clientConfig"] = json!({"url": format!("https://{host}:{port}{path}")});
+        for webhook in configuration["webhooks"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+        {
+            let path = webhook["clientConfig"]["service"]["path"]
+                .as_str()
+                .unwrap_or_default();
+            webhook["clientConfig"] = json!({"url": format!("https://{host}:{port}{path}")});
+        }
         if fail_closed {
-            webhook["failurePolicy"] = "Fail".into();
+            configuration["webhooks"][0]["failurePolicy"] = "Fail".into();
         }
         let (params, patch) = (
             PatchParams::apply(MANAGER).force(),

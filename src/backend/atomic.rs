@@ -9,9 +9,12 @@ pub const ATOMIC: Backend = Backend {
     scope: Scope::AllPods,
     // A request grows one node group, so a CPU head and GPU workers in one are never granted.
     pod_sets_per_request: 1,
+    joins_replicas: true,
     cannot_express: provisioning_request::cannot_express,
     pace: Pace::OnePerLoop,
     read_answer: provisioning_request::read_answer,
     remedy: provisioning_request::remedy,
     grant: Grant::SharedNodes,
+    select_nodes: provisioning_request::select_nodes,
+    forbids_eviction: false,
 };

@@ -11,6 +11,7 @@ mod vendor;
 
 pub use self::plan::{NewRequest, NewTemplate, Plan, PlannedRequest};
 pub use self::provisioning_request::RequestObject;
+use crate::model::Strings;
 use crate::model::condition::Condition;
 use crate::model::reason::Explanation;
 use crate::model::request::{Answer, Words};
@@ -19,7 +20,7 @@ use crate::model::terms::Class;
 
 pub static NAMED: [&Backend; 3] = [&atomic::ATOMIC, &check_capacity::CHECK_CAPACITY, &gke::GKE];
 
-/// The class that buys nothing, with which `doctor` finds out whether anybody answers.
+/// The class that buys nothing.
 pub const PROBE_CLASS: &str = check_capacity::CHECK_CAPACITY.name;
 
 pub struct Backend {
@@ -31,6 +32,8 @@ pub struct Backend {
     pub complete: fn(&mut Class),
     pub scope: Scope,
     pub pod_sets_per_request: usize,
+    /// Whether the replicas of a multi-host group share a request, although their rules differ.
+    pub joins_replicas: bool,
     /// Why no request can describe such a pod.
     pub cannot_express: fn(&Shape) -> Option<Explanation>,
 
@@ -40,6 +43,12 @@ pub struct Backend {
     /// Takes the reason of a failed request.
     pub remedy: fn(&str) -> Remedy,
     pub grant: Grant,
+
+    // What a released pod needs.
+    /// The selector for the nodes of a grant with these details, or the detail that is missing.
+    pub select_nodes: fn(&Class, &Strings) -> Result<Strings, String>,
+    /// Whether its pods are marked as not safe to evict, since a node that goes does not come back.
+    pub forbids_eviction: bool,
 }
 
 /// Which pods are requested, unless the terms name resources.
@@ -94,7 +103,7 @@ impl Backend {
         self.grant == Grant::SharedNodes
     }
 
-    /// Whether a request stays for as long as its pods live.
+    /// Whether a request stays for as long as its pods live: it tells of the end of their nodes.
     pub fn outlives_placement(&self) -> bool {
         self.grant == Grant::OwnNodes
     }

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 
+use super::provisioning_request::MAX_POD_SETS;
 use super::{Backend, Scope};
 use crate::model::Strings;
 use crate::model::pod_set::PodSet;
@@ -55,32 +56,33 @@ pub struct NewTemplate {
 }
 
 impl Plan {
-    /// `accelerated` says whether any group of the cluster uses accelerators, among `pods` or not.
-    pub fn new(
-        pods: &[PodSet],
-        class: &Class,
-        terms: &Terms,
-        accelerated: bool,
-    ) -> Result<Self, Contradiction> {
+    pub fn new(pods: &[PodSet], class: &Class, terms: &Terms) -> Result<Self, Contradiction> {
         let backend = super::of(&class.name);
-        let accelerated = accelerated || pods.iter().any(|set| set.shape.has_accelerators());
-        let accelerators_only = accelerated && backend.scope == Scope::PodsWithAccelerators;
+        let accelerators = &terms.accelerators;
+        let is_accelerated =
+            accelerators.are_used || pods.iter().any(|set| accelerators.are_in(&set.shape));
+        let accelerators_only = is_accelerated && backend.scope == Scope::PodsWithAccelerators;
         let mut pod_sets = Vec::new();
         for set in pods {
             if is_requested(&set.shape, terms, accelerators_only) {
                 pod_sets.push(as_requested(set.clone(), class, terms)?);
             }
         }
-        // The autoscaler packs pod sets in order, and small pods first take the room of large ones.
-        pod_sets.sort_by_key(|set| Reverse(set.shape.resources.size()));
-        let requests = pod_sets
-            .chunks(backend.pod_sets_per_request)
-            .map(|sets| PlannedRequest::new(sets, class))
-            .collect();
+        // The autoscaler packs pod sets in order. Pods that others follow must be there first, and
+        // small pods that go first take the room of large ones.
+        pod_sets.sort_by_cached_key(|set| {
+            let is_followed = pods
+                .iter()
+                .any(|other| other.shape.follows(&set.shape).is_some());
+            Reverse((is_followed, set.shape.resources.size()))
+        });
+        let requests = split(pod_sets, backend)
+            .into_iter()
+            .map(|sets| PlannedRequest::new(sets, class, terms));
         Ok(Self {
             class: class.clone(),
             backend,
-            requests,
+            requests: requests.collect(),
         })
     }
 
@@ -96,13 +98,13 @@ impl Plan {
             .find_map(|set| (self.backend.cannot_express)(&set.shape))
     }
 
-    fn pod_sets(&self) -> impl Iterator<Item = &PodSet> {
+    pub fn pod_sets(&self) -> impl Iterator<Item = &PodSet> {
         self.requests.iter().flat_map(|request| &request.pod_sets)
     }
 
     /// Whether these pods are requested, and not only held.
     pub fn covers(&self, pods: &PodSet) -> bool {
-        self.pod_sets().any(|set| set.shape_id == pods.shape_id)
+        self.requests.iter().any(|request| request.covers(pods))
     }
 
     pub fn find(&self, fingerprint: &str) -> Option<&PlannedRequest> {
@@ -151,16 +153,24 @@ impl Plan {
 }
 
 impl PlannedRequest {
-    fn new(pod_sets: &[PodSet], class: &Class) -> Self {
+    fn new(pod_sets: Vec<PodSet>, class: &Class, terms: &Terms) -> Self {
         let contents: Vec<_> = pod_sets
             .iter()
             .map(|set| (&set.shape_id, &set.shape, set.count))
             .collect();
         Self {
             fingerprint: digest(&(&class.name, &class.parameters, contents)),
-            has_accelerators: pod_sets.iter().any(|set| set.shape.has_accelerators()),
-            pod_sets: pod_sets.to_vec(),
+            has_accelerators: pod_sets
+                .iter()
+                .any(|set| terms.accelerators.are_in(&set.shape)),
+            pod_sets,
         }
+    }
+
+    pub fn covers(&self, pods: &PodSet) -> bool {
+        self.pod_sets
+            .iter()
+            .any(|set| set.shape_id == pods.shape_id)
     }
 
     pub fn shape_ids(&self) -> Vec<String> {
@@ -171,9 +181,33 @@ impl PlannedRequest {
     }
 }
 
+/// The pod sets of each request.
+fn split(pod_sets: Vec<PodSet>, backend: &Backend) -> Vec<Vec<PodSet>> {
+    let mut requests: Vec<(Option<Shape>, Vec<PodSet>)> = Vec::new();
+    for set in pod_sets {
+        let fellows = set
+            .shape
+            .without_replica_name()
+            .filter(|_| backend.joins_replicas);
+        let limit = if fellows.is_some() {
+            MAX_POD_SETS
+        } else {
+            backend.pod_sets_per_request
+        };
+        match requests
+            .iter_mut()
+            .find(|(kind, sets)| *kind == fellows && sets.len() < limit)
+        {
+            Some((_, sets)) => sets.push(set),
+            None => requests.push((fellows, vec![set])),
+        }
+    }
+    requests.into_iter().map(|(_, sets)| sets).collect()
+}
+
 fn is_requested(shape: &Shape, terms: &Terms, accelerators_only: bool) -> bool {
     if terms.managed_resources.is_empty() {
-        return !accelerators_only || shape.has_accelerators();
+        return !accelerators_only || terms.accelerators.are_in(shape);
     }
     terms
         .managed_resources
@@ -189,6 +223,16 @@ fn as_requested(mut set: PodSet, class: &Class, terms: &Terms) -> Result<PodSet,
             return Err(Contradiction {
                 key: key.clone(),
                 class_value: value.clone(),
+                pod_value,
+            });
+        }
+    }
+    for key in class.node_selector_from_details.keys() {
+        if let Some(pod_value) = shape.node_selector.get(key).cloned() {
+            let class_value = "(a detail of the grant)".to_owned();
+            return Err(Contradiction {
+                key: key.clone(),
+                class_value,
                 pod_value,
             });
         }

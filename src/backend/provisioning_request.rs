@@ -11,6 +11,7 @@ use crate::model::meta::Meta;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Words};
 use crate::model::shape::Shape;
+use crate::model::terms::Class;
 use crate::names::{self, clip};
 
 pub const MAX_POD_SETS: usize = 32;
@@ -53,6 +54,17 @@ impl RequestObject {
             details: Strings::deserialize(details).unwrap_or_default(),
         }
     }
+
+    /// Whether a pod that is created with its name can get a node by it. raygate's own requests
+    /// count only the pods that it releases.
+    pub fn serves_new_pods(&self) -> bool {
+        let is_over = match self.answer {
+            Answer::Failed | Answer::Revoked => true,
+            Answer::Lapsed => !super::of(&self.class).outlives_placement(),
+            _ => false,
+        };
+        !is_over && !self.meta.deleting && self.claim_uid.is_empty()
+    }
 }
 
 pub fn read_answer(conditions: &[Condition]) -> (Answer, Option<Words>) {
@@ -75,7 +87,14 @@ pub fn outcome(conditions: &[Condition]) -> Option<(Answer, Option<Words>)> {
     ];
     latest_first.into_iter().find_map(|(kind, answer)| {
         let found = condition::find(conditions, kind).filter(|found| found.is_true())?;
-        Some((answer, Some(words(found))))
+        let words = words(found);
+        // After 1.36 the autoscaler also ends a booking whose pods all have their nodes.
+        let answer = if words.reason == "CapacityBookingConsumed" {
+            Answer::Granted
+        } else {
+            answer
+        };
+        Some((answer, Some(words)))
     })
 }
 
@@ -102,9 +121,24 @@ pub fn remedy(reason: &str) -> Remedy {
         "ProvisioningRequestNotSchedulableInNodepool"
         | "ProvisioningRequestSingleZoneInfeasible"
         | "NoQueuedNodepoolAvailable"
-        | "InvalidArgument" => Remedy::Edit,
+        | "InvalidArgument"
+        | "InvalidMachineType"
+        | "InvalidGPUType"
+        | "ZoneNotSupported"
+        | "InvalidReservation"
+        | "ReservationIncompatible"
+        | "MultiplePodSetsUnsupported"
+        | "ObtainabilityStrategyUnsupported" => Remedy::Edit,
         _ => Remedy::NextClass,
     }
+}
+
+pub fn select_nodes(class: &Class, details: &Strings) -> Result<Strings, String> {
+    let mut selector = class.node_selector.clone();
+    for (label, key) in &class.node_selector_from_details {
+        selector.insert(label.clone(), details.get(key).ok_or(key)?.clone());
+    }
+    Ok(selector)
 }
 
 pub fn cannot_express(shape: &Shape) -> Option<Explanation> {

@@ -11,11 +11,14 @@ pub const VENDOR: Backend = Backend {
     // Queued pools cannot run a CPU head.
     scope: Scope::PodsWithAccelerators,
     pod_sets_per_request: 1,
+    joins_replicas: false,
     cannot_express: provisioning_request::cannot_express,
     pace: Pace::Queued,
     read_answer,
     remedy: provisioning_request::remedy,
     grant: Grant::OwnNodes,
+    select_nodes: provisioning_request::select_nodes,
+    forbids_eviction: false,
 };
 
 /// A vendor's conditions all start false, so `Provisioned=False` is no refusal. It has the estimate.

@@ -11,7 +11,7 @@ use super::connect::Connection;
 use super::output::{self, count, safe};
 use super::scene::Feed;
 use super::target::Target;
-use crate::decide::{Ending, Snapshot, Write, undo};
+use crate::decide::{Ending, Snapshot, Write, undo, why_finished};
 use crate::k8s::{Applier, live};
 use crate::model::claim::Claim;
 use crate::model::kind::Kind;
@@ -170,7 +170,7 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
         };
         match outcome {
             // A closed pipe must not leave the other clusters held.
-            Ok(()) => drop(args.dry_run.say(&snapshot, &summary(&writes))),
+            Ok(()) => drop(args.dry_run.say(&snapshot, &summary(&snapshot, &writes))),
             Err(error) => {
                 output::remark(&format!("error: {}: {error:#}", title(&snapshot)));
                 code = ExitCode::FAILURE;
@@ -183,6 +183,8 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
 async fn load(client: &Client, namespace: &str, target: Option<&Target>) -> Result<Vec<Snapshot>> {
     let kinds = [
         Kind::RayCluster,
+        Kind::RayJob,
+        Kind::RayService,
         Kind::CapacityClaim,
         Kind::Pod,
         Kind::ProvisioningRequest,
@@ -224,7 +226,7 @@ async fn carry_out(client: &Client, snapshot: &Snapshot, writes: &[Write]) -> Re
     Ok(())
 }
 
-pub fn summary(writes: &[Write]) -> String {
+pub fn summary(snapshot: &Snapshot, writes: &[Write]) -> String {
     let (mut pods, mut requests) = (0, 0);
     for write in writes {
         match write {
@@ -239,8 +241,11 @@ pub fn summary(writes: &[Write]) -> String {
     } else {
         ""
     };
+    let finished = why_finished(&snapshot.lineage)
+        .map(|why| format!("; its pods stay gated ({})", why.reason))
+        .unwrap_or_default();
     format!(
-        "{} released, {} withdrawn{resumed}",
+        "{} released, {} withdrawn{resumed}{finished}",
         count(pods, "pod"),
         count(requests, "request")
     )

@@ -175,14 +175,14 @@ impl Scene {
                 owners.push(Arc::new(Owner::read(link.kind, owner)));
             }
             let claim = self.get(Kind::CapacityClaim, &key).map(read_claim);
-            let own = (key.namespace, cluster.meta.uid.clone());
+            let meta = &cluster.meta;
             Snapshot {
                 claim: claim
                     .filter(|claim| claim.meta.is_owned_by(&cluster.meta))
                     .map(Arc::new),
-                pods: pods.remove(&own).unwrap_or_default(),
-                requests: requests.remove(&own).unwrap_or_default(),
-                templates: templates.remove(&own).unwrap_or_default(),
+                pods: take_own(&mut pods, meta),
+                requests: take_own(&mut requests, meta),
+                templates: take_own(&mut templates, meta),
                 lineage: Lineage {
                     cluster: Arc::new(cluster),
                     owners,
@@ -190,6 +190,7 @@ impl Scene {
                 },
                 ..Snapshot::default()
             }
+            .without_strangers()
         };
         self.all(Kind::RayCluster).map(snapshot).collect()
     }
@@ -219,25 +220,26 @@ impl Scene {
     }
 }
 
-/// By namespace and the owner's UID.
-fn by_owner<T>(
-    items: impl Iterator<Item = Arc<T>>,
-    meta: fn(&T) -> &Meta,
-) -> HashMap<(String, String), Vec<Arc<T>>> {
-    let mut index: HashMap<_, Vec<_>> = HashMap::new();
+/// By namespace and `parent_id`.
+type ByOwner<T> = HashMap<(String, String), Vec<Arc<T>>>;
+
+fn by_owner<T>(items: impl Iterator<Item = Arc<T>>, meta: fn(&T) -> &Meta) -> ByOwner<T> {
+    let mut index = ByOwner::new();
     for item in items {
-        let Meta {
-            namespace,
-            owner: Some(owner),
-            ..
-        } = meta(&item)
-        else {
-            continue;
-        };
-        index
-            .entry((namespace.clone(), owner.uid.clone()))
-            .or_default()
-            .push(item.clone());
+        if let Some(parent) = meta(&item).parent_id() {
+            let namespace = meta(&item).namespace.clone();
+            index.entry((namespace, parent)).or_default().push(item);
+        }
     }
     index
+}
+
+fn take_own<T>(index: &mut ByOwner<T>, cluster: &Meta) -> Vec<Arc<T>> {
+    let take = |parent: String| index.remove(&(cluster.namespace.clone(), parent));
+    cluster
+        .parent_ids()
+        .into_iter()
+        .filter_map(take)
+        .flatten()
+        .collect()
 }

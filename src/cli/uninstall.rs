@@ -111,6 +111,7 @@ async fn sweep(client: &Client) -> Result<Swept> {
     let kinds = [
         Kind::RayCluster,
         Kind::RayService,
+        Kind::RayJob,
         Kind::CapacityClaim,
         Kind::Pod,
         Kind::ProvisioningRequest,
@@ -132,7 +133,11 @@ async fn sweep(client: &Client) -> Result<Swept> {
         if was_held {
             // A closed pipe must not leave the other clusters held.
             let _ = output::print(
-                &(safe(format!("{}: {}", title(&snapshot), summary(&writes))) + "\n"),
+                &(safe(format!(
+                    "{}: {}",
+                    title(&snapshot),
+                    summary(&snapshot, &writes)
+                )) + "\n"),
             );
         }
     }

@@ -27,7 +27,7 @@ use crate::ray::lineage::Lineage;
 const LAST_PASSES: Duration = Duration::from_secs(2);
 
 pub struct Controller {
-    client: Client,
+    pub client: Client,
     pub settings: Settings,
     pub metrics: Arc<Metrics>,
     term: Term,
@@ -123,15 +123,16 @@ impl Controller {
         self.metrics.leader.set(self.term.is_running().into());
         let cache = self.cache.read();
         let mut totals = Totals::default();
-        for status in cache.claims().filter_map(|claim| claim.stored()) {
+        let owned = cache.claims().filter(|claim| claim.meta.owner.is_some());
+        for status in owned.filter_map(|claim| claim.stored()) {
             totals.add_claim(status, now());
         }
         cache.pods().for_each(|pod| totals.add_pod(pod));
         self.metrics.encode(&totals)
     }
 
-    pub fn lacks_policy(&self, name: &str) -> bool {
-        let cache = self.cache.read();
-        cache.is_warm() && cache.policy(name).is_none()
+    /// For the webhooks, which are served only once it is warm.
+    pub fn read_cache<T>(&self, read: impl FnOnce(&Cache) -> T) -> T {
+        read(&self.cache.read())
     }
 }

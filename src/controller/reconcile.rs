@@ -176,14 +176,12 @@ async fn service(controller: &Controller, applier: &Applier<'_>, key: &Key) -> R
         let cache = controller.cache.read();
         cache.owner(Kind::RayService, key).and_then(|owner| {
             let service = owner.service.as_ref()?;
-            let claim =
-                |name: &Option<String>| cache.claim(&Key::new(&key.namespace, name.as_ref()?));
-            let (active, pending) = (claim(&service.active), claim(&service.pending));
-            let [active, pending] =
-                [&active, &pending].map(|claim| Some(&claim.as_ref()?.stored()?.report));
+            let report =
+                |name: &Option<String>| cache.report(&Key::new(&key.namespace, name.as_ref()?));
+            let (active, pending) = (report(&service.active), report(&service.pending));
             Some((
                 owner.meta.clone(),
-                decide::service_condition(service, active, pending, now())?,
+                decide::service_condition(service, active.as_ref(), pending.as_ref(), now())?,
             ))
         })
     };

@@ -15,16 +15,22 @@ use crate::model::meta::Key;
 
 /// How often a missing CRD is looked for.
 const CRD_POLL: Duration = Duration::from_secs(3);
+const RIGHTS_POLL: Duration = Duration::from_mins(1);
 
 pub async fn run(controller: Arc<Controller>, kind: Kind) {
     loop {
         follow(&controller, kind).await;
         mark_absent(&controller, kind);
-        tokio::time::sleep(CRD_POLL).await;
+        let pause = if kind.is_optional() {
+            RIGHTS_POLL
+        } else {
+            CRD_POLL
+        };
+        tokio::time::sleep(pause).await;
     }
 }
 
-/// Returns when the API server does not serve the kind.
+/// Returns when the API server does not serve the kind, or refuses an optional one.
 async fn follow(controller: &Arc<Controller>, kind: Kind) {
     let mut events = live::watch(&controller.client, kind, "");
     let (mut unlisted, mut newest) = (HashSet::new(), 0);
@@ -39,9 +45,14 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
             Err(watcher::Error::WatchFailed(kube::Error::Api(status))) if status.code == 404 => {
                 return;
             }
+            Err(
+                watcher::Error::InitialListFailed(kube::Error::Api(status))
+                | watcher::Error::WatchStartFailed(kube::Error::Api(status))
+                | watcher::Error::WatchError(status),
+            ) if status.code == 403 && kind.is_optional() => return,
             Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
             Err(error) => {
-                warn!(%kind, %error, "the watch failed; trying again");
+                warn!(%kind, error = live::watch_cause(&error), "the watch failed; trying again");
                 continue;
             }
         };
@@ -70,7 +81,7 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
         if !matches!(event, Event::Init | Event::InitApply(_))
             && cache.listings.insert(kind, Listing::Seen(newest)) == Some(Listing::Absent)
         {
-            info!(%kind, "the CRD is now installed");
+            info!(%kind, "the kind can be read now");
             work = cache.all_clusters();
         }
         drop(cache);
@@ -89,6 +100,9 @@ fn mark_absent(controller: &Arc<Controller>, kind: Kind) {
             error!(%kind, "raygate's CRD is missing; install it with: raygate crds | kubectl apply --server-side -f -");
         }
         Kind::RayCronJob => info!(%kind, "this KubeRay has no such CRD"),
+        _ if kind.is_optional() => {
+            warn!(%kind, "raygate may not list these, so it explains fewer waits")
+        }
         _ => warn!(%kind, "the CRD is missing; raygate goes on once it is installed"),
     }
     for key in cache.keys(kind) {

@@ -4,6 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::home::{Home, PaidFailures};
 use super::is_default;
 use super::round::Round;
 use super::values::{Condition, Explanation};
@@ -65,6 +66,12 @@ pub struct ClaimStatus {
     /// The open rounds, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rounds: Vec<Round>,
+    /// The room that the cluster has. The replacement of a lost pod goes back there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub homes: Vec<Home>,
+    /// Paid failures that wait for the next round of their group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paid_failures: Vec<PaidFailures>,
     /// Live pods that were created without the gate while the webhook was down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub escaped_pods: u32,

@@ -5,6 +5,7 @@
 
 pub mod claim;
 mod from_model;
+mod home;
 pub mod policy;
 mod round;
 mod rules;

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::home::Home;
 use super::is_default;
 use super::values::{Explanation, Shape};
 use crate::model::Strings;
@@ -165,6 +166,9 @@ pub struct Release {
     /// Placing: pods wait for nodes. Placed: a vendor request is kept while its pods live. Replacing: the
     /// attempt failed and pods with no node are deleted. Restarting: it failed and all its workers are.
     pub stage: Stage,
+    /// Present if the pods replace lost ones, and go back to their room without a request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returns_to: Option<Home>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -7,10 +7,10 @@ use crate::backend::{NewRequest, NewTemplate};
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
 use crate::model::reason::{Explanation, Reason};
-use crate::model::request::PodAdditions;
+use crate::model::request::{Consumes, PodAdditions};
 use crate::model::time::Moment;
 use crate::queue::Bid;
-use crate::ray::pod::{Consumes, Pod};
+use crate::ray::pod::Pod;
 
 /// The shell stores `status` under the claim's resourceVersion, or checks that version if there is
 /// nothing to store. Only then does it make `writes`, in order, up to the first that fails.
@@ -69,7 +69,7 @@ pub enum Write {
     LetGo(Vec<Arc<Pod>>),
     /// Deletes pods provided that they have not changed, and so still have no node.
     Discard(Vec<Arc<Pod>>),
-    /// Deletes the workers of a failed start, wherever they are.
+    /// Deletes the pods of a failed start, wherever they are.
     GiveBack(Vec<Arc<Pod>>),
     Suspend,
     Resume,

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use crate::model::attempts::Failures;
+use crate::model::kind::Kind;
 use crate::model::pod_set::Needs;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request};
@@ -44,6 +45,13 @@ pub fn write_refused(message: &str) -> Explanation {
     Reason::WriteRefused.says(format!(
         "The API server refused raygate's write; it keeps trying. Check quota, admission rules and \
          its permissions: {message}"
+    ))
+}
+
+pub fn crd_missing(kind: Kind) -> Explanation {
+    Reason::CrdMissing.says(format!(
+        "raygate's {kind} CRD is not installed, so nothing can be requested. Install it with: \
+         raygate crds | kubectl apply --server-side -f -"
     ))
 }
 
@@ -110,10 +118,14 @@ pub fn no_answer(class: &str, needs: &Needs, patience: Duration) -> Explanation 
     ))
 }
 
-pub fn no_capacity(class: &str, needs: &Needs) -> Explanation {
+/// `cause` is one that is more likely than a full pool.
+pub fn no_capacity(class: &str, needs: &Needs, cause: Option<&str>) -> Explanation {
+    let remedy = cause.unwrap_or(
+        "Free some capacity, raise the node group's maximum, or check that a node group fits these \
+         pods.",
+    );
     Reason::NoCapacity.says(format!(
-        "Class {class} has no room for {needs}; raygate keeps asking. Free some capacity, raise \
-         the node group's maximum, or check that a node group fits these pods."
+        "Class {class} has no room for {needs}; raygate keeps asking. {remedy}"
     ))
 }
 
@@ -171,6 +183,13 @@ pub fn booking_lapsed(request: &Request) -> Explanation {
     ))
 }
 
+pub fn grant_unused() -> Explanation {
+    Reason::GrantUnused.says(
+        "Accelerators were granted, and their pods changed or went away before they could use them. \
+         This counts toward retry.paidLimit. Look for whatever edits or deletes the pods.",
+    )
+}
+
 pub fn class_timed_out(class: &str, timeout: Span) -> Explanation {
     Reason::ClassTimedOut.says(format!(
         "Class {class} did not grant the request within {timeout}."
@@ -223,12 +242,32 @@ pub fn job_failed() -> Explanation {
 
 // Pods go.
 
-pub fn granted(class: &str, what: impl std::fmt::Display) -> Explanation {
-    Reason::Granted.says(format!("Class {class} granted room for {what}."))
+/// `unrequested` more pods go with the granted ones.
+pub fn granted(class: &str, what: impl std::fmt::Display, unrequested: u32) -> Explanation {
+    let rest = match unrequested {
+        0 => None,
+        1 => Some("1 other pod needs no request, and goes with them.".to_owned()),
+        _ => Some(format!(
+            "{unrequested} other pods need no request, and go with them."
+        )),
+    };
+    Reason::Granted
+        .says(format!("Class {class} granted room for {what}."))
+        .and_maybe(rest)
 }
 
-pub fn needs_no_request() -> Explanation {
-    Reason::Granted.says("No pod of the start needs a request under this policy.")
+pub fn not_requested(needs: &Needs) -> Explanation {
+    Reason::NotRequested.says(format!(
+        "Under these terms nothing is requested for {needs}, so they are left to ordinary \
+         autoscaling."
+    ))
+}
+
+pub fn returning() -> Explanation {
+    Reason::Returning.says(
+        "Pods that replace lost ones are going back to their nodes. If those are gone, they ask \
+         for new ones.",
+    )
 }
 
 /// For a claim that was lost and rebuilt.
@@ -270,6 +309,11 @@ pub fn pods_escaped(count: u32) -> Explanation {
 
 pub fn not_released() -> Explanation {
     Reason::NotReleased.says("No pod is released before the start is granted.")
+}
+
+pub fn none_released_yet() -> Explanation {
+    Reason::WaitingForPods
+        .says("The cluster has no released pod. Waiting for KubeRay to create them.")
 }
 
 pub fn waiting_for_nodes() -> Explanation {

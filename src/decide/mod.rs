@@ -28,12 +28,14 @@ use std::time::Duration;
 
 pub use self::decision::{Decision, Measure, Ungate, Write};
 use self::observe::Facts;
+pub use self::observe::why_finished;
 pub use self::report::service_condition;
 pub use self::snapshot::{Refusal, Settings, Snapshot, Timers};
 use self::step::Stepped;
 pub use self::undo::{Ending, undo};
 use crate::model::claim::Status;
 use crate::model::condition;
+use crate::model::kind::Kind;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::terms::Terms;
 use crate::model::time::Moment;
@@ -51,10 +53,7 @@ pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision
         return opted_out(snapshot);
     };
     let Some(claim) = snapshot.claim.as_deref() else {
-        return Decision {
-            conditions: report::without_claim(snapshot, now),
-            ..Decision::only(vec![Write::CreateClaim])
-        };
+        return without_claim(snapshot, now);
     };
     // A parent recreates a deleted child under the same name. An unreadable claim can be rebuilt.
     if !claim.meta.is_owned_by(&lineage.cluster.meta) || claim.status.is_err() {
@@ -66,20 +65,46 @@ pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision
         return inactive(&facts, &why);
     }
     let policy = snapshot.policy.as_deref();
-    match terms::resolve(opt_in, policy, &lineage.namespace, &settings.install) {
-        Ok(terms) => active(&facts, &terms, observe::why_unmanageable(lineage).as_ref()),
-        Err(problem) => {
-            let defaults = Terms {
-                retry: settings.install.retry,
-                ..Terms::default()
-            };
-            active(&facts, &defaults, Some(&problem))
+    match terms::resolve(
+        opt_in,
+        policy,
+        &lineage.cluster,
+        &lineage.namespace,
+        &settings.install,
+    ) {
+        Ok(terms) => active(
+            &facts,
+            Some(&terms),
+            observe::why_unmanageable(lineage).as_ref(),
+        ),
+        Err(why)
+            if why.reason == Reason::PolicyMissing
+                && snapshot.absent.contains(&Kind::CapacityPolicy) =>
+        {
+            active(
+                &facts,
+                None,
+                Some(&explain::crd_missing(Kind::CapacityPolicy)),
+            )
         }
+        Err(why) => active(&facts, None, Some(&why)),
+    }
+}
+
+fn without_claim(snapshot: &Snapshot, now: Moment) -> Decision {
+    let writes = if snapshot.absent.contains(&Kind::CapacityClaim) {
+        effects::new_head_of_running_cluster(snapshot)
+    } else {
+        vec![Write::CreateClaim]
+    };
+    Decision {
+        conditions: report::without_claim(snapshot, now),
+        ..Decision::only(writes)
     }
 }
 
 /// An `obstacle` stops new requests. Pods that are already released are still seen to their nodes.
-fn active(facts: &Facts, terms: &Terms, obstacle: Option<&Explanation>) -> Decision {
+fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) -> Decision {
     let Stepped {
         state,
         pods,
@@ -99,7 +124,9 @@ fn active(facts: &Facts, terms: &Terms, obstacle: Option<&Explanation>) -> Decis
     }
     Decision {
         wake_at: effects::wake_at(&status, &pods, facts, terms),
-        bid: effects::bid(&status.state, facts, terms),
+        bid: terms
+            .map(|terms| effects::bid(&status.state, facts, terms))
+            .unwrap_or_default(),
         events,
         measures,
         ..storing(status, writes, facts)
@@ -115,11 +142,17 @@ fn is_routine(Status { state, report }: &Status, writes: &[Write]) -> bool {
 }
 
 fn inactive(facts: &Facts, why: &Explanation) -> Decision {
-    let state = step::inactive(facts);
+    let Stepped {
+        state,
+        events,
+        measures,
+        ..
+    } = step::inactive(facts);
     let writes = effects::withdrawals(&state, facts);
-    let (report, events) = report::inactive(&state, facts, why);
+    let (report, events) = report::inactive(&state, facts, why, events);
     Decision {
         events,
+        measures,
         ..storing(Status { state, report }, writes, facts)
     }
 }

@@ -1,11 +1,14 @@
 //! Everything that a decision may depend on.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::RequestObject;
 use crate::model::claim::Claim;
+use crate::model::kind::Kind;
 use crate::model::meta::Meta;
+use crate::model::nodes::SeenOnNodes;
 use crate::model::terms::Policy;
 use crate::model::time::Moment;
 use crate::ray::lineage::Lineage;
@@ -22,8 +25,12 @@ pub struct Snapshot {
     pub pods: Vec<Arc<Pod>>,
     pub requests: Vec<Arc<RequestObject>>,
     pub templates: Vec<Arc<Meta>>,
-    /// Whether the API server serves ProvisioningRequests.
-    pub request_api: bool,
+    /// Kinds that the API server does not serve.
+    pub absent: BTreeSet<Kind>,
+    /// The PersistentVolumeClaims of the namespace. `None` if raygate may not read them.
+    pub volumes: Option<Arc<BTreeSet<String>>>,
+    /// `None` if raygate may not read nodes.
+    pub nodes: Option<Arc<SeenOnNodes>>,
     /// When a managed cluster last gave up nodes or a booking.
     pub freed_at: Option<Moment>,
     /// Whether it is this cluster's turn to repeat a refused request.
@@ -33,6 +40,21 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Drops the ownerless requests and templates that raygate did not make, such as the applied
+    /// output of `raygate plan`. They carry its labels too.
+    pub fn without_strangers(mut self) -> Self {
+        self.requests
+            .retain(|request| request.meta.owner.is_some() || !request.claim_uid.is_empty());
+        let is_used = |name: &String| {
+            self.requests
+                .iter()
+                .any(|request| request.templates.contains(name))
+        };
+        self.templates
+            .retain(|template| template.owner.is_some() || is_used(&template.name));
+        self
+    }
+
     pub fn live_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter().filter(|pod| pod.is_live())
     }

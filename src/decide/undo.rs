@@ -2,6 +2,7 @@
 
 use super::decision::{Ungate, Write};
 use super::effects::{delete_unused, largest_first};
+use super::observe::why_finished;
 use super::snapshot::Snapshot;
 use crate::backend::{self, RequestObject};
 use crate::ray::pod::Pod;
@@ -16,8 +17,7 @@ pub enum Ending {
 
 pub fn undo(snapshot: &Snapshot, ending: Ending) -> Vec<Write> {
     let is_lived_on = |request: &&RequestObject| {
-        ending != Ending::OptOut
-            && backend::of(&request.class).outlives_placement()
+        backend::of(&request.class).outlives_placement()
             && snapshot
                 .live_pods()
                 .any(|pod| pod.is_on_request(&request.meta.name))
@@ -28,6 +28,17 @@ pub fn undo(snapshot: &Snapshot, ending: Ending) -> Vec<Write> {
         .map(|request| (&request.meta.name, &request.templates));
     let mut writes = delete_unused(snapshot, names);
 
+    // Nodes would be bought for pods that will never have any work.
+    if why_finished(&snapshot.lineage).is_none() {
+        writes.extend(free_pods(snapshot, &kept, ending));
+    }
+    if ending != Ending::Release && snapshot.claim.is_some() {
+        writes.push(Write::DeleteClaim);
+    }
+    writes
+}
+
+fn free_pods(snapshot: &Snapshot, kept: &[&RequestObject], ending: Ending) -> Vec<Write> {
     let keeps_request = |pod: &Pod| {
         kept.iter()
             .any(|request| pod.is_on_request(&request.meta.name))
@@ -35,7 +46,7 @@ pub fn undo(snapshot: &Snapshot, ending: Ending) -> Vec<Write> {
     let released = snapshot
         .live_pods()
         .filter(|pod| pod.round.is_some() && !keeps_request(pod));
-    writes.extend(if ending == Ending::OptOut {
+    let mut writes = Vec::from_iter(if ending == Ending::OptOut {
         Write::for_pods(Write::LetGo, released.filter(|pod| !pod.is_placed()))
     } else {
         Write::for_pods(
@@ -43,14 +54,10 @@ pub fn undo(snapshot: &Snapshot, ending: Ending) -> Vec<Write> {
             released.filter(|pod| pod.consumes.is_some() && !pod.is_bound()),
         )
     });
-
     let gated = snapshot.live_pods().filter(|pod| pod.is_gated());
     writes.extend(largest_first(gated.map(Ungate::plain).collect()));
     if snapshot.lineage.cluster.marked_suspended {
         writes.push(Write::Resume);
-    }
-    if ending != Ending::Release && snapshot.claim.is_some() {
-        writes.push(Write::DeleteClaim);
     }
     writes
 }

@@ -40,5 +40,33 @@ fn a_refused_scale_up_is_halved() {
 fn a_new_head_goes_at_once() {
     let mut case = Case::running(ATOMIC);
     case.delete_pod("head-1").kuberay();
-    assert_snapshot!(case.decide(), @"write   ungate head-4");
+    assert_snapshot!(case.decide(), @"
+    status  Placing, Returning
+    round   Returning: start, 1 pods
+    write   ungate head-4
+    wake    in 2m
+    ");
+}
+
+#[test]
+fn a_lost_worker_returns_to_its_room_without_a_request() {
+    let mut case = Case::running(ATOMIC);
+    case.delete_pod("gpu-2").kuberay();
+    assert_snapshot!(case.decide(), @"
+    status  Placing, Returning
+    round   Returning: growth of gpu, 1 pods
+    write   ungate gpu-4 on request return
+    wake    in 2m
+    ");
+}
+
+#[test]
+fn a_replacement_that_finds_no_node_is_discarded_so_that_the_next_one_asks() {
+    let mut case = Case::running(ATOMIC);
+    case.delete_pod("gpu-2").kuberay().settle().wait("3m");
+    assert_snapshot!(case.decide(), @"
+    status  Placing, Returning
+    round   Returning: growth of gpu, 1 pods
+    write   discard gpu-4
+    ");
 }

@@ -20,7 +20,7 @@ fn an_ordered_release_lets_the_pods_go_without_a_grant() {
     let mut case = Case::asking(ATOMIC);
     case.order_release();
     assert_snapshot!(case.decide(), @"
-    status  Running, Placed
+    status  Placing, WaitingForNodes
     write   delete request 1
     write   delete template 7f44ef07c7
     write   ungate gpu-2, gpu-3

@@ -201,7 +201,7 @@ fn hold_suspend_suspends_on_a_refusal_and_resumes_on_the_grant() {
     ");
     case.kuberay().settle().grant(1);
     assert_snapshot!(case.decide(), @"
-    status  Held, NoCapacity
+    status  Held, WaitingForPods
     round   Asking: start, 3 pods
               request 1: Granted
     write   resume the cluster

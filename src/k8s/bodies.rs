@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::backend::{NewRequest, NewTemplate};
+use crate::backend::{self, NewRequest, NewTemplate};
 use crate::decide::Ungate;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
@@ -66,6 +66,10 @@ pub fn set_key(path: &str, key: &str, value: &str) -> Value {
     json!({"op": "add", "path": format!("{path}/{}", json_patch::jsonptr::Token::new(key).encoded()), "value": value})
 }
 
+pub fn remove_key(path: &str, key: &str) -> Value {
+    json!({"op": "remove", "path": format!("{path}/{}", json_patch::jsonptr::Token::new(key).encoded())})
+}
+
 /// Applies only to this pod, and only while it has the gate. What the pod already has is kept.
 pub fn ungate(release: &Ungate) -> Value {
     let pod = &release.pod;
@@ -79,7 +83,11 @@ pub fn ungate(release: &Ungate) -> Value {
     ];
 
     let mut annotations = Vec::new();
+    let no = false.to_string();
     if let Some(consumes) = &release.consumes {
+        if backend::of(&consumes.class).forbids_eviction && !pod.rules_on_eviction {
+            annotations.push((names::SAFE_TO_EVICT, &no));
+        }
         annotations.push((names::CONSUME, &consumes.request));
         annotations.push((names::CONSUME_CLASS, &consumes.class));
     }

@@ -1,24 +1,26 @@
 //! What the watches have shown, as views, and which clusters each change concerns.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use kube::api::DynamicObject;
 use tracing::warn;
 
+use super::surroundings::Surroundings;
 use super::table::Table;
 use crate::backend::RequestObject;
 use crate::clock::now;
 use crate::crd::{read_claim, read_policy};
 use crate::decide::Snapshot;
-use crate::model::claim::Claim;
+use crate::model::claim::{Claim, Report};
+use crate::model::condition::{self, CAPACITY_GRANTED};
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::terms::Policy;
 use crate::model::time::Moment;
-use crate::queue::{pod_frees_room, request_frees_room};
+use crate::queue::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
 use crate::ray::cluster::{Cluster, TemplateId};
 use crate::ray::lineage::{Lineage, Namespace, Owner};
 use crate::ray::pod::Pod;
@@ -37,7 +39,7 @@ const EDIT_MEMORY: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {
-    /// The API server does not serve the kind.
+    /// The API server does not serve the kind, or it is optional and raygate may not read it.
     Absent,
     /// Up to date as of this resourceVersion.
     Seen(u64),
@@ -54,6 +56,7 @@ pub struct Cache {
     pods: Table<Pod>,
     requests: Table<RequestObject>,
     templates: Table<Meta>,
+    surroundings: Surroundings,
     footprints: HashMap<String, Weak<Footprint>>,
     /// By cluster UID and group.
     former_templates: HashMap<(String, Option<String>), (TemplateId, Instant)>,
@@ -84,6 +87,8 @@ impl Cache {
                 .cloned()
                 .collect(),
             Kind::Namespace => self.namespaces.keys().cloned().collect(),
+            Kind::Node => Vec::new(),
+            Kind::PersistentVolumeClaim => self.surroundings.volume_keys(),
             Kind::Pod => self.pods.keys().cloned().collect(),
             Kind::PodTemplate => self.templates.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.requests.keys().cloned().collect(),
@@ -94,10 +99,6 @@ impl Cache {
 
     pub fn owner(&self, kind: Kind, key: &Key) -> Option<Arc<Owner>> {
         self.owners.get(&kind)?.get(key)
-    }
-
-    pub fn claim(&self, key: &Key) -> Option<Arc<Claim>> {
-        self.claims.get(key)
     }
 
     pub fn policy(&self, name: &str) -> Option<Arc<Result<Policy, String>>> {
@@ -122,33 +123,91 @@ impl Cache {
         Some(Lineage {
             cluster,
             owners,
-            namespace: self.namespaces.get(&Key::new("", &key.namespace))?,
+            namespace: self.namespace(&key.namespace)?,
         })
     }
 
     pub fn snapshot(&self, key: &Key) -> Option<Snapshot> {
-        fn owned<T>(table: &Table<T>, cluster: &Meta) -> Vec<Arc<T>> {
-            let same_namespace = table
-                .owned_by(&cluster.uid)
-                .filter(|(key, _)| key.namespace == cluster.namespace);
-            same_namespace.map(|(_, item)| item.clone()).collect()
-        }
         let lineage = self.lineage(key)?;
         let cluster = &lineage.cluster.meta;
-        Some(Snapshot {
-            policy: lineage
-                .opt_in()
-                .and_then(|(opt_in, _)| self.policy(opt_in.policy.as_ref()?)),
-            claim: self.claims.get(key),
-            pods: owned(&self.pods, cluster),
-            requests: owned(&self.requests, cluster),
-            templates: owned(&self.templates, cluster),
-            request_api: self.listings.get(&Kind::ProvisioningRequest) != Some(&Listing::Absent),
-            freed_at: self.freed_at,
-            has_turn: false,
-            refusal: None,
-            lineage,
+        Some(
+            Snapshot {
+                policy: lineage
+                    .opt_in()
+                    .and_then(|(opt_in, _)| self.policy(opt_in.policy.as_ref()?)),
+                claim: self.claims.get(key),
+                pods: self.pods.of_cluster(cluster),
+                requests: self.requests.of_cluster(cluster),
+                templates: self.templates.of_cluster(cluster),
+                absent: Kind::ALL
+                    .iter()
+                    .copied()
+                    .filter(|kind| self.is_absent(*kind))
+                    .collect(),
+                volumes: self.volumes_in(&key.namespace),
+                nodes: self
+                    .is_listed(Kind::Node)
+                    .then(|| self.surroundings.nodes.clone()),
+                freed_at: self.freed_at,
+                has_turn: false,
+                refusal: None,
+                lineage,
+            }
+            .without_strangers(),
+        )
+    }
+
+    fn is_absent(&self, kind: Kind) -> bool {
+        self.listings.get(&kind) == Some(&Listing::Absent)
+    }
+
+    fn is_listed(&self, kind: Kind) -> bool {
+        matches!(self.listings.get(&kind), Some(Listing::Seen(_)))
+    }
+
+    /// `None` if raygate may not read them.
+    pub fn volumes_in(&self, namespace: &str) -> Option<Arc<BTreeSet<String>>> {
+        self.is_listed(Kind::PersistentVolumeClaim)
+            .then(|| self.surroundings.volumes_in(namespace))
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
+        self.namespaces.get(&Key::new("", name))
+    }
+
+    /// What a cluster's claim reports. With no claim, the cluster's own conditions say why it has none.
+    pub fn report(&self, key: &Key) -> Option<Report> {
+        if let Some(status) = self.claims.get(key).as_deref().and_then(Claim::stored) {
+            return Some(status.report.clone());
+        }
+        let conditions = self.clusters.get(key)?.conditions.clone();
+        condition::find(&conditions, CAPACITY_GRANTED)?;
+        Some(Report {
+            conditions,
+            ..Report::default()
         })
+    }
+
+    fn clusters_in(&self, namespace: &str) -> Vec<Concerned> {
+        let keys = self
+            .clusters
+            .keys()
+            .filter(|key| key.namespace == namespace);
+        keys.cloned().map(Concerned::Cluster).collect()
+    }
+
+    fn cluster_and_its_service(&self, key: &Key) -> Vec<Concerned> {
+        let parent = self
+            .clusters
+            .get(key)
+            .and_then(|cluster| cluster.meta.owner.clone());
+        let service = parent.filter(|parent| parent.kind == Kind::RayService);
+        let service =
+            service.map(|service| Concerned::Service(Key::new(&key.namespace, &service.name)));
+        service
+            .into_iter()
+            .chain([Concerned::Cluster(key.clone())])
+            .collect()
     }
 
     pub fn all_clusters(&self) -> Vec<Concerned> {
@@ -183,12 +242,9 @@ impl Cache {
         let meta = object.map(|object| Meta::read(&object.metadata));
         let new = meta.as_ref().zip(object);
         let owning_cluster = |old: Option<&Meta>| -> Vec<Concerned> {
-            let owners = old
-                .into_iter()
-                .chain(&meta)
-                .filter_map(|meta| meta.owner.as_ref());
+            let owners = old.into_iter().chain(&meta).filter_map(Meta::parent_name);
             owners
-                .map(|owner| Concerned::Cluster(Key::new(&key.namespace, &owner.name)))
+                .map(|owner| Concerned::Cluster(Key::new(&key.namespace, owner)))
                 .collect()
         };
         match kind {
@@ -197,7 +253,7 @@ impl Cache {
                     .clusters
                     .set(key, new.map(|(meta, object)| (meta, Cluster::read(object))));
                 self.remember_edits(old.as_deref(), key);
-                vec![Concerned::Cluster(key.clone())]
+                self.cluster_and_its_service(key)
             }
             Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
                 let view = new.map(|(meta, object)| (meta, Owner::read(kind, object)));
@@ -213,12 +269,19 @@ impl Cache {
                     key,
                     new.map(|(meta, object)| (meta, Namespace::read(object))),
                 );
-                self.clusters
-                    .keys()
-                    .filter(|cluster| cluster.namespace == key.name)
-                    .cloned()
-                    .map(Concerned::Cluster)
-                    .collect()
+                self.clusters_in(&key.name)
+            }
+            Kind::Node => {
+                let is_news = object.is_some_and(|node| self.surroundings.add_node(node));
+                Vec::from_iter(is_news.then_some(Concerned::Refused))
+            }
+            Kind::PersistentVolumeClaim => {
+                let is_usable = meta.is_some_and(|meta| !meta.deleting);
+                if self.surroundings.set_volume(key, is_usable) {
+                    self.clusters_in(&key.namespace)
+                } else {
+                    Vec::new()
+                }
             }
             Kind::CapacityPolicy => {
                 self.policies
@@ -228,17 +291,7 @@ impl Cache {
             Kind::CapacityClaim => {
                 self.claims
                     .set(key, new.map(|(meta, object)| (meta, read_claim(object))));
-                let parent = self
-                    .clusters
-                    .get(key)
-                    .and_then(|cluster| cluster.meta.owner.clone());
-                let service = parent.filter(|parent| parent.kind == Kind::RayService);
-                let service = service
-                    .map(|service| Concerned::Service(Key::new(&key.namespace, &service.name)));
-                service
-                    .into_iter()
-                    .chain([Concerned::Cluster(key.clone())])
-                    .collect()
+                self.cluster_and_its_service(key)
             }
             Kind::PodTemplate => {
                 let old = self
@@ -263,10 +316,27 @@ impl Cache {
                     }
                 };
                 let old = self.pods.set(key, meta.as_ref().zip(pod));
-                let freed = pod_frees_room(old.as_deref(), self.pods.get(key).as_deref());
+                let has_left = pod_leaves_node(old.as_deref(), self.pods.get(key).as_deref());
+                let freed =
+                    has_left && !old.as_deref().is_some_and(|lost| self.keeps_room_of(lost));
                 self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
             }
         }
+    }
+
+    fn keeps_room_of(&self, lost: &Pod) -> bool {
+        let key = Key::new(
+            &lost.meta.namespace,
+            lost.meta.parent_name().unwrap_or_default(),
+        );
+        let Some((cluster, claim)) = self.clusters.get(&key).zip(self.claims.get(&key)) else {
+            return false;
+        };
+        let others = self
+            .pods
+            .owned_by(&cluster.meta.uid)
+            .map(|(_, pod)| pod.as_ref());
+        is_kept_for_replacement(lost, &cluster, &claim, others)
     }
 
     fn freed(&mut self, freed: bool, mut work: Vec<Concerned>) -> Vec<Concerned> {

@@ -1,12 +1,12 @@
 //! Reads and watches of the API server itself.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject};
 use kube::core::DynamicResourceScope;
-use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 
@@ -16,6 +16,8 @@ use crate::model::meta::Key;
 use crate::names;
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::{Lineage, Namespace, Owner};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(800);
 
 type Events = BoxStream<'static, watcher::Result<Event<DynamicObject>>>;
 
@@ -74,10 +76,29 @@ fn slim<const IS_POD: bool>(api: Api<Slim<IS_POD>>, config: watcher::Config) -> 
         Event::Init => Event::Init,
         Event::InitDone => Event::InitDone,
     };
-    watcher::watcher(api, config)
-        .default_backoff()
-        .map_ok(unwrap)
-        .boxed()
+    let events = watcher::watcher(api, config).map_ok(unwrap).boxed();
+    pause_after_errors(events)
+}
+
+/// kube's own backoff starts again with each list, so a list that keeps failing is never slowed.
+fn pause_after_errors(events: Events) -> Events {
+    let next = |(mut events, mut failures, has_failed): (Events, u32, bool)| async move {
+        if has_failed {
+            let longest = FIRST_PAUSE.saturating_mul(1 << failures.min(5));
+            tokio::time::sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            failures += 1;
+        }
+        let event = events.next().await?;
+        if matches!(
+            event,
+            Ok(Event::InitDone | Event::Apply(_) | Event::Delete(_))
+        ) {
+            failures = 0;
+        }
+        let has_failed = event.is_err();
+        Some((event, (events, failures, has_failed)))
+    };
+    futures::stream::unfold((events, 0, false), next).boxed()
 }
 
 /// `None` if the cluster or anything above it is gone.
@@ -120,8 +141,45 @@ pub fn cause(error: &kube::Error) -> String {
         kube::Error::Api(status) => status.message.clone(),
         kube::Error::HyperError(_) | kube::Error::Service(_) => {
             let root = anyhow::Chain::new(error).next_back().unwrap_or(error);
-            format!("the API server cannot be reached: {root}")
+            match certificate_remedy(&root.to_string()) {
+                Some(remedy) => {
+                    format!("the API server's certificate is refused: {root}. {remedy}")
+                }
+                None => format!("the API server cannot be reached: {root}"),
+            }
         }
         other => other.to_string(),
+    }
+}
+
+pub fn watch_cause(error: &watcher::Error) -> String {
+    match error {
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => cause(error),
+        other => other.to_string(),
+    }
+}
+
+/// rustls refuses some certificates that kubectl takes.
+fn certificate_remedy(root: &str) -> Option<&'static str> {
+    if root.contains("CaUsedAsEndEntity") {
+        return Some(
+            "It serves a CA certificate as its own. Give it a serving certificate that the CA signed",
+        );
+    }
+    root.contains("invalid peer certificate")
+        .then_some("Check the CA and the server's name in the kubeconfig")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_certificate_is_named_with_its_remedy() {
+        let error =
+            kube::Error::Service("invalid peer certificate: Other(CaUsedAsEndEntity)".into());
+        assert!(cause(&error).contains("serves a CA certificate as its own"));
     }
 }

@@ -7,6 +7,7 @@ mod failure;
 mod lease;
 pub mod live;
 pub mod slim;
+mod surroundings;
 mod table;
 
 pub use self::apply::Applier;

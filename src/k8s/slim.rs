@@ -34,8 +34,12 @@ const POD: Keep = Keep::AllBut(&[
     ("spec", POD_SPEC),
     ("status", Keep::Only(&["phase", "startTime"])),
 ]);
-/// `template` is the body of a PodTemplate.
-const OTHER: Keep = Keep::AllBut(&[METADATA, ("template", Keep::Nothing)]);
+/// `template` is the body of a PodTemplate, and `images` are most of a Node.
+const OTHER: Keep = Keep::AllBut(&[
+    METADATA,
+    ("template", Keep::Nothing),
+    ("status", Keep::AllBut(&[("images", Keep::Nothing)])),
+]);
 
 impl Keep {
     fn field(self, name: &str) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::model::meta::{Key, Meta};
 
 pub struct Table<T> {
-    /// Each object with its owner's UID.
+    /// Each object with its `parent_id`.
     items: HashMap<Key, (Arc<T>, Option<String>)>,
     by_owner: HashMap<String, BTreeMap<Key, Arc<T>>>,
 }
@@ -37,6 +37,14 @@ impl<T> Table<T> {
         self.by_owner.get(uid).into_iter().flatten()
     }
 
+    /// What a cluster owns, and the orphans that bear its name.
+    pub fn of_cluster(&self, cluster: &Meta) -> Vec<Arc<T>> {
+        let parents = cluster.parent_ids();
+        let children = parents.iter().flat_map(|parent| self.owned_by(parent));
+        let own = children.filter(|(key, _)| key.namespace == cluster.namespace);
+        own.map(|(_, item)| item.clone()).collect()
+    }
+
     /// Stores an object, or removes it given `None`. Returns what was there.
     pub fn set(&mut self, key: &Key, new: Option<(&Meta, T)>) -> Option<Arc<T>> {
         let old = self.items.remove(key);
@@ -49,10 +57,7 @@ impl<T> Table<T> {
             }
         }
         if let Some((meta, item)) = new {
-            let (item, owner) = (
-                Arc::new(item),
-                meta.owner.as_ref().map(|owner| owner.uid.clone()),
-            );
+            let (item, owner) = (Arc::new(item), meta.parent_id());
             if let Some(owner) = &owner {
                 self.by_owner
                     .entry(owner.clone())

@@ -55,3 +55,14 @@ pub struct AskingOrder {
     /// Refused while others were granted. The latest is asked for first.
     pub bottlenecks: Vec<String>,
 }
+
+/// The paid failures of a round that has closed. Without them, a group that keeps being scaled down
+/// and up again could buy nodes without end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PaidFailures {
+    /// `None` for the start.
+    pub group: Option<String>,
+    pub count: u32,
+    pub basis: Option<String>,
+    pub until: Moment,
+}

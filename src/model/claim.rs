@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::attempts::Attempts;
+use super::attempts::{Attempts, PaidFailures};
 use super::condition::Condition;
+use super::home::Home;
 use super::meta::Meta;
 use super::pod_set::{Needs, PodSet};
 use super::reason::Explanation;
@@ -55,6 +56,9 @@ pub struct State {
     pub waiting: Vec<WaitingRound>,
     /// Oldest first.
     pub released: Vec<ReleasedRound>,
+    /// The room of a cluster that has started.
+    pub homes: Vec<Home>,
+    pub paid_failures: Vec<PaidFailures>,
     /// Those that were last acted on.
     pub orders: Orders,
     /// A release was ordered, and pods go without a request until the cluster is whole.

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::resources::Resources;
 use super::shape::{HostPort, Shape};
 use super::{ParseError, parse};
+use crate::names::{REPLICA_INDEX, REPLICA_NAME, digest};
 
 /// Copied as raw JSON, so that fields newer than this build survive.
 const COPIED: [&str; 6] = [
@@ -21,11 +22,7 @@ const COPIED: [&str; 6] = [
 ];
 
 /// Labels that differ between the pods of a group.
-const PER_POD_LABELS: [&str; 3] = [
-    "ray.io/worker-group-replica-index",
-    "ray.io/worker-group-replica-name",
-    "ray.io/replica-host-index",
-];
+const PER_POD_LABELS: [&str; 3] = [REPLICA_INDEX, REPLICA_NAME, "ray.io/replica-host-index"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -111,6 +108,7 @@ impl Footprint {
     pub fn read(labels: &BTreeMap<String, String>, raw: &Value) -> Result<Self, ParseError> {
         let spec: PodSpec = parse(raw)?;
         let own_keys = selector_keys(raw);
+        let renaming = stable_replica_name(labels);
         let mut labels = labels.clone();
         labels.retain(|key, _| own_keys.contains(key) || !PER_POD_LABELS.contains(&key.as_str()));
 
@@ -155,6 +153,9 @@ impl Footprint {
             constraints,
         };
         shape.tolerate(&spec.tolerations);
+        if let Some((random, stable)) = renaming {
+            shape.rename_replica(random, &stable);
+        }
         Ok(Self {
             id: shape.id(),
             shape,
@@ -174,6 +175,16 @@ impl Footprint {
     pub fn as_shape(&self) -> &Shape {
         &self.shape
     }
+}
+
+/// A replica's name may be in its pods' rules, and KubeRay draws a new one each time that it makes
+/// the replica. Returns that name, and one that its successor will share.
+fn stable_replica_name(labels: &BTreeMap<String, String>) -> Option<(&String, String)> {
+    let identity = (labels.get("ray.io/group"), labels.get(REPLICA_INDEX)?);
+    Some((
+        labels.get(REPLICA_NAME)?,
+        format!("replica-{}", digest(&identity)),
+    ))
 }
 
 const KEY_LISTS: [&str; 2] = ["matchLabelKeys", "mismatchLabelKeys"];

@@ -10,6 +10,8 @@ pub enum Kind {
     RayService,
     RayCronJob,
     Namespace,
+    Node,
+    PersistentVolumeClaim,
     Pod,
     PodTemplate,
     ProvisioningRequest,
@@ -30,12 +32,21 @@ impl Kind {
         Self::RAY.into_iter().find(|kind| kind.to_string() == name)
     }
 
+    /// Whether it is read only to explain a wait, so that raygate can do without the right to.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Node | Self::PersistentVolumeClaim)
+    }
+
     pub fn resource(self) -> ApiResource {
         let (group, version) = match self {
             Self::RayCluster | Self::RayJob | Self::RayService | Self::RayCronJob => {
                 ("ray.io", "v1")
             }
-            Self::Namespace | Self::Pod | Self::PodTemplate => ("", "v1"),
+            Self::Namespace
+            | Self::Node
+            | Self::PersistentVolumeClaim
+            | Self::Pod
+            | Self::PodTemplate => ("", "v1"),
             Self::ProvisioningRequest => ("autoscaling.x-k8s.io", "v1"),
             Self::CapacityClaim | Self::CapacityPolicy => ("raygate.dev", "v1alpha1"),
         };

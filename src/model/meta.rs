@@ -4,6 +4,7 @@ use kube::api::ObjectMeta;
 
 use super::kind::Kind;
 use super::time::Moment;
+use crate::names;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
@@ -34,6 +35,8 @@ pub struct Meta {
     pub deleting: bool,
     /// The controlling owner, if it is a Ray object.
     pub owner: Option<OwnerRef>,
+    /// The cluster that its labels name, if it has no owner: `--cascade=orphan` leaves such objects.
+    pub orphan_of: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,12 +57,43 @@ impl Meta {
             created: created.map(|time| time.0.into()).unwrap_or_default(),
             deleting: meta.deletion_timestamp.is_some(),
             owner: ray_owner(meta),
+            orphan_of: orphan_of(meta),
         }
+    }
+
+    /// Whom it belongs to: one of the `parent_ids` of that object.
+    pub fn parent_id(&self) -> Option<String> {
+        match &self.owner {
+            Some(owner) => Some(owner.uid.clone()),
+            None => Some(format!("{}/{}", self.namespace, self.orphan_of.as_ref()?)),
+        }
+    }
+
+    pub fn parent_name(&self) -> Option<&str> {
+        let owner = self.owner.as_ref().map(|owner| owner.name.as_str());
+        owner.or(self.orphan_of.as_deref())
+    }
+
+    /// KubeRay finds a cluster's pods by its name, so the orphans of a namesake are its own too.
+    pub fn parent_ids(&self) -> [String; 2] {
+        [
+            self.uid.clone(),
+            format!("{}/{}", self.namespace, self.name),
+        ]
     }
 
     pub fn is_owned_by(&self, owner: &Self) -> bool {
         self.owner.as_ref().is_some_and(|own| own.uid == owner.uid)
     }
+}
+
+fn orphan_of(meta: &ObjectMeta) -> Option<String> {
+    let is_owned = meta.owner_references.iter().flatten().next().is_some();
+    let labels = meta.labels.as_ref().filter(|_| !is_owned)?;
+    labels
+        .get(names::RAY_CLUSTER)
+        .or(labels.get(names::CLUSTER))
+        .cloned()
 }
 
 fn ray_owner(meta: &ObjectMeta) -> Option<OwnerRef> {

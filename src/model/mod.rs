@@ -3,12 +3,15 @@
 //! Where a type here is `Serialize`, that is for its digest. Claims store digests, so the fields of
 //! such a type keep their names and order.
 
+pub mod accelerators;
 pub mod attempts;
 pub mod claim;
 pub mod condition;
 pub mod footprint;
+pub mod home;
 pub mod kind;
 pub mod meta;
+pub mod nodes;
 pub mod opt_in;
 pub mod pod_set;
 pub mod quantity;
@@ -16,6 +19,7 @@ pub mod reason;
 pub mod request;
 pub mod resources;
 pub mod round;
+mod rules;
 pub mod shape;
 pub mod terms;
 pub mod time;

@@ -23,6 +23,7 @@ pub enum Reason {
     BookingLapsed,
     ScheduleTimeout,
     CapacityRevoked,
+    GrantUnused,
     Exhausted,
     // Something must be edited first.
     InvalidOptIn,
@@ -32,7 +33,9 @@ pub enum Reason {
     ClassNotAllowed,
     NoUsableClass,
     Unsupported,
+    VolumeMissing,
     LimitExceeded,
+    CrdMissing,
     WriteRefused,
     // The cluster cannot use nodes.
     Suspended,
@@ -41,15 +44,18 @@ pub enum Reason {
     // How the start ended.
     Granted,
     ReleasedWithoutGrant,
+    NotRequested,
     RequestedElsewhere,
     NotHeld,
     // Placement and growth.
     NotReleased,
     WaitingForNodes,
+    Returning,
     HandedOver,
     Placed,
     NoScaleUp,
     // Events only.
+    LikelyMistake,
     PodsEscaped,
     HeldBySuspend,
     HeldByGates,
@@ -79,6 +85,8 @@ impl Reason {
                 | Self::Superseded
                 | Self::Granted
                 | Self::RequestedElsewhere
+                | Self::NotRequested
+                | Self::Returning
                 | Self::NotHeld
                 | Self::NotReleased
                 | Self::WaitingForNodes
@@ -102,6 +110,8 @@ impl Reason {
                 | Self::ClassNotAllowed
                 | Self::NoUsableClass
                 | Self::Unsupported
+                | Self::VolumeMissing
+                | Self::CrdMissing
                 | Self::LimitExceeded
         )
     }
@@ -129,8 +139,13 @@ impl Explanation {
             .says(format!("{subject}: {}", self.message))
     }
 
+    pub fn and_maybe(self, more: Option<String>) -> Self {
+        more.map_or(self.clone(), |more| self.and(&more))
+    }
+
     /// Adds a sentence to the message.
     pub fn and(&self, more: &str) -> Self {
+        let more = clip(more, MAX_MESSAGE / 2);
         let room = MAX_MESSAGE.saturating_sub(more.len() + 1);
         Self {
             reason: self.reason.clone(),

@@ -84,3 +84,10 @@ pub struct PodAdditions {
     pub node_selector: Strings,
     pub tolerations: Vec<Toleration>,
 }
+
+/// The annotations by which a pod says that its room comes from a request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Consumes {
+    pub request: String,
+    pub class: String,
+}

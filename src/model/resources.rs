@@ -5,16 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::accelerators::is_accelerator;
 use super::quantity::Quantity;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Resources(pub BTreeMap<String, Quantity>);
-
-/// Any extended resource counts.
-pub fn is_accelerator(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/")
-}
 
 impl Resources {
     pub fn is_empty(&self) -> bool {

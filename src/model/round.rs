@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::attempts::Attempts;
+use super::home::Home;
 use super::pod_set::PodSet;
 use super::reason::Explanation;
 use super::request::{Answer, Request};
@@ -166,6 +167,8 @@ pub struct ReleasedRound {
 pub enum Released {
     /// The pods are on their way to their nodes.
     Placing(Placing),
+    /// The pods replace lost ones, and go back to their room without a request.
+    Returning(Returning),
     /// The pods have arrived, on nodes that need their request to stay.
     Leased,
     /// The pods did not all arrive, and some are deleted so that they come back gated.
@@ -181,6 +184,14 @@ pub struct Placing {
     pub handed_over: bool,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Returning {
+    pub chosen: ChosenPods,
+    pub home: Home,
+    /// Since when nothing has stood between the pods and their nodes.
+    pub free_since: Option<Moment>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unwinding {
     PodsWithoutNode,
@@ -191,6 +202,14 @@ impl ReleasedRound {
     pub fn placing(&self) -> Option<&Placing> {
         match &self.state {
             Released::Placing(placing) => Some(placing),
+            _ => None,
+        }
+    }
+
+    pub fn chosen_pods(&self) -> Option<&ChosenPods> {
+        match &self.state {
+            Released::Placing(Placing { chosen, .. })
+            | Released::Returning(Returning { chosen, .. }) => Some(chosen),
             Released::Leased | Released::Unwinding(_) => None,
         }
     }
@@ -203,9 +222,7 @@ impl ReleasedRound {
 
     /// The short UIDs of the pods that it lets through the gate.
     pub fn chosen(&self) -> impl Iterator<Item = &str> {
-        self.placing()
-            .into_iter()
-            .flat_map(|placing| placing.chosen.all())
+        self.chosen_pods().into_iter().flat_map(ChosenPods::all)
     }
 }
 

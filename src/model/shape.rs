@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Toleration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::resources::{Resources, is_accelerator};
+use super::accelerators::is_extended;
+use super::resources::Resources;
 use crate::names::digest;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -87,7 +88,7 @@ impl Shape {
         let mut limits = self.resources.clone();
         limits
             .0
-            .retain(|name, _| is_accelerator(name) || name.starts_with("hugepages-"));
+            .retain(|name, _| is_extended(name) || name.starts_with("hugepages-"));
         let ports = self.host_ports.iter().map(|port| {
             let mut json = json!(port);
             json["containerPort"] = port.number.into();

@@ -5,8 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Serialize;
 
 use super::Strings;
-use super::resources::is_accelerator;
-use super::shape::Shape;
+use super::accelerators::Accelerators;
 use super::time::Span;
 use crate::names::digest;
 
@@ -29,6 +28,8 @@ pub struct Terms {
     pub when_incomplete: WhenIncomplete,
     pub scale_up: ScaleUp,
     pub hold: Hold,
+    /// Follows from the cluster and `ignored_resources`.
+    pub accelerators: Accelerators,
 }
 
 impl Default for Terms {
@@ -44,15 +45,8 @@ impl Default for Terms {
             when_incomplete: WhenIncomplete::Restart,
             scale_up: ScaleUp::Request,
             hold: Hold::Gate,
+            accelerators: Accelerators::default(),
         }
-    }
-}
-
-impl Terms {
-    /// Whether a request for such a pod would have accelerators.
-    pub fn counts_accelerators_in(&self, shape: &Shape) -> bool {
-        let mut resources = shape.resources.0.keys();
-        resources.any(|name| is_accelerator(name) && !self.ignored_resources.contains(name))
     }
 }
 
@@ -121,7 +115,7 @@ pub enum WhenExhausted {
     FailJob,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum WhenIncomplete {
     Restart,
     Keep,
@@ -133,7 +127,7 @@ pub enum ScaleUp {
     Bypass,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Hold {
     Gate,
     Suspend,

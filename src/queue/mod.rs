@@ -11,7 +11,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-pub use self::freed::{pod_frees_room, request_frees_room};
+pub use self::freed::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
 use crate::model::meta::Key;
 use crate::model::time::Moment;
 

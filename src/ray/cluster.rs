@@ -7,6 +7,7 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::model::accelerators::{Accelerators, is_extended};
 use crate::model::condition::{self, Condition};
 use crate::model::footprint::{Footprint, selector_keys};
 use crate::model::meta::Meta;
@@ -44,6 +45,9 @@ pub struct Cluster {
     /// Whether it carries raygate's mark of `hold: Suspend`.
     pub marked_suspended: bool,
     pub kueue: bool,
+    /// Whether all its pods have run together since it last resumed. `RayClusterProvisioned` would
+    /// not do: it is true once the pods that exist run, however few.
+    pub was_whole: bool,
     pub conditions: Vec<Condition>,
 }
 
@@ -71,7 +75,7 @@ pub struct Group {
     pub hosts: u32,
     pub template: TemplateId,
     pub workers_to_delete: Vec<String>,
-    pub accelerated: bool,
+    pub extended_resources: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -155,6 +159,7 @@ impl Cluster {
                 || templates.iter().any(|template| {
                     template["metadata"]["labels"]["kueue.x-k8s.io/podset"].is_string()
                 }),
+            was_whole: object.data["status"]["state"] == "ready",
             conditions: Condition::read_all(&object.data),
             meta,
         }
@@ -181,8 +186,18 @@ impl Cluster {
         })
     }
 
-    pub fn is_accelerated(&self) -> bool {
-        self.groups.iter().any(|group| group.accelerated)
+    pub fn accelerators(&self, ignored: &[String]) -> Accelerators {
+        let Some((head, workers)) = self.groups.split_first() else {
+            return Accelerators::new(&[], &[], ignored);
+        };
+        let of_workers = workers
+            .iter()
+            .flat_map(|group| group.extended_resources.clone());
+        Accelerators::new(
+            &head.extended_resources,
+            &of_workers.collect::<Vec<_>>(),
+            ignored,
+        )
     }
 
     pub fn is_autoscaled(&self) -> bool {
@@ -208,10 +223,6 @@ impl Cluster {
     /// Whether KubeRay creates its pods.
     pub fn may_have_pods(&self) -> bool {
         !self.is_suspended() && !self.is_emptied()
-    }
-
-    pub fn was_ready(&self) -> bool {
-        condition::holds(&self.conditions, "RayClusterProvisioned")
     }
 
     /// Why KubeRay could not create a pod.
@@ -276,10 +287,17 @@ fn group(raw: &Value, mut source: Value) -> Group {
             digest: digest(&source),
             outline: outline(spec),
         },
-        accelerated: Footprint::read(&Strings::new(), spec)
-            .is_ok_and(|f| f.as_shape().has_accelerators()),
+        extended_resources: extended_resources(spec),
         ..Group::default()
     }
+}
+
+fn extended_resources(spec: &Value) -> Vec<String> {
+    let Ok(footprint) = Footprint::read(&Strings::new(), spec) else {
+        return Vec::new();
+    };
+    let names = footprint.as_shape().resources.0.keys();
+    names.filter(|name| is_extended(name)).cloned().collect()
 }
 
 /// A digest of the commonly edited fields that KubeRay copies from a template to its pods unchanged.

@@ -29,6 +29,8 @@ pub struct Job {
     pub status: String,
     pub deployment_status: String,
     pub active_deadline_seconds: Option<i64>,
+    /// In `SidecarMode` the job is submitted once the head is up, while it is still Initializing.
+    pub begins_with_head: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,6 +61,7 @@ impl Owner {
                 status: text(&status["jobStatus"]).unwrap_or_default(),
                 deployment_status: text(&status["jobDeploymentStatus"]).unwrap_or_default(),
                 active_deadline_seconds: spec["activeDeadlineSeconds"].as_i64(),
+                begins_with_head: spec["submissionMode"] == "SidecarMode",
             }),
             service: (kind == Kind::RayService).then(|| Service {
                 active: text(&status["activeServiceStatus"]["rayClusterName"]),
@@ -204,7 +207,10 @@ impl Lineage {
 
     /// Whether deleting its workers would disturb work or traffic.
     pub fn is_in_use(&self) -> bool {
-        self.cluster.was_ready()
+        self.cluster.was_whole
+            || self
+                .job()
+                .is_some_and(|job| ["Running", "Waiting"].contains(&job.deployment_status.as_str()))
             || self.role() == Some(Role::Active)
             || self
                 .service()

@@ -4,3 +4,4 @@ pub mod cluster;
 pub mod lineage;
 pub mod pod;
 pub mod predict;
+pub mod workload;

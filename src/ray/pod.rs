@@ -10,6 +10,7 @@ use crate::model::ParseError;
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
+use crate::model::request::Consumes;
 use crate::names::{self, short_uid};
 
 /// Kueue chooses the nodes of pods behind this gate, so asking for others would buy them twice.
@@ -30,12 +31,8 @@ pub struct Pod {
     pub round: Option<String>,
     pub consumes: Option<Consumes>,
     pub annotated: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Consumes {
-    pub request: String,
-    pub class: String,
+    /// Whether it has an annotation that says if the autoscaler may evict it.
+    pub rules_on_eviction: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,9 +49,13 @@ pub enum Progress {
 /// copy of the head, but has another node type and belongs to a Job.
 pub fn membership(object: &DynamicObject) -> Option<(Meta, Option<String>)> {
     let meta = Meta::read(&object.metadata);
-    meta.owner
+    let is_owned = meta
+        .owner
         .as_ref()
-        .filter(|owner| owner.kind == Kind::RayCluster)?;
+        .is_some_and(|owner| owner.kind == Kind::RayCluster);
+    if !is_owned && meta.orphan_of.is_none() {
+        return None;
+    }
     let group = match object.labels().get(names::RAY_NODE_TYPE)?.as_str() {
         "head" => None,
         "worker" => Some(
@@ -90,10 +91,7 @@ impl Pod {
         Ok(Some(Self {
             meta,
             group,
-            replica: object
-                .labels()
-                .get("ray.io/worker-group-replica-name")
-                .cloned(),
+            replica: object.labels().get(names::REPLICA_NAME).cloned(),
             footprint: Arc::new(Footprint::read(object.labels(), spec)?),
             gates: gates
                 .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
@@ -107,6 +105,7 @@ impl Pod {
                     request,
                     class: annotation(names::CONSUME_CLASS).unwrap_or_default(),
                 }),
+            rules_on_eviction: object.annotations().contains_key(names::SAFE_TO_EVICT),
             annotated: !object.annotations().is_empty(),
         }))
     }

@@ -145,6 +145,11 @@ fn sidecar(spec: &Value, options: &str, default: Value) -> Result<Value, Invalid
     }
 }
 
+/// The PersistentVolumeClaim that KubeRay makes for a head that needs one.
+pub fn gcs_volume(cluster: &str) -> String {
+    format!("{cluster}-gcs-pvc")
+}
+
 fn add_to_head(
     pod: &mut Value,
     spec: &Value,
@@ -165,7 +170,7 @@ fn add_to_head(
         let own = tolerance["storage"]["claimName"]
             .as_str()
             .filter(|name| !name.is_empty());
-        let claim = own.map_or_else(|| format!("{cluster}-gcs-pvc"), str::to_owned);
+        let claim = own.map_or_else(|| gcs_volume(cluster), str::to_owned);
         push(
             &mut pod["volumes"],
             json!({"persistentVolumeClaim": {"claimName": claim}}),

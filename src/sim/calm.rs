@@ -58,33 +58,41 @@ pub fn run(world: &mut World, crashes: bool) -> Checked {
         .env
         .log("---", format!("{weather:?}, crashes: {crashes}"));
     for _ in 0..STEPS_FOR_EACH_CLUSTER * world.sites.len() {
-        let mut timers = Vec::new();
-        if weather == Weather::Scarce {
-            timers.extend(world.let_bookings_lapse());
-            timers.extend(let_workloads_end(world));
+        if !step(world, crashes)? {
+            return promises::at_rest(world);
         }
-        world
-            .sites
-            .iter_mut()
-            .for_each(|site| site.caches.catch_up());
-        timers.extend(world.run_queue());
-
-        let due: Vec<usize> = world.ids().filter(|id| world.is_due(*id)).collect();
-        if let Some(id) = world.env.rng.choice(due) {
-            let rng = &mut world.env.rng;
-            let crash_after = (crashes && rng.bool()).then(|| rng.usize(1..4));
-            world.reconcile(id, crash_after)?;
-            world.env.now = world.env.now + PASS;
-        } else if !let_others_act(world) {
-            timers.extend(world.sites.iter().filter_map(|site| site.task.wake_at));
-            match timers.into_iter().min() {
-                Some(moment) => world.env.now = moment,
-                None => return promises::at_rest(world),
-            }
-        }
-        promises::always(world)?;
     }
     Err("thrifty: it never goes quiet".into())
+}
+
+/// Returns whether there was anything to do, or a timer to wait for.
+pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
+    let mut timers = Vec::new();
+    if world.env.weather == Weather::Scarce {
+        timers.extend(world.let_bookings_lapse());
+        timers.extend(let_workloads_end(world));
+    }
+    world
+        .sites
+        .iter_mut()
+        .for_each(|site| site.caches.catch_up());
+    timers.extend(world.run_queue());
+
+    let due: Vec<usize> = world.ids().filter(|id| world.is_due(*id)).collect();
+    if let Some(id) = world.env.rng.choice(due) {
+        let rng = &mut world.env.rng;
+        let crash_after = (crashes && rng.bool()).then(|| rng.usize(1..4));
+        world.reconcile(id, crash_after)?;
+        world.env.now = world.env.now + PASS;
+    } else if !let_others_act(world) {
+        timers.extend(world.sites.iter().filter_map(|site| site.task.wake_at));
+        match timers.into_iter().min() {
+            Some(moment) => world.env.now = moment,
+            None => return Ok(false),
+        }
+    }
+    promises::always(world)?;
+    Ok(true)
 }
 
 /// Returns whether anybody had something to do.

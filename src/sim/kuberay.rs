@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::shapes::footprint;
+use super::shapes::{footprint, footprint_in_replica};
 use super::site::Site;
 use super::world::{Env, Weather};
 use crate::model::condition::Condition;
+use crate::model::footprint::Footprint;
 use crate::model::reason::Explanation;
 use crate::names::GATE;
 use crate::ray::cluster::Group;
@@ -39,7 +40,7 @@ impl Site {
         }
         let pods = &self.objects.pods;
         let all_run = pods.iter().all(|pod| pod.is_placed() && pod.is_live());
-        if !cluster.was_ready() && all_run && pods.len() as u64 == cluster.pods() {
+        if !cluster.was_whole && all_run && pods.len() as u64 == cluster.pods() {
             self.set_condition(env, "RayClusterProvisioned", true);
             return self.commit(env, "KubeRay: ready");
         }
@@ -53,7 +54,7 @@ impl Site {
         };
         let next = match job.active_deadline_seconds {
             Some(1) => "Failed",
-            _ if lineage.cluster.was_ready() => "Running",
+            _ if lineage.cluster.was_whole => "Running",
             _ => &job.deployment_status,
         };
         if next == job.deployment_status {
@@ -72,6 +73,9 @@ impl Site {
         self.change_cluster(env, |cluster| {
             cluster.conditions.retain(|other| other.kind != kind);
             cluster.conditions.push(condition);
+            if kind == "RayClusterProvisioned" {
+                cluster.was_whole = holds;
+            }
         });
     }
 
@@ -96,14 +100,35 @@ impl Site {
         if pods.len() as u64 + u64::from(group.hosts) > group.pods {
             return false;
         }
-        let replica = (group.hosts > 1).then(|| env.next_number().to_string());
+        let replica = (group.hosts > 1).then(|| format!("replica-{}", env.next_number()));
+        let footprint = match &replica {
+            Some(name) => footprint_in_replica(group, name, self.take_free_index(name, &live)),
+            None => footprint(group),
+        };
         for _ in 0..group.hosts {
-            self.create_pod(env, group, replica.clone());
+            self.create_pod(env, group, replica.clone(), footprint.clone());
         }
         true
     }
 
-    fn create_pod(&mut self, env: &mut Env, group: &Group, replica: Option<String>) {
+    fn take_free_index(&mut self, replica: &str, others: &[&Arc<Pod>]) -> usize {
+        let indexes = &mut self.notes.replica_indexes;
+        let taken: Vec<usize> = others
+            .iter()
+            .filter_map(|pod| indexes.get(pod.replica.as_ref()?).copied())
+            .collect();
+        let index = (0..).find(|index| !taken.contains(index)).unwrap();
+        indexes.insert(replica.into(), index);
+        index
+    }
+
+    fn create_pod(
+        &mut self,
+        env: &mut Env,
+        group: &Group,
+        replica: Option<String>,
+        footprint: Arc<Footprint>,
+    ) {
         let escapes = env.weather == Weather::Storm && env.one_in(60);
         let is_held = self.objects.is_opted_in() && !escapes;
         self.notes.pods_made += 1;
@@ -116,7 +141,7 @@ impl Site {
             meta: self.new_meta(&name, env),
             group: group.name.clone(),
             replica,
-            footprint: footprint(group),
+            footprint,
             gates: if is_held {
                 vec![GATE.into()]
             } else {

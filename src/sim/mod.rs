@@ -10,6 +10,7 @@ mod kuberay;
 mod nodes;
 mod objects;
 mod promises;
+mod rival;
 mod sabotage;
 pub mod script;
 mod service;
@@ -45,7 +46,11 @@ fn history(world: &mut World) -> Checked {
     std::mem::swap(world, &mut crashing);
     calm::run(world, true)
         .map_err(|violation| format!("restartable: only with crashes, {violation}"))?;
-    promises::same_result(&clean, world)
+    promises::same_result(&clean, world)?;
+    if weather == Weather::Plenty {
+        rival::lose_a_worker(world)?;
+    }
+    Ok(())
 }
 
 /// The violation in a history, if any, with its trace.

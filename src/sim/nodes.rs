@@ -6,8 +6,8 @@ use super::autoscaler::VENDOR;
 use super::shapes::Room;
 use super::site::Site;
 use super::world::{Weather, World};
-use crate::model::request::Answer;
-use crate::ray::pod::{Consumes, Pod, Progress};
+use crate::model::request::{Answer, Consumes};
+use crate::ray::pod::{Pod, Progress};
 
 pub fn room_of(pod: &Pod) -> Room {
     Room::of(&pod.footprint.as_shape().resources, 1)
@@ -15,10 +15,17 @@ pub fn room_of(pod: &Pod) -> Room {
 
 impl Site {
     fn has_nodes_for(&self, consumes: &Consumes) -> bool {
-        let request = self.objects.request(&consumes.request);
-        let is_taken_back = consumes.class == VENDOR
-            && request.is_none_or(|request| request.answer == Answer::Revoked);
-        !self.notes.requests[&consumes.request].is_hollow && !is_taken_back
+        let Some(record) = self.notes.requests.get(&consumes.request) else {
+            // A returning pod names no real request.
+            return true;
+        };
+        let is_taken_back = self
+            .objects
+            .request(&consumes.request)
+            .is_some_and(|request| request.answer == Answer::Revoked);
+        let was_withdrawn =
+            consumes.class == VENDOR && self.objects.request(&consumes.request).is_none();
+        !record.is_hollow && !is_taken_back && !was_withdrawn
     }
 }
 
@@ -27,6 +34,10 @@ impl World {
         if self.pools == Room::ENDLESS {
             return Room::default();
         }
+        self.all_room_in_use()
+    }
+
+    pub fn all_room_in_use(&self) -> Room {
         let pods = self.sites.iter().flat_map(|site| &site.objects.pods);
         pods.filter(|pod| pod.holds_node())
             .map(|pod| room_of(pod))
@@ -70,6 +81,14 @@ impl World {
             Progress::Bound
         };
         site.change_pod(&mut self.env, &pod.meta.uid, |pod| pod.progress = progress);
+        let on_nodes = site
+            .objects
+            .pods
+            .iter()
+            .filter(|other| other.group == pod.group && other.is_bound())
+            .count();
+        let most = site.notes.most_placed.entry(pod.group.clone()).or_default();
+        *most = on_nodes.max(*most);
         site.running_since.get_or_insert(self.env.now);
         site.commit(&mut self.env, format!("{name} is {progress:?}"))
     }

@@ -39,7 +39,7 @@ impl World {
         let site = &self.sites[id];
         let lineage = site.objects.lineage();
         match lineage.service().map(|_| lineage.role()) {
-            Some(Some(Role::Pending)) if lineage.cluster.was_ready() => {
+            Some(Some(Role::Pending)) if lineage.cluster.was_whole => {
                 self.change_service(
                     site.workload,
                     "the pending cluster is promoted",

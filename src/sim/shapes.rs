@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::model::Strings;
 use crate::model::footprint::Footprint;
 use crate::model::resources::Resources;
+use crate::names::{REPLICA_INDEX, REPLICA_NAME};
 use crate::ray::cluster::{Group, TemplateId};
 
 pub const GPU: &str = "nvidia.com/gpu";
@@ -48,13 +49,36 @@ pub fn group(name: Option<&str>, size: Size, replicas: u64, hosts: u32) -> Group
             digest: (size as usize).to_string(),
             outline: String::new(),
         },
-        accelerated: !matches!(size, Size::Head | Size::Cpu),
+        extended_resources: match size {
+            Size::Head | Size::Cpu => Vec::new(),
+            Size::OneGpu | Size::TwoGpus => vec![GPU.into()],
+            Size::Tpu => vec![TPU.into()],
+        },
         ..Group::default()
     }
 }
 
 pub fn footprint(group: &Group) -> Arc<Footprint> {
     FOOTPRINTS[group.template.digest[..1].parse::<usize>().unwrap()].clone()
+}
+
+/// The hosts of a TPU replica keep together by its name, which KubeRay draws at random.
+pub fn footprint_in_replica(group: &Group, name: &str, index: usize) -> Arc<Footprint> {
+    let plain = footprint(group);
+    if plain.as_shape().resources.get(TPU).is_zero() {
+        return plain;
+    }
+    let labels = Strings::from([
+        (REPLICA_NAME.into(), name.into()),
+        (REPLICA_INDEX.into(), index.to_string()),
+    ]);
+    let siblings =
+        json!({"topologyKey": "slice", "labelSelector": {"matchLabels": {REPLICA_NAME: name}}});
+    let spec = json!({
+        "containers": [{"resources": {"limits": {"cpu": 4, TPU: 1}}}],
+        "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [siblings]}},
+    });
+    Arc::new(Footprint::read(&labels, &spec).unwrap())
 }
 
 /// An amount in each pool: CPUs, GPUs and TPUs.
@@ -79,6 +103,10 @@ impl Room {
     /// Whether it fits in `pools` beside `used`. A pool that it does not need may be overfull.
     pub fn fits(self, used: Self, pools: Self) -> bool {
         (0..3).all(|pool| self.0[pool] == 0 || self.0[pool] + used.0[pool] <= pools.0[pool])
+    }
+
+    pub fn without_spare_accelerators(self, used: Self) -> Self {
+        Self([self.0[0], used.0[1], used.0[2]])
     }
 
     pub fn at_least(self, other: Self) -> Self {

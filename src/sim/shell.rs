@@ -83,10 +83,10 @@ impl World {
             pods: view.pods,
             requests: view.requests,
             templates: view.templates,
-            request_api: true,
             freed_at: self.freed_at,
             has_turn,
             refusal: site.task.refusal.clone(),
+            ..Snapshot::default()
         }
     }
 

@@ -12,7 +12,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta, OwnerRef};
 use crate::model::resources::Resources;
 use crate::model::time::Moment;
-use crate::queue::{pod_frees_room, request_frees_room};
+use crate::queue::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
 use crate::ray::cluster::Cluster;
 use crate::ray::pod::Pod;
 
@@ -39,6 +39,9 @@ pub struct Notes {
     /// Pods that a stored claim has chosen for release.
     pub chosen: BTreeSet<String>,
     pub pods_made: u32,
+    pub replica_indexes: BTreeMap<String, usize>,
+    /// By group, the most pods that it has had on nodes at once.
+    pub most_placed: BTreeMap<Option<String>, usize>,
     pub ever_opted_in: bool,
     pub suspended_by_raygate: bool,
 }
@@ -147,6 +150,16 @@ impl Site {
 pub fn frees_room(before: &Objects, after: &Objects) -> bool {
     let mut pods = before.pods.iter();
     let mut requests = before.requests.iter();
-    pods.any(|pod| pod_frees_room(Some(pod), after.pod(&pod.meta.uid)))
+    let is_kept = |lost: &Pod| {
+        after.claim.as_ref().is_some_and(|claim| {
+            is_kept_for_replacement(
+                lost,
+                &after.cluster,
+                claim,
+                after.pods.iter().map(Arc::as_ref),
+            )
+        })
+    };
+    pods.any(|pod| pod_leaves_node(Some(pod), after.pod(&pod.meta.uid)) && !is_kept(pod))
         || requests.any(|old| request_frees_room(Some(old), after.request(&old.meta.name)))
 }

@@ -200,7 +200,7 @@ fn edit_spec(site: &mut Site, env: &mut Env) {
         (1, Some(index)) => {
             let other = workloads::workers("", env);
             cluster.groups[index].template.digest = other.template.digest + &revision;
-            cluster.groups[index].accelerated = other.accelerated;
+            cluster.groups[index].extended_resources = other.extended_resources;
         }
         (2, Some(index)) => drop(cluster.groups.remove(index)),
         (0..4, _) => cluster

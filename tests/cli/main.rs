@@ -6,6 +6,7 @@ mod input;
 mod layers;
 mod plan;
 mod upstream;
+mod warnings;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -19,7 +19,7 @@ groups:
         annotations:
           summary: No autoscaler answers raygate's requests. Run raygate doctor.
       - alert: RaygateClusterNeedsAction
-        expr: max by (reason) (raygate_held_clusters{reason=~"Exhausted|Invalid.*|Policy.*|ClassNotAllowed|NoUsableClass|Unsupported|LimitExceeded|WriteRefused"}) > 0
+        expr: max by (reason) (raygate_held_clusters{reason=~"Exhausted|Invalid.*|Policy.*|ClassNotAllowed|NoUsableClass|Unsupported|LimitExceeded|WriteRefused|VolumeMissing|CrdMissing"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

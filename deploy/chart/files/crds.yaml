@@ -113,6 +113,85 @@ spec:
                   - time
                   type: object
                 type: array
+              homes:
+                description: The room that the cluster has. The replacement of a lost pod goes back there.
+                items:
+                  description: >-
+                    Pods of one group that got their nodes in the same way. The replacement of one
+                    goes back there.
+                  properties:
+                    group:
+                      description: Absent for the head.
+                      nullable: true
+                      type: string
+                    lease:
+                      description: The vendor's request that their nodes belong to.
+                      nullable: true
+                      properties:
+                        class:
+                          type: string
+                        request:
+                          type: string
+                      required:
+                      - class
+                      - request
+                      type: object
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    pods:
+                      description: How many have had a node.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    resources:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    tolerations:
+                      items:
+                        description: >-
+                          The pod this Toleration is attached to tolerates any taint that matches the
+                          triple <key,value,effect> using the matching operator <operator>.
+                        properties:
+                          effect:
+                            description: >-
+                              Effect indicates the taint effect to match. Empty means match all taint
+                              effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                            type: string
+                          key:
+                            description: >-
+                              Key is the taint key that the toleration applies to. Empty means match all
+                              taint keys. If the key is empty, operator must be Exists; this combination means to
+                              match all values and all keys.
+                            type: string
+                          operator:
+                            description: >-
+                              Operator represents a key's relationship to the value. Valid operators are
+                              Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                              that a pod can tolerate all taints of a particular category.
+                            type: string
+                          tolerationSeconds:
+                            description: >-
+                              TolerationSeconds represents the period of time the toleration (which must be
+                              of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                              default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                              and negative values will be treated as 0 (evict immediately) by the system.
+                            format: int64
+                            type: integer
+                          value:
+                            description: >-
+                              Value is the taint value the toleration matches to. If the operator is Exists,
+                              the value should be empty, otherwise just a regular string.
+                            type: string
+                        type: object
+                      type: array
+                  required:
+                  - pods
+                  - resources
+                  type: object
+                type: array
               lastRequest:
                 description: The number of the last request, so that no name is used twice.
                 format: uint32
@@ -156,6 +235,34 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              paidFailures:
+                description: Paid failures that wait for the next round of their group.
+                items:
+                  description: >-
+                    The paid failures of a round that has closed. The next round of its group
+                    begins with them.
+                  properties:
+                    basis:
+                      description: A digest of the templates and the policy, by which an edit is noticed.
+                      nullable: true
+                      type: string
+                    count:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    group:
+                      description: Absent for the start.
+                      nullable: true
+                      type: string
+                    until:
+                      description: When they are forgotten.
+                      format: date-time
+                      type: string
+                  required:
+                  - count
+                  - until
+                  type: object
+                type: array
               parent:
                 description: The RayJob or RayService that owns the cluster, as KIND/NAME.
                 nullable: true
@@ -308,6 +415,83 @@ spec:
                           description: The policy's scheduleTimeout counts from here.
                           format: date-time
                           type: string
+                        returns_to:
+                          description: >-
+                            Present if the pods replace lost ones, and go back to their room without a
+                            request.
+                          nullable: true
+                          properties:
+                            group:
+                              description: Absent for the head.
+                              nullable: true
+                              type: string
+                            lease:
+                              description: The vendor's request that their nodes belong to.
+                              nullable: true
+                              properties:
+                                class:
+                                  type: string
+                                request:
+                                  type: string
+                              required:
+                              - class
+                              - request
+                              type: object
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            pods:
+                              description: How many have had a node.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                            resources:
+                              additionalProperties:
+                                type: string
+                              type: object
+                            tolerations:
+                              items:
+                                description: >-
+                                  The pod this Toleration is attached to tolerates any taint that matches the
+                                  triple <key,value,effect> using the matching operator <operator>.
+                                properties:
+                                  effect:
+                                    description: >-
+                                      Effect indicates the taint effect to match. Empty means match all taint
+                                      effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                    type: string
+                                  key:
+                                    description: >-
+                                      Key is the taint key that the toleration applies to. Empty means match all
+                                      taint keys. If the key is empty, operator must be Exists; this combination means to
+                                      match all values and all keys.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      Operator represents a key's relationship to the value. Valid operators are
+                                      Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                                      that a pod can tolerate all taints of a particular category.
+                                    type: string
+                                  tolerationSeconds:
+                                    description: >-
+                                      TolerationSeconds represents the period of time the toleration (which must be
+                                      of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                                      default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                                      and negative values will be treated as 0 (evict immediately) by the system.
+                                    format: int64
+                                    type: integer
+                                  value:
+                                    description: >-
+                                      Value is the taint value the toleration matches to. If the operator is Exists,
+                                      the value should be empty, otherwise just a regular string.
+                                    type: string
+                                type: object
+                              type: array
+                          required:
+                          - pods
+                          - resources
+                          type: object
                         stage:
                           description: |-
                             Placing: pods wait for nodes. Placed: a vendor request is kept while its pods live. Replacing: the

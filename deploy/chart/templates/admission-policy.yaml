@@ -3,8 +3,10 @@
   expression: >-
     request.resource.resource != 'pods' || (
     oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker']
-    && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-    owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')))
+    && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+    owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/'))
+    || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0
+    && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({}))))
 - message: raygate may not change a pod's containers
   expression: >-
     request.resource.resource != 'pods' || object == null || (

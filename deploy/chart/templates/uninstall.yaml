@@ -32,7 +32,7 @@ rules:
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, delete]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch, patch]}
-  - {apiGroups: [ray.io], resources: [rayservices], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayjobs, rayservices], verbs: [list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters/status, rayservices/status], verbs: [patch]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [list, watch, delete]}
 ---

@@ -1,8 +1,13 @@
 {{- define "raygate.webhookMetadata" -}}
 {{ include "raygate.clusterMetadata" . }}
-  {{- if .Values.certManager.enabled }}
+  {{- if or .Values.certManager.enabled .Values.webhook.annotations }}
   annotations:
+    {{- if .Values.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/raygate
+    {{- end }}
+    {{- with .Values.webhook.annotations }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
   {{- end }}
 {{- end -}}
 
@@ -63,3 +68,24 @@ webhooks:
           || oldObject.metadata.annotations[key] != object.metadata.annotations[key])))
     failurePolicy: Fail
     timeoutSeconds: 5
+  - name: advice.raygate.dev
+    {{- include "raygate.webhook" . | nindent 4 }}
+    clientConfig:
+      service: {namespace: {{ quote .Release.Namespace }}, name: raygate, path: /advise}
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayclusters, rayjobs, rayservices, raycronjobs]
+        scope: Namespaced
+      - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces], scope: Cluster}
+      - {operations: [CREATE, UPDATE], apiGroups: [raygate.dev], apiVersions: ["*"], resources: [capacitypolicies], scope: Cluster}
+    # It only warns, so it is spared the writes of controllers, whose warnings nobody reads.
+    matchConditions:
+      - name: not-made-by-a-controller
+        expression: >-
+          !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+      - name: not-updated-by-a-controller
+        expression: oldObject == null || !request.userInfo.username.startsWith('system:')
+    failurePolicy: Ignore
+    timeoutSeconds: 2

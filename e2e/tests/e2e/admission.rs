@@ -217,3 +217,31 @@ fn the_examples_and_the_policies_in_the_docs_are_accepted() {
         }
     }
 }
+
+#[test]
+fn a_likely_mistake_is_accepted_with_a_warning() {
+    let lane = Lane::new();
+    let policy = json!({"apiVersion": POLICIES.api_version, "kind": POLICIES.name, "metadata": {"name": lane.name},
+        "spec": {"classes": [{"name": "check-capacity"}, {"name": "atomic-scale-up"}]}});
+    for (manifest, warning) in [
+        (
+            cluster("c", &[])
+                .plain()
+                .annotated("raygate.dev/clas", "check-capacity"),
+            r#"did you mean "raygate.dev/class"?"#,
+        ),
+        (
+            job("j", &[]).class("best-effort-atomic-scaleup.autoscaling.x-k8s.io"),
+            r#"did you mean "atomic-scale-up"?"#,
+        ),
+        (policy, "check-capacity has no timeout"),
+    ] {
+        let apply = ["apply", "--validate=false", "--dry-run=server"];
+        lane.kubectl_with(&apply, &manifest).unwrap();
+        let strictly = [&apply[..], &["--warnings-as-errors"]].concat();
+        assert_says(
+            &lane.kubectl_with(&strictly, &manifest).unwrap_err(),
+            warning,
+        );
+    }
+}

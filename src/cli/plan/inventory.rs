@@ -1,6 +1,6 @@
 //! The objects of the input that matter to a plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::ResourceExt;
@@ -8,17 +8,20 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::input::Document;
-use super::workload::Workload;
 use crate::crd::read_policy;
 use crate::model::kind::Kind;
 use crate::model::parse;
 use crate::model::terms::Policy;
 use crate::names::clip;
 use crate::ray::lineage::Namespace;
+use crate::ray::workload::Workload;
 
 #[derive(Default)]
 pub struct Inventory {
-    pub workloads: Vec<Workload>,
+    /// Each with its place in the input.
+    pub workloads: Vec<(String, Workload)>,
+    /// The names of the PersistentVolumeClaims.
+    pub volumes: BTreeSet<String>,
     pub policies: BTreeMap<String, Result<Policy, String>>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub errors: Vec<anyhow::Error>,
@@ -57,6 +60,7 @@ impl Inventory {
                 self.namespaces
                     .insert(object.name_any(), Namespace::read(&object)),
             ),
+            Kind::PersistentVolumeClaim => drop(self.volumes.insert(object.name_any())),
             Kind::CapacityPolicy => {
                 let policy = read_policy(&object);
                 self.policies.insert(object.name_any(), policy.clone());
@@ -67,8 +71,8 @@ impl Inventory {
                     .namespace()
                     .filter(|own| !own.is_empty())
                     .or(namespace.map(Into::into));
-                self.workloads
-                    .push(Workload::read(kind, place.to_owned(), object)?);
+                let workload = Workload::read(kind, &object).map_err(|problem| anyhow!(problem))?;
+                self.workloads.push((place.to_owned(), workload));
             }
         }
         Ok(())
@@ -77,7 +81,7 @@ impl Inventory {
     /// A dump of a namespace has a RayJob or RayService and the cluster that it made.
     pub fn owner_of(&self, workload: &Workload) -> Option<&Workload> {
         let owner = workload.meta.owner.as_ref()?;
-        self.workloads.iter().find(|other| {
+        self.workloads.iter().map(|(_, other)| other).find(|other| {
             (other.kind, &other.meta.name, &other.meta.namespace)
                 == (owner.kind, &owner.name, &workload.meta.namespace)
         })
@@ -95,9 +99,11 @@ fn kind(object: &Value) -> Result<Option<Kind>> {
         .as_str()
         .context("apiVersion is missing")?;
     let group = version.split_once('/').map_or("", |(group, _)| group);
-    let mut used = Kind::RAY
-        .into_iter()
-        .chain([Kind::Namespace, Kind::CapacityPolicy]);
+    let mut used = Kind::RAY.into_iter().chain([
+        Kind::Namespace,
+        Kind::PersistentVolumeClaim,
+        Kind::CapacityPolicy,
+    ]);
     match used.find(|kind| kind.to_string() == name && kind.resource().group == group) {
         None if group == "ray.io" && !name.ends_with("List") => {
             bail!("kind: {name:?} is not RayCluster, RayJob, RayService or RayCronJob")

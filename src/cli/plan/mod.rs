@@ -4,7 +4,6 @@ mod input;
 mod inventory;
 mod requests;
 mod table;
-mod workload;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -54,7 +53,7 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
         "the input has no RayCluster, RayJob, RayService or RayCronJob"
     );
     let mut plans = Vec::new();
-    for workload in &inventory.workloads {
+    for (place, workload) in &inventory.workloads {
         match requests::plan(
             workload,
             &inventory,
@@ -62,7 +61,7 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
             args.policy.as_deref(),
         ) {
             Ok(plan) => plans.push(plan),
-            Err(error) => errors.push(error.context(workload.place.clone())),
+            Err(error) => errors.push(error.context(place.clone())),
         }
     }
 
@@ -89,6 +88,11 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
             ))
         }
     };
+    for plan in &plans {
+        for warning in &plan.warnings {
+            output::remark(&format!("warning: {}: {warning}", plan.title()));
+        }
+    }
     for error in &errors {
         output::remark(&format!("error: {error:#}"));
     }

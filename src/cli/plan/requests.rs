@@ -6,14 +6,15 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
 use super::inventory::Inventory;
-use super::workload::Workload;
+use crate::advice;
 use crate::backend::{Plan, short_name};
 use crate::k8s::bodies;
 use crate::model::opt_in::OptIn;
-use crate::model::pod_set::{PodSet, pod_sets};
+use crate::model::pod_set::PodSet;
 use crate::model::terms::Terms;
 use crate::names::{self, digest};
 use crate::ray::lineage::Namespace;
+use crate::ray::workload::Workload;
 use crate::terms::{Install, resolve};
 
 pub struct WorkloadPlan<'a> {
@@ -22,6 +23,7 @@ pub struct WorkloadPlan<'a> {
     /// The usable classes in the policy's order, each with its requests in the order they are made.
     pub attempts: Vec<Plan>,
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl WorkloadPlan<'_> {
@@ -47,6 +49,7 @@ pub fn plan<'a>(
         pod_sets: Vec::new(),
         attempts: Vec::new(),
         notes: Vec::new(),
+        warnings: Vec::new(),
     };
     if let Some(owner) = inventory.owner_of(workload) {
         plan.notes.push(format!(
@@ -56,12 +59,15 @@ pub fn plan<'a>(
         return Ok(plan);
     }
     plan.notes.clone_from(&workload.notes);
+    plan.warnings = advice::about_marks(
+        &workload.annotations,
+        &workload.labels,
+        &workload.pod_annotations,
+    );
     if workload.pods.is_empty() {
         return Ok(plan);
     }
-    let groups = workload.pods.iter().filter(|group| group.count > 0);
-    plan.pod_sets =
-        pod_sets(groups.map(|group| (group.shape_id.as_str(), &group.shape, group.count)));
+    plan.pod_sets = workload.pod_sets();
 
     let name = Some(workload.meta.namespace.as_str())
         .filter(|name| !name.is_empty())
@@ -74,10 +80,15 @@ pub fn plan<'a>(
         )];
         return Ok(plan);
     };
-    let terms = terms(&opt_in, inventory, namespace, &mut plan.notes)?;
+    let terms = terms(workload, &opt_in, inventory, namespace, &mut plan.notes)?;
+    plan.warnings.extend(advice::about_workload(
+        workload,
+        &terms,
+        Some(&inventory.volumes),
+    ));
     let mut skipped = Vec::new();
     for class in &terms.classes {
-        match Plan::new(&plan.pod_sets, class, &terms, workload.accelerated) {
+        match Plan::new(&plan.pod_sets, class, &terms) {
             Ok(attempt) => plan.attempts.push(attempt.in_asking_order()),
             Err(why) => skipped.push(format!(
                 "Class {} is skipped: {why}.",
@@ -114,6 +125,7 @@ fn opt_in(
 }
 
 fn terms(
+    workload: &Workload,
     opt_in: &OptIn,
     inventory: &Inventory,
     namespace: Option<&Namespace>,
@@ -121,7 +133,11 @@ fn terms(
 ) -> Result<Terms> {
     let mut stored = match &opt_in.policy {
         Some(name) => Some(inventory.policies.get(name).cloned().ok_or_else(|| {
-            anyhow!("CapacityPolicy {name:?} is not in the input. Pass its file with another -f")
+            let hint =
+                advice::about_policy_name(name, inventory.policies.keys().map(String::as_str));
+            anyhow!(
+                "CapacityPolicy {name:?} is not in the input. Pass its file with another -f{hint}"
+            )
         })?),
         None => None,
     };
@@ -137,6 +153,7 @@ fn terms(
     let policy = resolve(
         opt_in,
         stored.as_ref(),
+        &workload.cluster,
         &namespace.cloned().unwrap_or_default(),
         &Install::default(),
     );

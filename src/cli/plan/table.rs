@@ -3,12 +3,12 @@
 use std::io;
 
 use super::requests::WorkloadPlan;
-use super::workload::Upgrade;
 use crate::backend::{Plan, short_name};
 use crate::cli::output::{self, cells, safe};
+use crate::model::accelerators::is_accelerator;
 use crate::model::pod_set::{Needs, PodSet};
-use crate::model::resources::is_accelerator;
 use crate::ray::predict::Predicted;
+use crate::ray::workload::Upgrade;
 
 type Row = Vec<String>;
 

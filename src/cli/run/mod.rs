@@ -6,14 +6,16 @@ use std::io::IsTerminal;
 use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::http::Response;
+use axum::http::header::RETRY_AFTER;
 use futures::FutureExt;
 use kube::client::{ClientBuilder, DynBody};
 use kube::{Api, Client, Config};
 use tower::BoxError;
-use tower::util::MapResultLayer;
+use tower::util::{AndThenLayer, MapResultLayer};
 use tracing::info;
 use tracing_subscriber::EnvFilter;
 
@@ -25,6 +27,8 @@ use crate::controller::Controller;
 use crate::k8s::Candidate;
 use crate::metrics::Metrics;
 
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let (settings, address, lifetime) = (
         args.settings()?,
@@ -33,7 +37,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     );
     let mut config = connection.config().await?;
     // kube bounds a watch, to just under five minutes, but not a list.
-    config.read_timeout = Some(std::time::Duration::from_mins(6));
+    config.read_timeout = Some(Duration::from_mins(6));
     if let Address::Service { namespace, .. } = &address {
         ensure!(
             connection
@@ -114,5 +118,17 @@ fn counting_errors(config: Config, metrics: Arc<Metrics>) -> Result<Client> {
         }
         answer
     });
-    Ok(ClientBuilder::try_from(config)?.with_layer(&count).build())
+    let builder = ClientBuilder::try_from(config)?.with_layer(&count);
+    Ok(builder.with_layer(&AndThenLayer::new(wait_as_told)).build())
+}
+
+/// Holds back an answer with `Retry-After`, so that whoever made the call repeats it no sooner.
+async fn wait_as_told(
+    response: Response<Box<DynBody>>,
+) -> Result<Response<Box<DynBody>>, BoxError> {
+    let header = response.headers().get(RETRY_AFTER);
+    if let Some(seconds) = header.and_then(|value| value.to_str().ok()?.parse().ok()) {
+        tokio::time::sleep(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)).await;
+    }
+    Ok(response)
 }

@@ -12,7 +12,7 @@ use crate::model::time::Moment;
 
 pub struct Progress {
     pub pods: u64,
-    /// Past the gate, or covered by a grant. After a start without a grant, only the latter.
+    /// Released by a round, or covered by a grant. After a start without a grant, only the latter.
     pub granted: u64,
     pub released: u64,
     pub placed: u64,
@@ -25,7 +25,9 @@ impl Progress {
         let released = live().filter(|pod| !pod.is_gated()).count() as u64;
         let chosen = status.state.chosen();
         let had_grant = ungranted(status).is_none();
-        let gone = live().filter(|pod| !pod.is_gated() || chosen.contains(pod.short_uid()));
+        let gone = live().filter(|pod| {
+            (!pod.is_gated() && pod.template.is_some()) || chosen.contains(pod.short_uid())
+        });
         let mut granted = gone
             .filter(|pod| had_grant || pod.consumes.is_some())
             .count() as u64;
@@ -125,6 +127,7 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (_, Some(wait)) => {
             format!("raygate asks again in {wait}. To ask now, run raygate retry {named}.")
         }
+(Reason::Returning, _) => "the scheduler binds the replacements in the room that was left. If it cannot, raygate asks for them.".into(),
         (Reason::WaitingForPods, _) => {
             "KubeRay creates the pods, and raygate asks for them.".into()
         }

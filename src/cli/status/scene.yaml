@@ -14,6 +14,7 @@ kind: Pod
 metadata:
   namespace: ml
   name: chat-old-head
+  annotations: {raygate.dev/template: t}
   labels: {ray.io/node-type: head}
   ownerReferences: [{apiVersion: ray.io/v1, kind: RayCluster, name: chat-old, uid: old, controller: true}]
 spec: {nodeName: a}

@@ -23,6 +23,8 @@ impl From<&Status> for stored::ClaimStatus {
             started: state.started.as_ref().map(values::Explanation::from),
             waiting_since: report.waiting_since,
             rounds: convert_all(state.rounds()),
+            homes: convert_all(&state.homes),
+            paid_failures: convert_all(&state.paid_failures),
             escaped_pods: report.escaped_pods,
             orders: stored::Orders {
                 retry: state.orders.retry.clone(),

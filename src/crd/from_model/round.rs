@@ -48,15 +48,20 @@ fn waiting(round: &WaitingRound) -> stored::Round {
 
 fn released(round: &ReleasedRound) -> stored::Round {
     let stage = match round.state {
-        Released::Placing(_) => stored::Stage::Placing,
+        Released::Placing(_) | Released::Returning(_) => stored::Stage::Placing,
         Released::Leased => stored::Stage::Placed,
         Released::Unwinding(Unwinding::PodsWithoutNode) => stored::Stage::Replacing,
         Released::Unwinding(Unwinding::AllWorkers) => stored::Stage::Restarting,
     };
+    let (short_since, returns_to) = match &round.state {
+        Released::Placing(placing) => (placing.short_since, None),
+        Released::Returning(returning) => (returning.free_since, Some((&returning.home).into())),
+        Released::Leased | Released::Unwinding(_) => (None, None),
+    };
     let mut shapes: Vec<stored::PodSet> = convert_all(&round.pod_sets);
-    if let Some(placing) = round.placing() {
+    if let Some(chosen) = round.chosen_pods() {
         for set in &mut shapes {
-            set.chosen = placing.chosen.of(&set.id).collect::<Vec<_>>().join(" ");
+            set.chosen = chosen.of(&set.id).collect::<Vec<_>>().join(" ");
         }
     }
     stored::Round {
@@ -68,12 +73,13 @@ fn released(round: &ReleasedRound) -> stored::Round {
         shapes,
         requests: convert_all(&round.requests),
         basis: String::new(),
-        short_since: round.placing().and_then(|placing| placing.short_since),
+        short_since,
         suspension: None,
         resumed_by_other: false,
         release: Some(stored::Release {
             at: round.released_at,
             stage,
+            returns_to,
         }),
     }
 }

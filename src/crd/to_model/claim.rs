@@ -39,6 +39,8 @@ impl From<stored::ClaimStatus> for Status {
             started: status.started.map(Explanation::from),
             waiting: Vec::new(),
             released: Vec::new(),
+            homes: convert_all(status.homes),
+            paid_failures: convert_all(status.paid_failures),
             orders: Orders {
                 retry: status.orders.retry,
                 release: status.orders.release,
@@ -52,7 +54,7 @@ impl From<stored::ClaimStatus> for Status {
         for mut stored in status.rounds {
             match stored.release.take() {
                 None => state.waiting.push(round::waiting(stored)),
-                Some(release) => state.released.push(round::released(stored, &release)),
+                Some(release) => state.released.push(round::released(stored, release)),
             }
         }
         let report = Report {

@@ -43,6 +43,7 @@ pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
             stored::Hold::Gate => Hold::Gate,
             stored::Hold::Suspend => Hold::Suspend,
         },
+        ..Terms::default()
     };
     Ok(Policy {
         terms,

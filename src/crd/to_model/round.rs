@@ -8,8 +8,8 @@ use crate::model::pod_set::PodSet;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, PodAdditions, Request, Words};
 use crate::model::round::{
-    Asking, ChosenPods, HeldBy, Placing, Released, ReleasedRound, Suspension, Unwinding, Waiting,
-    WaitingRound,
+    Asking, ChosenPods, HeldBy, Placing, Released, ReleasedRound, Returning, Suspension, Unwinding,
+    Waiting, WaitingRound,
 };
 use crate::model::shape::Shape;
 
@@ -53,9 +53,16 @@ pub fn waiting(mut round: stored::Round) -> WaitingRound {
     }
 }
 
-pub fn released(round: stored::Round, release: &stored::Release) -> ReleasedRound {
+pub fn released(round: stored::Round, release: stored::Release) -> ReleasedRound {
     let why = Explanation::from(round.why);
     let state = match release.stage {
+        stored::Stage::Placing if let Some(home) = release.returns_to => {
+            Released::Returning(Returning {
+                chosen: chosen(&round.shapes),
+                home: home.into(),
+                free_since: round.short_since,
+            })
+        }
         stored::Stage::Placing => Released::Placing(Placing {
             chosen: chosen(&round.shapes),
             short_since: round.short_since,

@@ -45,5 +45,5 @@ fn is_due_soon(request: &Request, round: &WaitingRound, terms: &Terms) -> bool {
     let mut covered = round.pod_sets.iter().filter(|set| request.covers(set));
     request.answer.is_pending()
         && backend::of(&request.class).pace == Pace::OnePerLoop
-        && !covered.any(|set| terms.counts_accelerators_in(&set.shape))
+        && !covered.any(|set| terms.accelerators.are_in(&set.shape))
 }

@@ -8,7 +8,7 @@ mod requests;
 mod wake;
 
 pub use self::bid::bid;
-pub use self::pods::largest_first;
+pub use self::pods::{largest_first, new_head_of_running_cluster};
 pub use self::requests::{delete_unused, presumed_absent, withdrawals};
 pub use self::wake::wake_at;
 use super::decision::Write;
@@ -17,9 +17,11 @@ use crate::model::claim::State;
 use crate::model::terms::Terms;
 
 /// Old requests go before new ones come, and both before any pod is touched.
-pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: &Terms) -> Vec<Write> {
+pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Terms>) -> Vec<Write> {
     let mut writes = withdrawals(state, facts);
-    writes.extend(requests::creations(state, facts, terms));
+    if let Some(terms) = terms {
+        writes.extend(requests::creations(state, facts, terms));
+    }
     writes.extend(pods::hand_overs(state, facts));
     writes.extend(pods::unwindings(state, facts));
     writes.extend(pods::releases(state, held, facts));
@@ -27,7 +29,7 @@ pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: &Terms) -> V
         Write::Discard,
         held.unwanted.iter().copied(),
     ));
-    writes.extend(ray_objects::suspension(state, facts));
-    writes.extend(ray_objects::job_failure(state, facts, terms));
+    writes.extend(ray_objects::suspension(state, facts, terms));
+    writes.extend(terms.and_then(|terms| ray_objects::job_failure(state, facts, terms)));
     writes
 }

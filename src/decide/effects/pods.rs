@@ -7,10 +7,13 @@ use std::sync::Arc;
 use crate::backend;
 use crate::decide::decision::{Ungate, Write};
 use crate::decide::observe::{Facts, Fate, HeldPods, consumers, fates, members};
+use crate::decide::snapshot::Snapshot;
 use crate::model::claim::State;
-use crate::model::request::{Answer, Request};
-use crate::model::round::ReleasedRound;
-use crate::ray::pod::{Consumes, Pod};
+use crate::model::condition::{self, CAPACITY_GRANTED};
+use crate::model::request::{Answer, Consumes, Request};
+use crate::model::round::{Released, ReleasedRound, Returning};
+use crate::names;
+use crate::ray::pod::Pod;
 
 /// Takes unbound pods off requests that have been withdrawn.
 pub fn hand_overs(state: &State, facts: &Facts) -> Option<Write> {
@@ -42,10 +45,20 @@ pub fn unwindings(state: &State, facts: &Facts) -> Vec<Write> {
             .filter(move |(_, fate)| *fate == wanted)
             .map(|(pod, _)| *pod)
     };
+    // Ray's autoscaler lives in the head. It must be gone before it can miss a worker.
+    let has_autoscaler =
+        |pod: &Pod| pod.is_head() && pod.is_placed() && facts.cluster.is_autoscaled();
+    let is_watched = with(Fate::GiveBack).any(|pod| has_autoscaler(pod))
+        || facts
+            .snapshot
+            .pods
+            .iter()
+            .any(|pod| pod.meta.deleting && has_autoscaler(pod));
+    let given_back = with(Fate::GiveBack).filter(|pod| pod.is_head() || !is_watched);
     let writes = [
         Write::for_pods(Write::LetGo, with(Fate::LetGo)),
         Write::for_pods(Write::Discard, with(Fate::Discard)),
-        Write::for_pods(Write::GiveBack, with(Fate::GiveBack)),
+        Write::for_pods(Write::GiveBack, given_back),
     ];
     writes.into_iter().flatten().collect()
 }
@@ -56,12 +69,12 @@ pub fn releases(state: &State, held: &HeldPods, facts: &Facts) -> Vec<Write> {
     if !state.released.is_empty() {
         let gated = facts.live_pods().filter(|pod| pod.is_gated());
         let gated: BTreeMap<&str, &Arc<Pod>> = gated.map(|pod| (pod.short_uid(), pod)).collect();
-        patches.extend(
-            state
-                .released
-                .iter()
-                .flat_map(|round| patches_of(round, &gated)),
-        );
+        for round in &state.released {
+            patches.extend(match &round.state {
+                Released::Returning(returning) => returns(round, returning, &gated, facts),
+                _ => patches_of(round, &gated),
+            });
+        }
     }
     largest_first(patches)
 }
@@ -94,6 +107,44 @@ fn patches_of(round: &ReleasedRound, gated: &BTreeMap<&str, &Arc<Pod>>) -> Vec<U
         }
     }
     patches
+}
+
+fn returns(
+    round: &ReleasedRound,
+    returning: &Returning,
+    gated: &BTreeMap<&str, &Arc<Pod>>,
+    facts: &Facts,
+) -> Vec<Ungate> {
+    // The autoscaler buys nothing for a pod that names a request, even one that does not exist.
+    // Workers exit after a minute without a head, so for theirs it may.
+    let may_buy = round.group.is_none() && facts.cluster.pods() > 1;
+    let no_request = || Consumes {
+        request: names::child(&facts.cluster.meta.name, &format!("{}-return", round.id)),
+        class: backend::PROBE_CLASS.to_owned(),
+    };
+    let consumes = returning
+        .home
+        .lease
+        .clone()
+        .or_else(|| (!may_buy).then(no_request));
+    let pods = returning.chosen.all().filter_map(|uid| gated.get(uid));
+    let patch = |pod: &&Arc<Pod>| Ungate {
+        pod: Arc::clone(pod),
+        round: consumes.is_some().then(|| round.id.clone()),
+        consumes: consumes.clone(),
+        additions: returning.home.placement.clone(),
+    };
+    pods.map(patch).collect()
+}
+
+/// What cannot wait until raygate has a claim again.
+pub fn new_head_of_running_cluster(snapshot: &Snapshot) -> Vec<Write> {
+    let has_started = condition::holds(&snapshot.lineage.cluster.conditions, CAPACITY_GRANTED);
+    let runs = has_started && snapshot.live_pods().any(|pod| pod.is_placed());
+    let heads = snapshot
+        .live_pods()
+        .filter(|pod| runs && pod.is_head() && pod.is_gated());
+    largest_first(heads.map(Ungate::plain).collect())
 }
 
 /// One write for each size of pod. Small pods that go first take the room of large ones.

@@ -4,15 +4,18 @@ use crate::decide::decision::Write;
 use crate::decide::observe::Facts;
 use crate::model::claim::State;
 use crate::model::round::{HeldBy, WaitingRound};
-use crate::model::terms::{Terms, WhenExhausted};
+use crate::model::terms::{Hold, Terms, WhenExhausted};
 
-pub fn suspension(state: &State, facts: &Facts) -> Option<Write> {
+pub fn suspension(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option<Write> {
     let cluster = facts.cluster;
     match state.waiting_start().map(|round| &round.held_by) {
         Some(HeldBy::Suspension(suspension)) => {
             let is_unwritten =
                 cluster.generation == suspension.generation && !cluster.is_suspended();
-            is_unwritten.then_some(Write::Suspend)
+            // While a round is blocked nobody reviews its suspension, so the grounds are checked here.
+            let is_asked_for = terms.is_some_and(|terms| terms.hold == Hold::Suspend);
+            let evicts_nothing = facts.live_pods().all(|pod| pod.is_gated());
+            (is_unwritten && is_asked_for && evicts_nothing).then_some(Write::Suspend)
         }
         // KubeRay resumes only on an explicit false, so a `kubectl replace` that drops the field
         // strands the cluster.
@@ -33,6 +36,7 @@ pub fn job_failure(state: &State, facts: &Facts, terms: &Terms) -> Option<Write>
         && state
             .waiting_start()
             .is_some_and(WaitingRound::is_exhausted)
+        && !facts.is_in_use()
         && job.deployment_status == "Initializing"
         && job.active_deadline_seconds != Some(1);
     applies.then_some(Write::FailJob)

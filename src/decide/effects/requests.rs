@@ -109,7 +109,7 @@ fn creations_of(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Write
     if !round.requests().iter().any(needs_objects) {
         return writes;
     }
-    let Some(plan) = current_plan(round, facts, terms) else {
+    let Some(plan) = current_plan(round, terms) else {
         return writes;
     };
     for request in round.requests() {

@@ -9,7 +9,12 @@ use crate::model::round::{HeldBy, Released, ReleasedRound, Waiting, WaitingRound
 use crate::model::terms::{Hold, Terms};
 use crate::model::time::Moment;
 
-pub fn wake_at(status: &Status, pods: &HeldPods, facts: &Facts, terms: &Terms) -> Option<Moment> {
+pub fn wake_at(
+    status: &Status,
+    pods: &HeldPods,
+    facts: &Facts,
+    terms: Option<&Terms>,
+) -> Option<Moment> {
     let Status { state, report } = status;
     let mut timers = Vec::new();
     for round in &state.waiting {
@@ -27,7 +32,7 @@ pub fn wake_at(status: &Status, pods: &HeldPods, facts: &Facts, terms: &Terms) -
     if state.started.is_some() {
         timers.extend(
             pods.worker_groups()
-                .filter_map(|group| collected_at(state, group, facts)),
+                .filter_map(|group| collected_at(state, group, pods, facts)),
         );
         pods_missing_since = facts
             .oldest_held_worker(state)
@@ -37,11 +42,14 @@ pub fn wake_at(status: &Status, pods: &HeldPods, facts: &Facts, terms: &Terms) -
     timers.into_iter().filter(|at| !facts.is_due(*at)).min()
 }
 
-fn of_waiting(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Moment> {
+fn of_waiting(round: &WaitingRound, facts: &Facts, terms: Option<&Terms>) -> Vec<Moment> {
     let mut timers = Vec::new();
     if let Some(since) = round.short_since {
         timers.extend([since + facts.timers.dip, since + facts.timers.no_answer]);
     }
+    let Some(terms) = terms else {
+        return timers;
+    };
     if round.is_start() && round.held_by == HeldBy::Gates && terms.hold == Hold::Suspend {
         timers.push(round.opened_at + facts.timers.suspend);
     }
@@ -72,15 +80,19 @@ fn of_waiting(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Moment>
     timers
 }
 
-fn of_released(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> Vec<Moment> {
-    match &round.state {
-        Released::Placing(placing) => match placing.short_since {
-            Some(since) => vec![since + facts.timers.dip],
-            None => vec![
-                round.released_at + facts.timers.hand_over,
-                round.released_at + terms.schedule_timeout.0,
-            ],
-        },
-        Released::Leased | Released::Unwinding(_) => Vec::new(),
+fn of_released(round: &ReleasedRound, facts: &Facts, terms: Option<&Terms>) -> Vec<Moment> {
+    let (dip_began, timeout) = match &round.state {
+        Released::Placing(placing) => (
+            placing.short_since,
+            terms.map(|terms| terms.schedule_timeout),
+        ),
+        Released::Returning(returning) => (returning.free_since, None),
+        Released::Leased | Released::Unwinding(_) => return Vec::new(),
+    };
+    if let Some(since) = dip_began {
+        return vec![since + facts.timers.dip];
     }
+    let mut timers = vec![round.released_at + facts.timers.hand_over];
+    timers.extend(timeout.map(|timeout| round.released_at + timeout.0));
+    timers
 }

@@ -93,7 +93,8 @@ impl<'a> HeldPods<'a> {
         for pod in held {
             let template = pod.template.as_ref();
             let is_outdated = template.is_some_and(|digest| *digest != group.template.digest);
-            if is_outdated && !has_sibling_out(pod) {
+            // An orphan would outlive the cluster. KubeRay makes another that does not.
+            if (is_outdated || pod.meta.owner.is_none()) && !has_sibling_out(pod) {
                 self.unwanted.push(pod);
             } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != GATE) {
                 self.other_gate = Some(gate);

@@ -7,9 +7,11 @@ mod replicas;
 
 use std::sync::Arc;
 
-pub use self::activity::{why_inactive, why_unmanageable};
+pub use self::activity::{why_finished, why_inactive, why_unmanageable};
 pub use self::held_pods::{GroupPods, HeldPods};
-pub use self::released_pods::{Fate, being_deleted, consumers, fates, members};
+pub use self::released_pods::{
+    Fate, being_deleted, consumers, fates, has_returned_in_vain, is_on_its_way, members,
+};
 pub use self::replicas::Replica;
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
@@ -59,6 +61,18 @@ impl<'a> Facts<'a> {
 
     pub fn live_pods(&self) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
         self.snapshot.live_pods()
+    }
+
+    /// Whether deleting its workers could disturb work or traffic.
+    pub fn is_in_use(&self) -> bool {
+        let begins_with_head = self.lineage.job().is_some_and(|job| job.begins_with_head);
+        let head_has_node = || {
+            self.snapshot
+                .pods
+                .iter()
+                .any(|pod| pod.is_head() && pod.is_bound())
+        };
+        self.lineage.is_in_use() || (begins_with_head && head_has_node())
     }
 
     /// When the worker that has been held longest was created.

@@ -27,6 +27,22 @@ pub fn consumers<'a>(
         .filter(|pod| pod.is_on_request(&request.name))
 }
 
+/// Whether a returning pod still needs its round. One that consumes nothing is left to ordinary
+/// autoscaling.
+pub fn is_on_its_way(pod: &Pod) -> bool {
+    pod.is_gated() || (pod.consumes.is_some() && !pod.is_placed())
+}
+
+/// Whether the room that a round was to return to has been free for long enough.
+pub fn has_returned_in_vain(round: &ReleasedRound, facts: &Facts) -> bool {
+    let Released::Returning(returning) = &round.state else {
+        return false;
+    };
+    returning
+        .free_since
+        .is_some_and(|since| facts.is_due(since + facts.timers.dip))
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
     /// Deleted, wherever it is.
@@ -37,24 +53,30 @@ pub enum Fate {
     LetGo,
 }
 
-/// What is still to be done to the pods of an unwinding round. Empty in any other state.
+/// What is still to be done to the pods of a round that has failed. Empty for any other.
 pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>, Fate)> {
-    let Released::Unwinding(scope) = round.state else {
-        return Vec::new();
-    };
-    let gives_back = scope == Unwinding::AllWorkers && !facts.lineage.is_in_use();
-    let fate = |pod: &Pod| {
-        // KubeRay deletes all the hosts of a replica when one goes.
-        let is_bound_sibling = |other: &Arc<Pod>| other.is_sibling_of(pod) && other.is_bound();
-        if gives_back && !pod.is_head() {
-            Some(Fate::GiveBack)
-        } else if pod.is_placed() {
-            None
-        } else if pod.is_bound() || facts.live_pods().any(is_bound_sibling) {
-            Some(Fate::LetGo)
-        } else {
-            Some(Fate::Discard)
-        }
+    let fate: &dyn Fn(&Pod) -> Option<Fate> = match &round.state {
+        Released::Unwinding(Unwinding::AllWorkers) if !facts.is_in_use() => &|pod| {
+            // Ray's autoscaler would add each deleted worker to `replicas`, so its head goes too.
+            let stays = pod.is_head() && !(pod.is_placed() && facts.cluster.is_autoscaled());
+            if stays {
+                of_late_pod(pod, facts)
+            } else {
+                Some(Fate::GiveBack)
+            }
+        },
+        Released::Unwinding(_) => &|pod| of_late_pod(pod, facts),
+        Released::Returning(returning) if has_returned_in_vain(round, facts) => &|pod| {
+            // Nobody can add a node to a lease, so there a replica with a host missing asks whole.
+            let is_stranded = returning.home.lease.is_some() && !pod.is_bound();
+            let fate = if is_stranded {
+                Some(Fate::Discard)
+            } else {
+                of_late_pod(pod, facts)
+            };
+            fate.filter(|_| is_on_its_way(pod))
+        },
+        _ => return Vec::new(),
     };
     let released = members(round, facts)
         .into_iter()
@@ -62,7 +84,19 @@ pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>,
     released.filter_map(|pod| Some((pod, fate(pod)?))).collect()
 }
 
-/// The short UIDs of the pods that unwinding rounds delete.
+fn of_late_pod(pod: &Pod, facts: &Facts) -> Option<Fate> {
+    // KubeRay deletes all the hosts of a replica when one goes.
+    let is_bound_sibling = |other: &Arc<Pod>| other.is_sibling_of(pod) && other.is_bound();
+    if pod.is_placed() {
+        None
+    } else if pod.is_bound() || facts.live_pods().any(is_bound_sibling) {
+        Some(Fate::LetGo)
+    } else {
+        Some(Fate::Discard)
+    }
+}
+
+/// The short UIDs of the pods that failed rounds delete.
 pub fn being_deleted<'a>(state: &State, facts: &Facts<'a>) -> BTreeSet<&'a str> {
     let all = state.released.iter().flat_map(|round| fates(round, facts));
     let deleted = all.filter(|(_, fate)| *fate != Fate::LetGo);

@@ -5,7 +5,7 @@ use crate::decide::observe::{Facts, HeldPods};
 use crate::model::claim::{Phase, State};
 use crate::model::condition::{CAPACITY_GRANTED, Condition, PODS_PLACED, SCALE_UP_PENDING};
 use crate::model::reason::{Explanation, Reason};
-use crate::model::round::ReleasedRound;
+use crate::model::round::{Released, ReleasedRound};
 use crate::model::time::Moment;
 
 /// Whether a condition holds, and why.
@@ -77,7 +77,7 @@ pub fn inactive(state: &State, facts: &Facts, why: &Explanation) -> Summary {
     Summary {
         phase: Phase::Inactive,
         headline: why.clone(),
-        ..Summary::started(how, placement(state, facts), None)
+        ..Summary::started(how, placement(state, &HeldPods::default(), facts), None)
     }
 }
 
@@ -96,7 +96,12 @@ pub fn active(
     let refused = refusal.map(|refusal| explain::write_refused(&refusal.message));
 
     if let Some(how) = &state.started {
-        let placed = refused.map_or_else(|| placement(state, facts), |why| (false, why));
+        let placed = match (refused, placement(state, pods, facts), obstacle) {
+            (Some(why), ..) => (false, why),
+            // Without terms nothing ends the wait for nodes.
+            (None, (false, _), Some(why)) => (false, why.clone()),
+            (None, placed, _) => placed,
+        };
         return Summary::started(how, placed, growth(state, pods, facts, obstacle));
     }
     let of_round = state.waiting_start().map(|round| &round.why);
@@ -123,13 +128,26 @@ fn before_the_pods(pods: &HeldPods, facts: &Facts) -> Summary {
     }
 }
 
-fn placement(state: &State, facts: &Facts) -> Verdict {
+fn placement(state: &State, pods: &HeldPods, facts: &Facts) -> Verdict {
     let chosen = state.chosen();
-    if facts
-        .live_pods()
-        .all(|pod| pod.is_placed() || pod.is_held(&chosen))
+    let released = || facts.live_pods().filter(|pod| !pod.is_held(&chosen));
+    if pods.passing.is_empty() && released().all(|pod| pod.is_placed()) {
+        let has_any = released().next().is_some();
+        return (
+            has_any,
+            if has_any {
+                explain::placed()
+            } else {
+                explain::none_released_yet()
+            },
+        );
+    }
+    if state
+        .released
+        .iter()
+        .any(|round| matches!(round.state, Released::Returning(_)))
     {
-        return (true, explain::placed());
+        return (false, explain::returning());
     }
     let mut placing = state.released.iter().filter_map(ReleasedRound::placing);
     if placing.any(|placing| placing.handed_over) {
@@ -144,6 +162,10 @@ fn growth(
     facts: &Facts,
     obstacle: Option<&Explanation>,
 ) -> Option<Explanation> {
+    // A request outlives its pods for a moment, in case they come back.
+    if pods.is_complete() && facts.oldest_held_worker(state).is_none() {
+        return None;
+    }
     let worst = state.waiting.iter().min_by_key(|round| {
         let reason = &round.why.reason;
         (*reason != Reason::Exhausted, !reason.is_warning())

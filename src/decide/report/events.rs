@@ -8,7 +8,8 @@ use crate::model::condition::{self, CAPACITY_GRANTED};
 use crate::model::reason::{Explanation, Reason};
 
 /// Every cluster passes through these.
-const ROUTINE: [Reason; 3] = [
+const ROUTINE: [Reason; 4] = [
+    Reason::Returning,
     Reason::WaitingForPods,
     Reason::WaitingForNodes,
     Reason::Placed,

@@ -2,18 +2,17 @@
 
 mod conditions;
 mod events;
+mod no_claim;
 mod service;
 
 use self::conditions::Summary;
+pub use self::no_claim::without_claim;
 pub use self::service::service_condition;
 use super::decision::Write;
 use super::explain;
 use super::observe::{Facts, HeldPods};
-use super::snapshot::Snapshot;
 use crate::model::claim::{Event, Report, State};
-use crate::model::condition::{self, CAPACITY_GRANTED, Condition};
 use crate::model::reason::Explanation;
-use crate::model::time::Moment;
 
 const HISTORY: usize = 12;
 
@@ -39,23 +38,18 @@ pub fn active(
     updated(report, summary, events, facts)
 }
 
-pub fn inactive(state: &State, facts: &Facts, why: &Explanation) -> (Report, Vec<Explanation>) {
+pub fn inactive(
+    state: &State,
+    facts: &Facts,
+    why: &Explanation,
+    events: Vec<Explanation>,
+) -> (Report, Vec<Explanation>) {
     let report = facts.stored_report().cloned().unwrap_or_default();
     updated(
         report,
         conditions::inactive(state, facts, why),
-        Vec::new(),
+        events,
         facts,
-    )
-}
-
-/// The cluster's condition is the only place to say that its claim cannot be made.
-pub fn without_claim(snapshot: &Snapshot, now: Moment) -> Option<Vec<Condition>> {
-    let present = &snapshot.lineage.cluster.conditions;
-    let why = explain::write_refused(&snapshot.refusal.as_ref()?.message);
-    condition::change(
-        present,
-        &[Condition::new(CAPACITY_GRANTED, false, why, present, now)],
     )
 }
 

@@ -53,10 +53,8 @@ fn verdict(
     };
     let (mut holds, mut why) = verdicts(CAPACITY_GRANTED).next()?;
 
-    // Each step of an incremental upgrade or its rollback is a scale-up of one of the two clusters.
-    if holds
-        && service.is_upgrading_incrementally()
-        && let Some((_, step)) = verdicts(SCALE_UP_PENDING).find(|(is_pending, _)| *is_pending)
+    // A service that lacks workers says so, be they replacements or a step of an upgrade.
+    if holds && let Some((_, step)) = verdicts(SCALE_UP_PENDING).find(|(is_pending, _)| *is_pending)
     {
         (holds, why) = (false, step);
     }

@@ -34,7 +34,7 @@ pub struct Usable {
 }
 
 /// Stays with the current class if it can, else takes the next that can serve.
-pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
+pub fn choose(round: &WaitingRound, terms: &Terms) -> Choice {
     let mut keys: Vec<String> = terms.classes.iter().map(Class::key).collect();
     let first = first_to_try(&round.attempts.current, &keys);
     let mut skipped_until = Vec::new();
@@ -46,12 +46,7 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
             skipped_until.push(skip.until);
             continue;
         }
-        match Plan::new(
-            &round.pod_sets,
-            class,
-            terms,
-            facts.cluster.is_accelerated(),
-        ) {
+        match Plan::new(&round.pod_sets, class, terms) {
             Err(why) => contradictions.push(format!("{}: {why}", class.name)),
             Ok(plan) => {
                 let key = keys.swap_remove(position);
@@ -116,15 +111,9 @@ pub fn switch_to(
 }
 
 /// The plan of the class that a round has just been stepped with.
-pub fn current_plan(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Option<Plan> {
+pub fn current_plan(round: &WaitingRound, terms: &Terms) -> Option<Plan> {
     let class = terms.classes.get(round.attempts.current.position)?;
-    Plan::new(
-        &round.pod_sets,
-        class,
-        terms,
-        facts.cluster.is_accelerated(),
-    )
-    .ok()
+    Plan::new(&round.pod_sets, class, terms).ok()
 }
 
 /// The end of a wait that has been doubled `doublings` times, less up to a fifth. The jitter is

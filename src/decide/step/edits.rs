@@ -8,42 +8,62 @@ use crate::model::round::{Waiting, WaitingRound};
 use crate::model::terms::Terms;
 use crate::names::digest;
 
-/// Requests are left alone: they are replaced only if they would now be different.
+/// The place in a basis of the terms that say how long nodes may take.
+const PATIENCE: usize = 1;
+
+/// Requests are left alone: they are replaced only if they would now be different. `size` is the
+/// number of pods that the user asks for, where `pods_digest` leaves that out.
 pub fn notice(
     mut round: WaitingRound,
     pods_digest: &str,
+    size: Option<u64>,
     facts: &Facts,
     terms: &Terms,
 ) -> WaitingRound {
-    let basis = basis(pods_digest, terms);
-    let is_edited = round.basis.as_ref().is_some_and(|before| *before != basis);
-    round.basis = Some(basis);
-    if !is_edited {
+    let basis = basis(pods_digest, size, terms);
+    // Version 0.1.0 stored the first part alone.
+    let stored = round.basis.iter().flat_map(|before| before.split('-'));
+    let edited: Vec<bool> = stored.zip(&basis).map(|(old, new)| old != new).collect();
+    round.basis = Some(basis.join("-"));
+    if !edited.contains(&true) {
         return round;
     }
+    // A class rests because its nodes did not come in time. With more time, they are wanted again.
+    let ends_rest = edited.get(PATIENCE) == Some(&true);
     round
         .attempts
         .failures
         .skipped
-        .retain(|class| class.until.is_some());
+        .retain(|class| class.until.is_some() && !ends_rest);
     match &mut round.state {
         Waiting::Exhausted { .. } => return reopen(round, facts),
         Waiting::BackingOff { until } => *until = facts.now.min(*until),
         Waiting::Asking(asking) => asking.repeat_at = asking.repeat_at.map(|at| at.min(facts.now)),
+        // A count that was carried over from an earlier round is at its limit.
+        Waiting::Collecting | Waiting::Blocked
+            if round.attempts.failures.paid >= terms.retry.paid_limit =>
+        {
+            return reopen(round, facts);
+        }
         Waiting::Collecting | Waiting::Blocked => {}
     }
     round
 }
 
-fn basis(pods_digest: &str, terms: &Terms) -> String {
-    let terms = (
+/// `whenExhausted` is left out, since it says what an exhausted round is to do.
+fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 3] {
+    let asking = (
         &terms.classes,
         &terms.managed_resources,
         &terms.ignored_resources,
         terms.retry,
         terms.deadline,
     );
-    digest(&json!([pods_digest, terms]))
+    [
+        digest(&json!([pods_digest, asking])),
+        digest(&(terms.schedule_timeout, terms.when_incomplete)),
+        digest(&(terms.hold, size)),
+    ]
 }
 
 /// The limits start again. Classes whose nodes have yet to scale down go on resting.

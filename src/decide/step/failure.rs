@@ -1,11 +1,13 @@
 //! What counts as a failed attempt, and what follows from one.
 
 use super::journal::Journal;
+use crate::advice;
 use crate::backend::{self, Plan, Remedy};
 use crate::decide::decision::Measure;
 use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::attempts::{Attempts, Failures, SkippedClass};
+use crate::model::pod_set::PodSet;
 use crate::model::reason::Explanation;
 use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, Waiting};
@@ -28,7 +30,13 @@ pub struct Review {
 }
 
 /// Looks for a failure among the answers.
-pub fn review(mut asking: Asking, mut attempts: Attempts, plan: &Plan, facts: &Facts) -> Review {
+pub fn review(
+    mut asking: Asking,
+    mut attempts: Attempts,
+    plan: &Plan,
+    pods: &[PodSet],
+    facts: &Facts,
+) -> Review {
     // Losing a cheap grant is forgiven once. After that, two requests could take turns buying nodes.
     let renewals = &mut attempts.order.renewals;
     let is_renewing = asking
@@ -44,7 +52,7 @@ pub fn review(mut asking: Asking, mut attempts: Attempts, plan: &Plan, facts: &F
         attempts.current.template_races += 1;
         asking.requests.retain(|request| !has_raced(request));
     }
-    let failure = find(&asking, is_costly, plan, facts);
+    let failure = find(&asking, is_costly, plan, pods, facts);
 
     for request in &asking.requests {
         let answer = request.answer;
@@ -78,6 +86,7 @@ fn find(
     asking: &Asking,
     is_costly: impl Fn(&Request) -> bool,
     plan: &Plan,
+    pods: &[PodSet],
     facts: &Facts,
 ) -> Option<Failure> {
     let requests = || asking.requests.iter();
@@ -92,7 +101,9 @@ fn find(
 
     if let Some(failed) = requests().find(|request| remedy(request, plan).is_some()) {
         let needs_edit = remedy(failed, plan) == Some(Remedy::Edit);
-        return failure(explain::request_failed(failed), needs_edit);
+        let rule = advice::inexpressible_rule(plan, pods, |set| failed.covers(set));
+        let why = explain::request_failed(failed).and_maybe(rule.filter(|_| needs_edit));
+        return failure(why, needs_edit);
     }
     if let Some(lost) =
         requests().find(|request| request.answer.is_lost_grant() && is_costly(request))

@@ -4,11 +4,11 @@ use std::mem::take;
 
 use super::journal::Journal;
 use super::waiting::{self, Outcome};
-use super::{edits, release};
+use super::{edits, purchases, release};
 use crate::decide::explain;
 use crate::decide::observe::{Facts, GroupPods, HeldPods, Replica};
 use crate::model::claim::State;
-use crate::model::pod_set::{Needs, PodSet, count_pods};
+use crate::model::pod_set::{PodSet, count_pods};
 use crate::model::request::Answer;
 use crate::model::round::{ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::{ScaleUp, Terms};
@@ -67,7 +67,7 @@ fn step_group(
     journal: &mut Journal,
 ) -> State {
     let rounds = rounds_of(&state, group);
-    let (mut shares, mut rest) = share_out(&rounds, group);
+    let (mut shares, mut rest) = share_out(&rounds, group, pods);
     let not_asking = rounds.iter().position(|round| round.asking().is_none());
     let without_pods = shares.iter().position(Vec::is_empty);
     if let Some(position) = not_asking.or(without_pods) {
@@ -75,9 +75,8 @@ fn step_group(
     } else if may_open_another(&rounds)
         && collected(&rest, facts).is_some_and(|at| facts.is_due(at))
     {
-        state
-            .waiting
-            .push(journal.new_round(group.group.name.clone(), facts));
+        let round = purchases::open_round(&mut state, group.group.name.as_ref(), facts, journal);
+        state.waiting.push(round);
         shares.push(rest);
     }
 
@@ -108,19 +107,27 @@ fn rounds_of<'s>(state: &'s State, group: &GroupPods) -> Vec<&'s WaitingRound> {
 fn share_out<'a>(
     rounds: &[&WaitingRound],
     group: &GroupPods<'a>,
+    pods: &HeldPods,
 ) -> (Vec<Vec<Replica<'a>>>, Vec<Replica<'a>>) {
-    let mut replicas = group.waiting.iter().cloned().peekable();
-    let mut shares = Vec::new();
-    for round in rounds {
-        let mut room = count_pods(&round.pod_sets);
-        let mut share = Vec::new();
-        while let Some(replica) = replicas.next_if(|replica| replica.len() <= room) {
-            room -= replica.len();
-            share.push(replica);
+    let mut rest = group.waiting.clone();
+    let mut shares: Vec<Vec<Replica>> = vec![Vec::new(); rounds.len()];
+    // Replicas whose rules name them differ in shape, and one that is made again keeps its round.
+    for must_match in [true, false] {
+        for (round, share) in rounds.iter().zip(&mut shares) {
+            let mut room = count_pods(&round.pod_sets) - share.iter().map(Vec::len).sum::<usize>();
+            let fits = |replica: &mut Replica| {
+                let matches = round
+                    .pod_sets
+                    .iter()
+                    .any(|set| set.shape_id == pods.shape_id(replica[0]));
+                let fits = replica.len() <= room && (matches || !must_match);
+                room -= if fits { replica.len() } else { 0 };
+                fits
+            };
+            share.extend(rest.extract_if(.., fits));
         }
-        shares.push(share);
     }
-    (shares, replicas.collect())
+    (shares, rest)
 }
 
 fn is_refused(round: &WaitingRound) -> bool {
@@ -138,8 +145,13 @@ fn may_open_another(rounds: &[&WaitingRound]) -> bool {
 }
 
 /// When the group's pods that are in no round yet may open one.
-pub fn collected_at(state: &State, group: &GroupPods, facts: &Facts) -> Option<Moment> {
-    let (_, rest) = share_out(&rounds_of(state, group), group);
+pub fn collected_at(
+    state: &State,
+    group: &GroupPods,
+    pods: &HeldPods,
+    facts: &Facts,
+) -> Option<Moment> {
+    let (_, rest) = share_out(&rounds_of(state, group), group, pods);
     collected(&rest, facts)
 }
 
@@ -161,7 +173,10 @@ fn step_round(
     terms: &Terms,
     journal: &mut Journal,
 ) -> Next {
-    let mut round = edits::notice(round, &group.group.template.digest, facts, terms);
+    // What Ray's autoscaler does to the size is no edit.
+    let is_autoscaled = facts.cluster.is_autoscaled();
+    let size = (!is_autoscaled).then_some(group.group.pods);
+    let mut round = edits::notice(round, &group.group.template.digest, size, facts, terms);
     if replicas.len() > 1 && is_refused(&round) {
         replicas.truncate(replicas.len() / 2);
         round.attempts.current.refusals = round.attempts.current.refusals.max(1);
@@ -172,8 +187,11 @@ fn step_round(
     let present = pods.pod_sets(&replicas);
     let short_since =
         is_short(&present, &round.pod_sets).then(|| round.short_since.unwrap_or(facts.now));
+    let may_refill = is_autoscaled || !group.is_complete;
     match short_since {
-        Some(since) if !facts.is_due(since + facts.timers.dip) => round.short_since = Some(since),
+        Some(since) if may_refill && !facts.is_due(since + facts.timers.dip) => {
+            round.short_since = Some(since)
+        }
         Some(since) if replicas.is_empty() => {
             return without_pods(round, since, group, pods, facts);
         }
@@ -190,7 +208,7 @@ fn step_round(
         _ => return Next::Waits(round),
     };
     if let Some(class) = &class {
-        round.why = explain::granted(&class.name, format!("{} more", Needs::of(&round.pod_sets)));
+        round.why = release::explain_grant(&round, class, terms, journal);
     }
     Next::Released(release::choose(
         round,

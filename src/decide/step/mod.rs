@@ -7,12 +7,15 @@ mod early_release;
 mod edits;
 mod failure;
 mod growth;
+mod homes;
 mod journal;
 mod orders;
 mod placing;
+mod purchases;
 mod rebuild;
 mod refill;
 mod release;
+mod returning;
 mod start;
 mod suspension;
 mod unwinding;
@@ -26,7 +29,7 @@ pub use self::classes::current_plan;
 pub use self::growth::collected_at;
 use self::journal::Journal;
 use super::decision::Measure;
-use super::observe::{Facts, HeldPods};
+use super::observe::{Facts, HeldPods, why_finished};
 use crate::model::claim::State;
 use crate::model::reason::Explanation;
 use crate::model::round::Released;
@@ -40,71 +43,117 @@ pub struct Stepped<'a> {
     pub measures: Vec<(String, Measure)>,
 }
 
-pub fn active<'a>(facts: &Facts<'a>, terms: &Terms, obstacle: Option<&Explanation>) -> Stepped<'a> {
+impl<'a> Stepped<'a> {
+    fn new(state: State, pods: HeldPods<'a>, journal: Journal) -> Self {
+        Self {
+            state: State {
+                numbers: journal.numbers,
+                ..state
+            },
+            pods,
+            events: journal.events,
+            measures: journal.measures,
+        }
+    }
+}
+
+/// Without `terms` there is an `obstacle`. Nothing that rests on them is then done: no default
+/// takes their place.
+pub fn active<'a>(
+    facts: &Facts<'a>,
+    terms: Option<&Terms>,
+    obstacle: Option<&Explanation>,
+) -> Stepped<'a> {
     let state = facts.stored_state().cloned().unwrap_or_default();
     let mut journal = Journal::new(state.numbers);
 
+    // What has happened.
     let state = rebuild::missing_rounds(state, facts, terms, &mut journal);
     let state = answers::read(state, facts);
     let state = orders::take_new(state, facts, &mut journal);
-    let state = released_rounds(state, facts, terms, &mut journal);
-    let state = start::notice_restart(state, facts);
 
+    // Pods that have been released.
+    let (state, failed) = released_rounds(state, facts, terms, &mut journal);
+    let state = start::notice_restart(state, facts);
+    let (state, vacancies) = homes::update(state, facts);
+
+    // Held pods that have room already.
     let pods = HeldPods::sort(&state, facts);
+    let state = returning::fill(state, &vacancies, &pods, facts, &mut journal);
+    let pods = pods.still_waiting(&state);
     let state = refill::vacant_places(state, &pods, facts);
     let pods = pods.still_waiting(&state);
+
+    // Held pods that must ask.
     let state = waiting_rounds(state, &pods, facts, terms, obstacle, &mut journal);
-    let pods = pods.still_waiting(&state);
-    let bypass = obstacle.is_none() && growth::is_bypassed(facts, terms);
-
-    Stepped {
-        pods: without_request(pods, &state, facts, bypass),
-        state: State {
-            numbers: journal.numbers,
-            ..state
-        },
-        events: journal.events,
-        measures: journal.measures,
-    }
+    let state = purchases::count_dropped(state, &failed, facts, terms, &mut journal);
+    let bypass = obstacle.is_none() && terms.is_some_and(|terms| growth::is_bypassed(facts, terms));
+    let pods = without_request(pods.still_waiting(&state), &state, facts, bypass);
+    Stepped::new(state, pods, journal)
 }
 
-/// A cluster that cannot use nodes has no rounds, and orders for it are void.
-pub fn inactive(facts: &Facts) -> State {
-    let stored = facts.stored_state();
+/// A cluster that cannot use more nodes keeps only the requests that its pods live on, and orders
+/// for it are void.
+pub fn inactive<'a>(facts: &Facts<'a>) -> Stepped<'a> {
+    let stored = facts.stored_state().cloned().unwrap_or_default();
+    let mut journal = Journal::new(stored.numbers);
     let state = State {
-        started: stored.and_then(|state| state.started.clone()),
-        numbers: stored.map(|state| state.numbers).unwrap_or_default(),
+        waiting: Vec::new(),
+        homes: Vec::new(),
         orders: facts.claim.orders.clone(),
-        ..State::default()
+        releasing: false,
+        ..stored
     };
-    start::notice_restart(state, facts)
+    let state = rebuild::missing_rounds(state, facts, None, &mut journal);
+    let mut state = answers::read(state, facts);
+    for round in take(&mut state.released) {
+        state
+            .released
+            .extend(placing::lease(round, &[], facts, &mut journal));
+    }
+    let mut state = start::notice_restart(state, facts);
+    if why_finished(facts.lineage).is_none() {
+        state = purchases::count_dropped(state, &[], facts, None, &mut journal);
+    }
+    Stepped::new(state, HeldPods::default(), journal)
 }
 
-fn released_rounds(mut state: State, facts: &Facts, terms: &Terms, journal: &mut Journal) -> State {
-    let mut failures = Vec::new();
+/// Also returns the ids of the rounds that have failed.
+fn released_rounds(
+    mut state: State,
+    facts: &Facts,
+    terms: Option<&Terms>,
+    journal: &mut Journal,
+) -> (State, Vec<String>) {
+    let (mut failed, mut legacies) = (Vec::new(), Vec::new());
     for mut round in take(&mut state.released) {
-        if let Some(why) = placing::why_failed(&round, facts, terms) {
-            let failure;
-            (round, failure) = unwinding::begin(round, why, facts, terms, journal);
-            failures.push(failure);
+        if let Some(terms) = terms
+            && let Some(why) = placing::why_failed(&round, facts, terms)
+        {
+            let legacy;
+            (round, legacy) = unwinding::begin(round, why, facts, terms, journal);
+            failed.push(round.id.clone());
+            legacies.push((legacy, terms));
         }
+        let homes = &state.homes;
         state.released.extend(match round.state.clone() {
-            Released::Placing(placing) => placing::step(round, placing, facts, journal),
-            Released::Leased => placing::lease(round, facts, journal),
+            Released::Placing(placing) => placing::step(round, placing, homes, facts, journal),
+            Released::Returning(returning) => returning::step(round, returning, facts),
+            Released::Leased => placing::lease(round, homes, facts, journal),
             Released::Unwinding(_) => unwinding::step(round, facts, journal),
         });
     }
-    for failure in failures {
-        state = unwinding::open_successors(state, &failure, facts, terms, journal);
+    for (legacy, terms) in legacies {
+        state = unwinding::open_successors(state, &legacy, facts, terms, journal);
     }
-    state
+    (state, failed)
 }
 
 fn waiting_rounds(
     state: State,
     pods: &HeldPods,
     facts: &Facts,
-    terms: &Terms,
+    terms: Option<&Terms>,
     obstacle: Option<&Explanation>,
     journal: &mut Journal,
 ) -> State {
@@ -112,10 +161,13 @@ fn waiting_rounds(
         return orders::release(state, pods, facts, journal);
     }
     let state = start::notice_unheld(state, pods, facts);
-    match obstacle {
-        Some(why) => waiting::block_all(state, why),
-        None if state.started.is_some() => growth::step(state, pods, facts, terms, journal),
-        None => start::step(state, pods, facts, terms, journal),
+    match (obstacle, terms) {
+        (Some(why), _) => waiting::block_all(state, why),
+        (None, Some(terms)) if state.started.is_some() => {
+            growth::step(state, pods, facts, terms, journal)
+        }
+        (None, Some(terms)) => start::step(state, pods, facts, terms, journal),
+        (None, None) => state,
     }
 }
 
@@ -129,10 +181,10 @@ fn without_request<'a>(
     if state.releasing {
         return pods.pass_all(state, facts);
     }
-    if state.started.is_none() {
+    // Workers exit after a minute without a head, so a new one cannot wait for a request.
+    if state.started.is_none() || start::is_head_alone(facts) {
         return pods;
     }
-    // Workers exit after a minute without a head, so a new one cannot wait for a request.
     let pods = pods.pass_head(state, facts);
     if bypass { pods.pass_workers() } else { pods }
 }

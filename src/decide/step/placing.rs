@@ -7,6 +7,7 @@ use crate::backend;
 use crate::decide::decision::Measure;
 use crate::decide::explain;
 use crate::decide::observe::{Facts, consumers, members};
+use crate::model::home::Home;
 use crate::model::pod_set::count_pods;
 use crate::model::reason::Explanation;
 use crate::model::request::{Answer, Request};
@@ -22,7 +23,7 @@ pub fn why_failed(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> Option
     let members = members(round, facts);
     let is_taken_back = |request: &&Request| {
         backend::of(&request.class).outlives_placement()
-            && request.answer.is_gone()
+            && request.answer == Answer::Revoked
             && has_unbound_pods(request, &members)
     };
     if let Some(request) = round.requests.iter().find(is_taken_back) {
@@ -39,6 +40,7 @@ pub fn why_failed(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> Option
 pub fn step(
     mut round: ReleasedRound,
     mut placing: Placing,
+    homes: &[Home],
     facts: &Facts,
     journal: &mut Journal,
 ) -> Option<ReleasedRound> {
@@ -63,7 +65,7 @@ pub fn step(
         let took = placed_at.since(round.released_at);
         journal.measure(&round.attempts, Measure::Placed(took));
     }
-    lease(round, facts, journal)
+    lease(round, homes, facts, journal)
 }
 
 /// The autoscaler ignores a pod that consumes a request. Once the request is gone and the
@@ -98,9 +100,11 @@ fn has_unbound_pods(request: &Request, members: &[&Arc<Pod>]) -> bool {
     consumers(request, members).any(|pod| !pod.is_bound())
 }
 
-/// Keeps the requests that pods live on. Any other would go on booking room. `None` if none is left.
+/// Keeps the requests that pods live on, or will return to. Any other would go on booking room.
+/// `None` if none is left.
 pub fn lease(
     mut round: ReleasedRound,
+    homes: &[Home],
     facts: &Facts,
     journal: &mut Journal,
 ) -> Option<ReleasedRound> {
@@ -111,10 +115,14 @@ pub fn lease(
     {
         journal.event(&explain::revoked(request));
     }
-    let members = members(&round, facts);
+    let is_needed = |name: &String| {
+        let mut leases = homes.iter().filter_map(|home| home.lease.as_ref());
+        leases.any(|lease| lease.request == *name)
+            || facts.live_pods().any(|pod| pod.is_on_request(name))
+    };
     round
         .requests
-        .retain(|request| is_lease(request) && consumers(request, &members).next().is_some());
+        .retain(|request| is_lease(request) && is_needed(&request.name));
     round.state = Released::Leased;
     (!round.requests.is_empty()).then_some(round)
 }

@@ -9,20 +9,20 @@ use crate::decide::observe::Facts;
 use crate::model::attempts::Attempts;
 use crate::model::claim::State;
 use crate::model::pod_set::PodSet;
-use crate::model::request::{Answer, Request};
+use crate::model::request::{Answer, Consumes, Request};
 use crate::model::round::{Asking, Placing, Released, ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::{Class, Terms};
-use crate::ray::pod::{Consumes, Pod};
+use crate::ray::pod::Pod;
 
 pub fn missing_rounds(
     mut state: State,
     facts: &Facts,
-    terms: &Terms,
+    terms: Option<&Terms>,
     journal: &mut Journal,
 ) -> State {
     let released = released_rounds(&state, facts);
     state.released.extend(released);
-    if facts.is_first() {
+    if let Some(terms) = terms.filter(|_| facts.is_first()) {
         state.waiting = waiting_rounds(facts, terms, journal);
     }
     state
@@ -33,9 +33,10 @@ pub fn missing_rounds(
 fn waiting_rounds(facts: &Facts, terms: &Terms, journal: &mut Journal) -> Vec<WaitingRound> {
     let snapshot = facts.snapshot;
     let is_consumed = |name: &str| snapshot.pods.iter().any(|pod| pod.is_on_request(name));
-    let mut orphans: Vec<&RequestObject> = snapshot.live_requests().collect();
-    orphans.retain(|object| !is_consumed(&object.meta.name));
-    orphans.sort_by_key(|object| {
+    let mut unlisted: Vec<&RequestObject> = snapshot.live_requests().collect();
+    // One that no cluster owns would outlive this one.
+    unlisted.retain(|object| object.meta.owner.is_some() && !is_consumed(&object.meta.name));
+    unlisted.sort_by_key(|object| {
         (
             object.meta.created,
             object.meta.name.len(),
@@ -44,7 +45,7 @@ fn waiting_rounds(facts: &Facts, terms: &Terms, journal: &mut Journal) -> Vec<Wa
     });
 
     let mut rounds: Vec<WaitingRound> = Vec::new();
-    for object in orphans {
+    for object in unlisted {
         let Some(class) = terms
             .classes
             .iter()
@@ -111,7 +112,16 @@ fn released_rounds(state: &State, facts: &Facts) -> Vec<ReleasedRound> {
         let object = facts.snapshot.request(&consumes.request);
         let is_known = state.released.iter().any(|round| round.id == *id)
             || state.waiting.iter().any(|round| round.id == *id);
-        if is_known || !needs_round(pod, consumes, object) {
+        // A replacement lives on the request of an earlier round.
+        let is_listed = || {
+            let rebuilt = rounds.values().flat_map(|round| &round.requests);
+            state
+                .requests()
+                .chain(rebuilt)
+                .any(|request| request.name == consumes.request)
+        };
+        let is_lodger = || pod.is_placed() && is_listed();
+        if pod.is_gated() || is_known || !needs_round(pod, consumes, object) || is_lodger() {
             continue;
         }
         // Only a start's running workers may be deleted, so in doubt it is not the start.

@@ -1,12 +1,17 @@
 //! Turns a waiting round into a released one.
 
+use super::asking;
 use super::journal::Journal;
+use crate::advice;
 use crate::decide::decision::Measure;
+use crate::decide::explain;
 use crate::decide::observe::{Facts, HeldPods, Replica};
 use crate::model::claim::State;
+use crate::model::pod_set::{Needs, PodSet};
+use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{PodAdditions, Request};
 use crate::model::round::{ChosenPods, Placing, Released, ReleasedRound, WaitingRound};
-use crate::model::terms::Class;
+use crate::model::terms::{Class, Terms};
 
 /// Records the pods, with all that their patches need, so that neither a stale cache nor a later
 /// edit changes the release. `class` is the one that granted the round, if any did.
@@ -50,17 +55,35 @@ pub fn choose<'r, 'a: 'r>(
 }
 
 fn additions(request: &Request, class: &Class, facts: &Facts) -> PodAdditions {
-    let object = facts.snapshot.request(&request.name);
-    let mut node_selector = class.node_selector.clone();
-    for (label, key) in &class.node_selector_from_details {
-        if let Some(value) = object.and_then(|object| object.details.get(key)) {
-            node_selector.insert(label.clone(), value.clone());
-        }
-    }
     PodAdditions {
-        node_selector,
+        node_selector: asking::node_selector(request, class, facts).unwrap_or_default(),
         tolerations: class.tolerations.clone(),
     }
+}
+
+/// Only pods that were requested are called granted.
+pub fn explain_grant(
+    round: &WaitingRound,
+    class: &Class,
+    terms: &Terms,
+    journal: &mut Journal,
+) -> Explanation {
+    let all = Needs::of(&round.pod_sets);
+    if round.requests().is_empty() {
+        let mistake = advice::unmanaged_accelerators(&round.pod_sets, terms);
+        if let Some(mistake) = &mistake {
+            journal.event(&Reason::LikelyMistake.says(mistake));
+        }
+        return explain::not_requested(&all).and_maybe(mistake);
+    }
+    let is_requested = |set: &&PodSet| round.requests().iter().any(|request| request.covers(set));
+    let granted = Needs::of(round.pod_sets.iter().filter(is_requested));
+    let more = if round.is_start() { "" } else { " more" };
+    explain::granted(
+        &class.name,
+        format!("{granted}{more}"),
+        all.pods - granted.pods,
+    )
 }
 
 /// Keeps the released rounds in the order of their opening.

@@ -2,13 +2,12 @@
 
 use super::journal::Journal;
 use super::waiting::{self, Outcome};
-use super::{early_release, edits, release, suspension};
+use super::{early_release, edits, homes, purchases, release, suspension};
 use crate::decide::explain;
-use crate::decide::observe::{Facts, HeldPods, being_deleted};
+use crate::decide::observe::{Facts, HeldPods, being_deleted, fates};
 use crate::model::claim::State;
-use crate::model::pod_set::Needs;
 use crate::model::request::Answer;
-use crate::model::round::{Released, Waiting, WaitingRound};
+use crate::model::round::{Waiting, WaitingRound};
 use crate::model::terms::{Class, ReleaseMode, Terms};
 
 /// A cluster whose released pods are all gone or going starts again.
@@ -18,17 +17,32 @@ pub fn notice_restart(mut state: State, facts: &Facts) -> State {
     }
     let chosen = state.chosen();
     let going = being_deleted(&state, facts);
-    if facts
+    let are_gone = facts
         .live_pods()
-        .all(|pod| going.contains(pod.short_uid()) || pod.is_held(&chosen))
-    {
+        .all(|pod| going.contains(pod.short_uid()) || pod.is_held(&chosen));
+    if are_gone && !may_return_alone(&state, facts) {
         state.started = None;
         state.waiting.clear();
         state
             .released
-            .retain(|round| matches!(round.state, Released::Unwinding(_)));
+            .retain(|round| !fates(round, facts).is_empty());
     }
     state
+}
+
+pub fn is_head_alone(facts: &Facts) -> bool {
+    facts.cluster.pods() == 1 && facts.live_pods().all(|pod| pod.is_head())
+}
+
+/// A head with no workers cannot start in part, so it keeps its room like any other pod.
+fn may_return_alone(state: &State, facts: &Facts) -> bool {
+    let home = state.homes.iter().find(|home| home.group.is_none());
+    let fits = |home| {
+        facts
+            .live_pods()
+            .all(|pod| pod.is_gated() && homes::could_live_in(pod, home))
+    };
+    is_head_alone(facts) && facts.cluster.may_have_pods() && home.is_some_and(fits)
 }
 
 /// Recognises a start that this claim did not hold: before the opt-in, in an outage, or under a
@@ -42,7 +56,7 @@ pub fn notice_unheld(mut state: State, pods: &HeldPods, facts: &Facts) -> State 
         .any(|pod| pod.is_head() && pod.round.is_some());
     let was_running = facts.is_first()
         && facts.live_pods().any(|pod| !pod.is_gated())
-        && (head_was_released || facts.lineage.is_in_use());
+        && (head_was_released || facts.is_in_use());
     let nothing_waits = pods.is_complete() && pods.waiting().next().is_none();
     if !was_running && !nothing_waits {
         return state;
@@ -69,16 +83,16 @@ pub fn step(
     let stored = state.waiting.drain(..).find(WaitingRound::is_start);
     let round = match stored {
         Some(round) => round,
-        None if pods_exist => journal.new_round(None, facts),
+        None if pods_exist => purchases::open_round(&mut state, None, facts, journal),
         None => return state,
     };
-    let round = edits::notice(round, &facts.cluster.groups_digest(), facts, terms);
+    let round = edits::notice(round, &facts.cluster.groups_digest(), None, facts, terms);
     let round = suspension::review(round, facts, terms);
     let round = count_pods(round, pods_exist.then_some(pods), facts);
 
     // A rebuilt round, or one that follows a failure, may not have seen its pods yet.
     let (mut round, outcome) = if round.pod_sets.is_empty() {
-        (round, Outcome::Waiting)
+        (before_its_pods(round), Outcome::Waiting)
     } else {
         waiting::step(round, facts, terms, journal)
     };
@@ -87,14 +101,16 @@ pub fn step(
     let mut needs_its_pods = true;
     match outcome {
         Outcome::Granted(class) if pods_exist => {
+            round.why = release::explain_grant(&round, &class, terms, journal);
             return release_all(state, round, Some(&class), pods, facts, journal);
         }
         Outcome::Abandoned if pods_exist => {
             return release_all(state, round, None, pods, facts, journal);
         }
-        Outcome::Granted(_) | Outcome::Abandoned => {}
+        Outcome::Granted(_) => round.why = explain::waiting_for_pods(),
+        Outcome::Abandoned => {}
         Outcome::PartlyGranted(class) if class.release == ReleaseMode::AsGranted => {
-            needs_its_pods = has_accelerator_grant(&round);
+            needs_its_pods = has_accelerator_grant(&round, terms);
             if pods_exist {
                 let early;
                 (round, early) = early_release::split(round, &class, pods, facts, journal);
@@ -142,12 +158,21 @@ fn count_pods(mut round: WaitingRound, pods: Option<&HeldPods>, facts: &Facts) -
     round
 }
 
-fn has_accelerator_grant(round: &WaitingRound) -> bool {
+fn before_its_pods(mut round: WaitingRound) -> WaitingRound {
+    let last_failure = round.attempts.failures.last.clone();
+    round.why = last_failure.unwrap_or_else(explain::waiting_for_pods);
+    if round.state == Waiting::Blocked {
+        round.state = Waiting::Collecting;
+    }
+    round
+}
+
+fn has_accelerator_grant(round: &WaitingRound, terms: &Terms) -> bool {
     let accelerated = || {
         round
             .pod_sets
             .iter()
-            .filter(|set| set.shape.has_accelerators())
+            .filter(|set| terms.accelerators.are_in(&set.shape))
     };
     round.requests().iter().any(|request| {
         request.answer == Answer::Granted && accelerated().any(|set| request.covers(set))
@@ -157,19 +182,12 @@ fn has_accelerator_grant(round: &WaitingRound) -> bool {
 /// `class` is the one that granted it, if any did.
 fn release_all(
     mut state: State,
-    mut round: WaitingRound,
+    round: WaitingRound,
     class: Option<&Class>,
     pods: &HeldPods,
     facts: &Facts,
     journal: &mut Journal,
 ) -> State {
-    if let Some(class) = class {
-        round.why = if round.requests().is_empty() {
-            explain::needs_no_request()
-        } else {
-            explain::granted(&class.name, Needs::of(&round.pod_sets))
-        };
-    }
     state.started = Some(round.why.clone());
     let released = release::choose(round, pods.waiting(), class, pods, facts, journal);
     release::insert(state, released)

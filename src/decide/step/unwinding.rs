@@ -34,7 +34,7 @@ pub fn begin<'a>(
     let members = members(&round, facts);
     let restarts = round.group.is_none()
         && terms.when_incomplete == WhenIncomplete::Restart
-        && !facts.lineage.is_in_use();
+        && !facts.is_in_use();
     let scope = if restarts {
         Unwinding::AllWorkers
     } else {
@@ -64,7 +64,7 @@ pub fn begin<'a>(
 /// `None` once the round is no longer needed.
 pub fn step(round: ReleasedRound, facts: &Facts, journal: &mut Journal) -> Option<ReleasedRound> {
     if fates(&round, facts).is_empty() {
-        return placing::lease(round, facts, journal);
+        return placing::lease(round, &[], facts, journal);
     }
     Some(round)
 }

@@ -5,13 +5,15 @@ use std::mem::take;
 use super::classes::{self, Choice};
 use super::journal::Journal;
 use super::{asking, failure};
+use crate::advice;
 use crate::backend::Plan;
 use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::attempts::AskingOrder;
 use crate::model::claim::State;
+use crate::model::kind::Kind;
 use crate::model::pod_set::PodSet;
-use crate::model::reason::Explanation;
+use crate::model::reason::{Explanation, Reason};
 use crate::model::round::{Asking, Waiting, WaitingRound};
 use crate::model::terms::{Class, Terms, WhenExhausted};
 
@@ -31,6 +33,10 @@ pub fn step(
     journal: &mut Journal,
 ) -> (WaitingRound, Outcome) {
     let mut outcome = Outcome::Waiting;
+    // The count may have been carried over, or have grown while there were no terms.
+    if round.attempts.failures.paid >= terms.retry.paid_limit && !round.is_exhausted() {
+        round.state = failure::state_after(&round.attempts.failures, terms);
+    }
     if !round.is_exhausted() {
         (round, outcome) = try_a_class(round, facts, terms, journal);
     }
@@ -64,10 +70,10 @@ fn try_a_class(
     let skipped = &mut round.attempts.failures.skipped;
     skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
 
-    let round = match classes::choose(&round, facts, terms) {
+    let round = match classes::choose(&round, terms) {
         Choice::Usable(usable) => {
             let round = classes::switch_to(round, &usable, facts, terms);
-            match why_blocked(&usable.plan, facts) {
+            match why_blocked(&round, &usable.plan, facts) {
                 Some(why) => round.enter(Waiting::Blocked, why),
                 None => return ask_when_due(round, &usable.plan, facts, terms, journal),
             }
@@ -88,10 +94,16 @@ fn try_a_class(
     (round, Outcome::Waiting)
 }
 
-fn why_blocked(plan: &Plan, facts: &Facts) -> Option<Explanation> {
-    let lacks_api = !plan.requests.is_empty() && !facts.snapshot.request_api;
-    plan.obstacle()
-        .or_else(|| lacks_api.then(explain::request_api_missing))
+fn why_blocked(round: &WaitingRound, plan: &Plan, facts: &Facts) -> Option<Explanation> {
+    let snapshot = facts.snapshot;
+    if let Some(why) = plan.obstacle() {
+        return Some(why);
+    }
+    if !plan.requests.is_empty() && snapshot.absent.contains(&Kind::ProvisioningRequest) {
+        return Some(explain::request_api_missing());
+    }
+    let missing = advice::missing_volume(&round.pod_sets, snapshot.volumes.as_ref()?)?;
+    Some(Reason::VolumeMissing.says(missing))
 }
 
 fn ask_when_due(
@@ -110,7 +122,7 @@ fn ask_when_due(
         _ if is_short => return later(round, Waiting::Collecting),
         _ => Asking::new(facts.now, Vec::new()),
     };
-    let review = failure::review(asking, round.attempts, plan, facts);
+    let review = failure::review(asking, round.attempts, plan, &round.pod_sets, facts);
     round.attempts = review.attempts;
     let Some(found) = review.failure else {
         return asking::step(round, review.asking, plan, facts, terms, journal);

@@ -31,11 +31,10 @@ pub fn always(world: &World) -> Checked {
         for consumes in pods().filter_map(|pod| pod.consumes.as_ref()) {
             let name = &consumes.request;
             let consumers = pods().filter(|pod| pod.is_on_request(name)).count();
-            let counted: u32 = site.notes.requests[name]
-                .pod_sets
-                .iter()
-                .map(|(_, count)| count)
-                .sum();
+            let Some(record) = site.notes.requests.get(name) else {
+                continue;
+            };
+            let counted: u32 = record.pod_sets.iter().map(|(_, count)| count).sum();
             promise!(
                 consumers <= counted as usize,
                 "exact: {consumers} pods live on {name}, which counts {counted}"
@@ -50,12 +49,17 @@ fn terms(view: &Snapshot) -> Option<&Terms> {
     Some(&view.policy.as_deref()?.as_ref().ok()?.terms)
 }
 
-fn cannot_use_nodes(view: &Snapshot) -> bool {
+fn is_finished(view: &Snapshot) -> bool {
     let lineage = &view.lineage;
     let job_ended = lineage
         .job()
         .is_some_and(|job| job.status == "STOPPED" || job.deployment_status == "Failed");
     let is_abandoned = lineage.service().is_some() && lineage.role().is_none();
+    job_ended || is_abandoned
+}
+
+fn cannot_use_nodes(view: &Snapshot) -> bool {
+    let lineage = &view.lineage;
     let is_suspended = lineage.cluster.is_suspended() && !lineage.cluster.marked_suspended;
-    lineage.opt_in().is_none() || job_ended || is_abandoned || is_suspended
+    lineage.opt_in().is_none() || is_finished(view) || is_suspended
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{cannot_use_nodes, terms};
+use super::{cannot_use_nodes, is_finished, terms};
 use crate::decide::{Settings, Snapshot, service_condition};
 use crate::model::claim::Phase;
 use crate::model::condition::{CAPACITY_GRANTED, SCALE_UP_PENDING, find, holds};
@@ -28,22 +28,19 @@ pub fn at_rest(world: &World) -> Checked {
             "thrifty: at rest {} would still write {later:?}",
             site.name
         );
-        nothing_outlives_its_use(&site.objects, &view)?;
+        nothing_outlives_its_use(&site.objects)?;
         runs_or_says_why(site, &view, world.env.weather)?;
         its_service_says_the_same(site, world)?;
     }
     Ok(())
 }
 
-fn nothing_outlives_its_use(objects: &Objects, view: &Snapshot) -> Checked {
+fn nothing_outlives_its_use(objects: &Objects) -> Checked {
     for request in &objects.requests {
         let name = &request.meta.name;
         let is_lived_on =
             request.class == VENDOR && objects.live_pods().any(|pod| pod.is_on_request(name));
-        promise!(
-            is_lived_on && !cannot_use_nodes(view),
-            "thrifty: request {name} outlives its use"
-        );
+        promise!(is_lived_on, "thrifty: request {name} outlives its use");
     }
     for template in &objects.templates {
         let is_used = objects
@@ -73,7 +70,7 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
         let has_marks =
             find(conditions, CAPACITY_GRANTED).is_some() || objects.cluster.marked_suspended;
         promise!(
-            objects.claim.is_none() && !has_marks && !has_gated_pods,
+            objects.claim.is_none() && !has_marks && (!has_gated_pods || is_finished(view)),
             "never stuck in silence: opting {name} out left something"
         );
     } else if gave_up(objects) {

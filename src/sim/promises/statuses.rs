@@ -5,11 +5,12 @@ use crate::decide::Snapshot;
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
 use crate::model::reason::Reason;
-use crate::model::round::ReleasedRound;
+use crate::model::request::Answer;
+use crate::model::round::{Released, ReleasedRound};
 use crate::model::terms::{ReleaseMode, Terms, WhenExhausted};
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
-use crate::sim::autoscaler::VENDOR;
+use crate::sim::autoscaler::{CHECK_CAPACITY, VENDOR};
 use crate::sim::site::Site;
 
 pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Status) -> Checked {
@@ -25,6 +26,9 @@ pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Stat
     );
 
     let before = view.claim.as_ref().unwrap().stored();
+    if let Some(before) = before {
+        every_purchase_is_counted(site, view, before, status)?;
+    }
     for (old, new) in before
         .iter()
         .flat_map(|old| &old.report.conditions)
@@ -54,6 +58,21 @@ fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRou
         !cannot_use_nodes(view),
         "thrifty: a cluster that cannot use nodes is released"
     );
+    if let Released::Returning(returning) = &round.state {
+        let most = site
+            .notes
+            .most_placed
+            .get(&round.group)
+            .copied()
+            .unwrap_or_default();
+        let returned = round.chosen().count();
+        promise!(
+            returned <= most,
+            "held: {returned} pods return to {:?}, whose group had {most} on nodes",
+            returning.home
+        );
+        return Ok(());
+    }
     let terms = terms(view).ok_or("held: a round is released without terms")?;
     if round.why.reason == Reason::ReleasedWithoutGrant
         && terms.when_exhausted == WhenExhausted::Release
@@ -102,7 +121,12 @@ fn has_room_for_its_pods(
 
     let is_chosen = |pod: &Pod| round.chosen().any(|uid| uid == pod.short_uid());
     let chosen: Vec<_> = view.live_pods().filter(|pod| is_chosen(pod)).collect();
-    let is_accelerated = view.lineage.cluster.is_accelerated()
+    let is_accelerated = view
+        .lineage
+        .cluster
+        .groups
+        .iter()
+        .any(|group| !group.extended_resources.is_empty())
         || chosen
             .iter()
             .any(|pod| pod.footprint.as_shape().has_accelerators());
@@ -127,6 +151,45 @@ fn has_room_for_its_pods(
             "held: {alike} pods like {} are released on grants for {room}",
             pod.meta.name
         );
+    }
+    Ok(())
+}
+
+/// A round that drops a grant for accelerators pays for it, unless an order or an edit resets its count.
+fn every_purchase_is_counted(
+    site: &Site,
+    view: &Snapshot,
+    before: &Status,
+    after: &Status,
+) -> Checked {
+    for old in &before.state.waiting {
+        let Some(new) = after.state.waiting.iter().find(|new| new.id == old.id) else {
+            continue;
+        };
+        let starts_afresh = old.basis != new.basis || before.state.orders != after.state.orders;
+        if starts_afresh
+            || after.state.releasing
+            || terms(view).is_none_or(|terms| !terms.managed_resources.is_empty())
+        {
+            continue;
+        }
+        for request in old
+            .requests()
+            .iter()
+            .filter(|request| request.answer == Answer::Granted)
+        {
+            let pod_sets = &site.notes.requests[&request.name].pod_sets;
+            let was_bought = request.class != CHECK_CAPACITY
+                && pod_sets
+                    .iter()
+                    .any(|(resources, _)| !resources.accelerators().is_zero());
+            let is_kept = after.state.requests().any(|kept| kept.name == request.name);
+            promise!(
+                !was_bought || is_kept || new.attempts.failures.paid > old.attempts.failures.paid,
+                "thrifty: {} was bought and dropped, and is not counted",
+                request.name
+            );
+        }
     }
     Ok(())
 }

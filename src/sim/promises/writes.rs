@@ -76,7 +76,12 @@ fn on_ungate(site: &Site, view: &Snapshot, patch: &Ungate) -> Checked {
 
     if let Some(consumes) = &patch.consumes {
         promise!(
-            site.notes.requests[&consumes.request].granted_at.is_some(),
+            site.notes
+                .requests
+                .get(&consumes.request)
+                .map_or(consumes.request.ends_with("-return"), |record| record
+                    .granted_at
+                    .is_some()),
             "held: {name} consumes a request that was never granted"
         );
     }
@@ -133,8 +138,12 @@ fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
     let name = &pod.meta.name;
     let lineage = site.objects.lineage();
     let mut rounds = site.objects.status().unwrap().state.released.iter();
-    let is_of_failed_start = !pod.is_head()
-        && !lineage.cluster.was_ready()
+    promise!(
+        terms(view).is_some() || !pod.is_bound(),
+        "harmless: {name} is deleted from its node while the policy is missing"
+    );
+    let is_of_failed_start = (!pod.is_head() || lineage.cluster.is_autoscaled())
+        && !lineage.cluster.was_whole
         && lineage.role() != Some(Role::Active)
         && rounds.any(|round| {
             round.group.is_none() && round.state == Released::Unwinding(Unwinding::AllWorkers)

@@ -71,6 +71,7 @@ pub fn round_title(round: Round) -> String {
         Round::Released(round) => match round.state {
             Released::Placing(_) => "Placing",
             Released::Leased => "Leased",
+            Released::Returning(_) => "Returning",
             Released::Unwinding(_) => "Unwinding",
         },
     };

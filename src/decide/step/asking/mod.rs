@@ -1,11 +1,13 @@
 //! Which requests a round has under its class, and in what order it makes them.
 
 mod progress;
+mod refusal;
 
-pub use self::progress::is_granted;
+pub use self::progress::{is_granted, node_selector};
 use super::classes;
 use super::journal::Journal;
 use super::waiting::Outcome;
+use crate::advice;
 use crate::backend::{Plan, PlannedRequest};
 use crate::decide::decision::Measure;
 use crate::decide::observe::Facts;
@@ -70,7 +72,11 @@ pub fn step(
                 .push(new_request(planned, plan, &round.id, facts, journal));
         }
     }
-    let why = progress::explain(&round, &asking, &plan.class, facts);
+    let why = progress::explain(&round, &asking, plan, facts);
+    let why = why.and_maybe(advice::lacks_timeout(
+        terms,
+        round.attempts.current.position,
+    ));
     let outcome = if granted > 0 {
         Outcome::PartlyGranted(plan.class.clone())
     } else {

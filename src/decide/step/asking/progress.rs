@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::refusal;
+use crate::backend::{self, Plan};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
+use crate::model::Strings;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request};
@@ -12,17 +15,21 @@ use crate::model::terms::Class;
 
 /// Whether pods can be released on it.
 pub fn is_granted(request: &Request, class: &Class, facts: &Facts) -> bool {
-    request.answer == Answer::Granted && missing_detail(request, class, facts).is_none()
+    request.answer == Answer::Granted && node_selector(request, class, facts).is_ok()
 }
 
-/// The first detail that the class needs and the grant lacks.
-fn missing_detail<'c>(request: &Request, class: &'c Class, facts: &Facts) -> Option<&'c String> {
-    let object = facts.snapshot.request(&request.name);
-    let mut needed = class.node_selector_from_details.values();
-    needed.find(|key| object.is_none_or(|object| !object.details.contains_key(*key)))
+/// The selector for the nodes of a grant, or the detail that the class needs and the grant lacks.
+pub fn node_selector(request: &Request, class: &Class, facts: &Facts) -> Result<Strings, String> {
+    let none = Strings::new();
+    let details = facts
+        .snapshot
+        .request(&request.name)
+        .map_or(&none, |object| &object.details);
+    (backend::of(&class.name).select_nodes)(class, details)
 }
 
-pub fn explain(round: &WaitingRound, asking: &Asking, class: &Class, facts: &Facts) -> Explanation {
+pub fn explain(round: &WaitingRound, asking: &Asking, plan: &Plan, facts: &Facts) -> Explanation {
+    let class = &plan.class;
     let mut open: Vec<&Request> = asking.requests.iter().collect();
     open.retain(|request| !is_granted(request, class, facts));
     let is_awaited =
@@ -36,20 +43,20 @@ pub fn explain(round: &WaitingRound, asking: &Asking, class: &Class, facts: &Fac
     if open.iter().any(is_ignored) {
         return explain::no_answer(&class.name, &needs, patience);
     }
-    if repeats_a_refusal(round, asking, facts) {
-        return explain::no_capacity(&class.name, &needs);
-    }
-    let is_refused = |set: &&PodSet| asking.refused().any(|request| request.covers(set));
-    let refused = Needs::of(round.pod_sets.iter().filter(is_refused));
-    if refused.pods > 0 {
-        return explain::no_capacity(&class.name, &refused);
+    let refused = if repeats_a_refusal(round, asking, facts) {
+        open.clone()
+    } else {
+        asking.refused().collect()
+    };
+    if !refused.is_empty() {
+        return refusal::explain(&refused, round, plan, facts);
     }
 
     let waiting = explain::requested(&class.name, &needs);
     let mut granted = open
         .iter()
         .filter(|request| request.answer == Answer::Granted);
-    if let Some(key) = granted.find_map(|request| missing_detail(request, class, facts)) {
+    if let Some(key) = granted.find_map(|request| node_selector(request, class, facts).err()) {
         return waiting.and(&format!(
             "The grant lacks the detail {key:?} that nodeSelectorFromDetails names."
         ));
@@ -77,7 +84,7 @@ fn repeats_a_refusal(round: &WaitingRound, asking: &Asking, facts: &Facts) -> bo
         .refusals
         .saturating_sub(asking.repeat_at.is_some().into());
     repeats > 0
-        && before.why.reason == Reason::NoCapacity
+        && matches!(before.why.reason, Reason::NoCapacity | Reason::Unsupported)
         && awaited(&asking.requests) == awaited(before.requests())
 }
 

@@ -1,25 +1,31 @@
-//! A Ray object of the input, and the pods that KubeRay would make for it.
+//! A Ray object as its manifest has it, and the pods that KubeRay would make for it.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::collections::BTreeSet;
+
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ObjectMeta};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::cluster::{Cluster, MULTIKUEUE};
+use super::predict::{Predicted, gcs_volume, predict};
 use crate::model::Strings;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
-use crate::names::is_dns_name;
-use crate::ray::cluster::{Cluster, MULTIKUEUE};
-use crate::ray::predict::{Predicted, predict};
+use crate::model::pod_set::{PodSet, pod_sets};
+use crate::names::{self, is_dns_name};
 
 pub struct Workload {
-    pub place: String,
     pub kind: Kind,
     pub meta: Meta,
     pub annotations: Strings,
+    pub labels: Strings,
+    /// Those of all its pod templates.
+    pub pod_annotations: Strings,
+    /// The cluster that it is, or makes.
+    pub cluster: Cluster,
     /// Empty if it makes no cluster.
     pub pods: Vec<Predicted>,
-    pub accelerated: bool,
     pub upgrade: Upgrade,
     pub notes: Vec<String>,
 }
@@ -32,34 +38,32 @@ pub enum Upgrade {
 }
 
 impl Workload {
-    pub fn read(kind: Kind, place: String, mut object: DynamicObject) -> Result<Self> {
+    /// The error starts with the path of the field that is wrong.
+    pub fn read(kind: Kind, object: &DynamicObject) -> Result<Self, String> {
         let name = object.name_any().trim_end_matches('-').to_owned();
-        ensure!(!name.is_empty(), "metadata.name is missing");
-        ensure!(
-            is_dns_name(&name),
-            "metadata.name: {name:?} is not a valid name: use lower-case letters, digits, - and ."
-        );
-        object.metadata.name = Some(name);
+        if name.is_empty() {
+            return Err("metadata.name is missing".into());
+        }
+        if !is_dns_name(&name) {
+            return Err(format!(
+                "metadata.name: {name:?} is not a valid name: use lower-case letters, digits, - and ."
+            ));
+        }
         let mut workload = Self {
-            place,
             kind,
-            meta: Meta::read(&object.metadata),
+            meta: Meta {
+                name,
+                ..Meta::read(&object.metadata)
+            },
             annotations: object.annotations().clone(),
+            labels: object.labels().clone(),
+            pod_annotations: Strings::new(),
+            cluster: Cluster::default(),
             pods: Vec::new(),
-            accelerated: false,
             upgrade: Upgrade::None,
             notes: Vec::new(),
         };
-        let (parent_path, field) = match kind {
-            // Versions after KubeRay 1.7 give the job template a metadata and a spec.
-            Kind::RayCronJob if object.data["spec"]["jobTemplate"]["spec"].is_object() => {
-                ("/spec/jobTemplate/spec", "/rayClusterSpec")
-            }
-            Kind::RayCronJob => ("/spec/jobTemplate", "/rayClusterSpec"),
-            Kind::RayJob => ("/spec", "/rayClusterSpec"),
-            Kind::RayService => ("/spec", "/rayClusterConfig"),
-            _ => ("/spec", ""),
-        };
+        let (parent_path, field) = cluster_spec_path(kind, &object.data);
         let parent = object.data.pointer(parent_path).unwrap_or(&Value::Null);
         if parent["clusterSelector"]
             .as_object()
@@ -71,19 +75,21 @@ impl Workload {
             return Ok(workload);
         }
         let path = format!("{parent_path}{field}")[1..].replace('/', ".");
-        let mut spec = parent
-            .pointer(field)
-            .filter(|spec| spec.is_object())
-            .with_context(|| format!("{path} is missing"))?
-            .clone();
+        let spec = parent.pointer(field).filter(|spec| spec.is_object());
+        let mut spec = spec.ok_or_else(|| format!("{path} is missing"))?.clone();
         if kind != Kind::RayCluster {
             // KubeRay's client omits a zero when it creates the child, which then gets the default.
             drop_from_groups(&mut spec, "numOfHosts", |hosts| *hosts == 0);
         }
         let submitter = kind != Kind::RayCluster && parent["submissionMode"] == "SidecarMode";
-        let (cluster, pods) = workload.predict(&path, &spec, submitter)?;
-        (workload.pods, workload.accelerated) = (pods, cluster.is_accelerated());
+        (workload.cluster, workload.pods) = workload.predict(&path, &spec, submitter)?;
         workload.notes = notes(kind, parent, &spec);
+        for group in groups(&spec) {
+            let annotations = Strings::deserialize(&group["template"]["metadata"]["annotations"]);
+            workload
+                .pod_annotations
+                .extend(annotations.unwrap_or_default());
+        }
         if kind == Kind::RayService {
             workload.upgrade = match parent["upgradeStrategy"]["type"].as_str() {
                 Some("None") => Upgrade::None,
@@ -102,7 +108,7 @@ impl Workload {
         path: &str,
         spec: &Value,
         submitter: bool,
-    ) -> Result<(Cluster, Vec<Predicted>)> {
+    ) -> Result<(Cluster, Vec<Predicted>), String> {
         let metadata = ObjectMeta {
             name: Some(self.meta.name.clone()),
             ..ObjectMeta::default()
@@ -115,17 +121,53 @@ impl Workload {
         if let Some(problem) = &cluster.unreadable {
             let problem =
                 problem.replace("expected i32", "expected a whole number below 2147483648");
-            bail!("{path}{}", problem.trim_start_matches("spec"));
+            return Err(format!("{path}{}", problem.trim_start_matches("spec")));
         }
         if let Some(excess) = cluster.excess() {
-            bail!(
+            return Err(format!(
                 "{path}.workerGroupSpecs: {excess}. Lower replicas or numOfHosts, or use fewer groups"
-            );
+            ));
         }
         let pods =
-            predict(&cluster, spec, submitter).map_err(|invalid| anyhow!("{path}.{invalid}"))?;
+            predict(&cluster, spec, submitter).map_err(|invalid| format!("{path}.{invalid}"))?;
         Ok((cluster, pods))
     }
+
+    pub fn pod_sets(&self) -> Vec<PodSet> {
+        let groups = self.pods.iter().filter(|group| group.count > 0);
+        pod_sets(groups.map(|group| (group.shape_id.as_str(), &group.shape, group.count)))
+    }
+
+    /// The request that a pod template names.
+    pub fn consumed_request(&self) -> Option<&String> {
+        let annotations = &self.pod_annotations;
+        annotations
+            .get(names::CONSUME)
+            .or(annotations.get(names::LEGACY_CONSUME))
+    }
+
+    pub fn volumes_made_by_kuberay(&self) -> BTreeSet<String> {
+        [gcs_volume(&self.meta.name)].into()
+    }
+}
+
+/// The path of the object that holds the cluster's spec, and the field in it.
+fn cluster_spec_path(kind: Kind, object: &Value) -> (&'static str, &'static str) {
+    match kind {
+        // Versions after KubeRay 1.7 give the job template a metadata and a spec.
+        Kind::RayCronJob if object["spec"]["jobTemplate"]["spec"].is_object() => {
+            ("/spec/jobTemplate/spec", "/rayClusterSpec")
+        }
+        Kind::RayCronJob => ("/spec/jobTemplate", "/rayClusterSpec"),
+        Kind::RayJob => ("/spec", "/rayClusterSpec"),
+        Kind::RayService => ("/spec", "/rayClusterConfig"),
+        _ => ("/spec", ""),
+    }
+}
+
+fn groups(spec: &Value) -> impl Iterator<Item = &Value> {
+    let workers = spec["workerGroupSpecs"].as_array().into_iter().flatten();
+    workers.chain([&spec["headGroupSpec"]])
 }
 
 fn drop_from_groups(spec: &mut Value, field: &str, when: impl Fn(&Value) -> bool) {
@@ -141,13 +183,6 @@ fn drop_from_groups(spec: &mut Value, field: &str, when: impl Fn(&Value) -> bool
 
 /// What a reader of the plan should know about this workload in particular.
 fn notes(kind: Kind, parent: &Value, spec: &Value) -> Vec<String> {
-    let groups = || {
-        spec["workerGroupSpecs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain([&spec["headGroupSpec"]])
-    };
     let is_job = matches!(kind, Kind::RayJob | Kind::RayCronJob);
     [
         (
@@ -168,7 +203,7 @@ fn notes(kind: Kind, parent: &Value, spec: &Value) -> Vec<String> {
             "This is the start. Workers that Ray's autoscaler adds are requested as they come.",
         ),
         (
-            groups().any(|group| group["template"]["spec"]["runtimeClassName"].is_string()),
+            groups(spec).any(|group| group["template"]["spec"]["runtimeClassName"].is_string()),
             "A RuntimeClass may add overhead, selectors and tolerations, which only the real pods show.",
         ),
     ]

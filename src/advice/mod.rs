@@ -1,0 +1,51 @@
+//! Likely mistakes, and causes of a wait that more capacity would not end. Pure.
+//!
+//! The same sentences go into conditions, into `raygate plan`, and into the warnings of
+//! `kubectl apply`. None of them refuses anything.
+
+mod marks;
+mod nodes;
+mod policy;
+mod requests;
+
+use std::collections::BTreeSet;
+
+pub use self::marks::about_marks;
+pub use self::nodes::never_offered;
+pub use self::policy::{about_policy, about_policy_name, lacks_timeout};
+pub use self::requests::{
+    inexpressible_rule, missing_volume, preempts_nothing, unmanaged_accelerators,
+};
+use crate::backend::Plan;
+use crate::model::terms::Terms;
+use crate::ray::workload::Workload;
+
+/// All that can be said of a workload before it has pods. `volumes` are the
+/// PersistentVolumeClaims that are known to exist, if any can be known.
+pub fn about_workload(
+    workload: &Workload,
+    terms: &Terms,
+    volumes: Option<&BTreeSet<String>>,
+) -> Vec<String> {
+    let pods = workload.pod_sets();
+    let mut warnings = about_policy(terms);
+    warnings.extend(unmanaged_accelerators(&pods, terms));
+    let volumes = volumes.map(|known| known | &workload.volumes_made_by_kuberay());
+    warnings.extend(volumes.and_then(|known| missing_volume(&pods, &known)));
+    warnings.extend(
+        workload
+            .consumed_request()
+            .map(|name| requests::copied_annotation(name)),
+    );
+    for class in &terms.classes {
+        let Ok(plan) = Plan::new(&pods, class, terms) else {
+            continue;
+        };
+        warnings.extend(inexpressible_rule(&plan, &pods, |_| true));
+        warnings.extend(preempts_nothing(&plan, |_| true));
+        warnings.extend(requests::queued_apart(&plan));
+    }
+    let mut said = BTreeSet::new();
+    warnings.retain(|warning| said.insert(warning.clone()));
+    warnings
+}

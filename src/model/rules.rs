@@ -1,0 +1,116 @@
+//! The rules in a shape that tie its pods to other pods, or to certain nodes and volumes.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::shape::Shape;
+use crate::names::REPLICA_NAME;
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
+    list.and_then(Value::as_array).into_iter().flatten()
+}
+
+fn selects(rule: &Value, shape: &Shape) -> bool {
+    let selector = LabelSelector::deserialize(&rule["labelSelector"]).ok();
+    let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
+    selector.is_some_and(|selector| selector.matches(&shape.labels))
+}
+
+fn topology_key(rule: &Value) -> &str {
+    rule["topologyKey"].as_str().unwrap_or_default()
+}
+
+impl Shape {
+    fn required(&self, affinity: &str) -> Option<&Value> {
+        self.constraints
+            .get("affinity")?
+            .get(affinity)?
+            .get(REQUIRED)
+    }
+
+    /// The topology key of a required affinity that only pods of `other` can satisfy.
+    pub fn follows(&self, other: &Self) -> Option<&str> {
+        let mut rules = items(self.required("podAffinity"));
+        rules
+            .find(|rule| selects(rule, other) && !selects(rule, self))
+            .map(topology_key)
+    }
+
+    /// A topology wider than a node, of which `count` such pods need several domains.
+    pub fn spreads_over(&self, count: u32) -> Option<&str> {
+        let is_binding = |rule: &&Value| {
+            rule["whenUnsatisfiable"] == "DoNotSchedule"
+                && rule["maxSkew"].as_u64() < Some(count.into())
+        };
+        let spread = items(self.constraints.get("topologySpreadConstraints")).filter(is_binding);
+        let apart = items(self.required("podAntiAffinity")).filter(|_| count > 1);
+        let own = spread.chain(apart).filter(|rule| selects(rule, self));
+        own.map(topology_key).find(|key| *key != HOSTNAME)
+    }
+
+    /// For a multi-host replica whose rules name it: the shape without that name, which its fellows
+    /// share. `None` also if it must keep away from other pods, and so may need a node group alone.
+    pub fn without_replica_name(&self) -> Option<Self> {
+        let name = self.labels.get(REPLICA_NAME)?;
+        items(self.required("podAntiAffinity"))
+            .next()
+            .is_none()
+            .then(|| {
+                let mut shape = self.clone();
+                shape.rename_replica(name, "");
+                shape
+            })
+    }
+
+    pub fn rename_replica(&mut self, old: &str, new: &str) {
+        for value in self.labels.values_mut().filter(|value| *value == old) {
+            new.clone_into(value);
+        }
+        let mut pending: Vec<&mut Value> = self.constraints.values_mut().collect();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values_mut()),
+                Value::String(text) if text == old => new.clone_into(text),
+                _ => {}
+            }
+        }
+    }
+
+    /// The node labels that it requires: each key with the values that would do.
+    pub fn required_labels(&self) -> Vec<(&str, Vec<&str>)> {
+        let selected = self.node_selector.iter();
+        let mut labels: Vec<_> = selected
+            .map(|(key, value)| (key.as_str(), vec![value.as_str()]))
+            .collect();
+        let terms = self
+            .required("nodeAffinity")
+            .and_then(|rule| rule.get("nodeSelectorTerms"));
+        // Several terms are alternatives, and none of them is required.
+        if let [term] = items(terms).collect::<Vec<_>>()[..] {
+            for rule in items(term.get("matchExpressions")).filter(|rule| rule["operator"] == "In")
+            {
+                let values = items(rule.get("values")).filter_map(Value::as_str);
+                labels.push((rule["key"].as_str().unwrap_or_default(), values.collect()));
+            }
+        }
+        labels
+    }
+
+    pub fn volume_claims(&self) -> impl Iterator<Item = &str> {
+        let volumes = items(self.constraints.get("volumes"));
+        volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+    }
+
+    /// Its priority class, unless that is known to be no higher than the default.
+    pub fn raised_priority(&self) -> Option<&str> {
+        let value = self.constraints.get("priority").and_then(Value::as_i64);
+        let name = self.constraints.get("priorityClassName")?.as_str()?;
+        (!name.is_empty() && value.is_none_or(|value| value > 0)).then_some(name)
+    }
+}

@@ -1,0 +1,112 @@
+//! The last act of a history: the pools are full, a rival waits, and a running cluster loses a worker.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::autoscaler::CHECK_CAPACITY;
+use super::objects::Objects;
+use super::shapes::{Room, Size, footprint, group};
+use super::site::Site;
+use super::world::World;
+use super::{Checked, calm, workloads};
+use crate::model::claim::Phase;
+use crate::model::terms::{Class, Terms};
+use crate::ray::cluster::{Cluster, Group};
+
+const WATCHED_FOR: Duration = Duration::from_secs(40);
+
+pub fn lose_a_worker(world: &mut World) -> Checked {
+    let found = world
+        .ids()
+        .find_map(|id| Some((id, running_group(&world.sites[id])?)));
+    let Some((id, workers)) = found else {
+        return Ok(());
+    };
+    world.pools = Room::ENDLESS.without_spare_accelerators(world.all_room_in_use());
+    let rival = Site::new("rival", usize::MAX, rival_for(&workers), &mut world.env);
+    world.sites.push(rival);
+    watch(world)?;
+
+    let site = &mut world.sites[id];
+    let lost = site
+        .objects
+        .live_pods()
+        .find(|pod| pod.group == workers.name)
+        .unwrap()
+        .clone();
+    site.delete_pods(&mut world.env, |pod| pod.meta.uid == lost.meta.uid);
+    site.commit(
+        &mut world.env,
+        format!("{} is lost beside a rival", lost.meta.name),
+    );
+    watch(world)?;
+
+    let site = &world.sites[id];
+    let running = site
+        .objects
+        .live_pods()
+        .filter(|pod| pod.group == workers.name && pod.is_placed());
+    if (running.count() as u64) < workers.pods {
+        return Err(format!(
+            "harmless: {} has not got its lost worker's room back",
+            site.name
+        ));
+    }
+    Ok(())
+}
+
+/// Ends while the rival is not asking: a request that is in flight as the worker goes may still win.
+fn watch(world: &mut World) -> Checked {
+    let end = world.env.now + WATCHED_FOR;
+    let is_busy = |world: &World| {
+        let mut requests = world.sites.iter().flat_map(|site| &site.objects.requests);
+        requests.any(|request| request.answer.is_pending() && request.class == CHECK_CAPACITY)
+            || world.ids().any(|id| world.is_due(id))
+    };
+    while (world.env.now < end || is_busy(world)) && calm::step(world, false)? {}
+    Ok(())
+}
+
+/// A group with accelerators, all of whose pods run as its template has them.
+fn running_group(site: &Site) -> Option<Group> {
+    let objects = &site.objects;
+    objects
+        .status()
+        .filter(|status| status.report.phase == Phase::Running)?;
+    let is_whole = |workers: &&Group| {
+        let pods = || objects.live_pods().filter(|pod| pod.group == workers.name);
+        let resources = &footprint(workers).as_shape().resources.clone();
+        pods().count() as u64 == workers.pods
+            && pods().all(|pod| pod.is_placed() && pod.footprint.as_shape().resources == *resources)
+    };
+    let groups = objects.cluster.groups.iter();
+    let mut accelerated =
+        groups.filter(|workers| workers.pods > 0 && !workers.extended_resources.is_empty());
+    accelerated.find(is_whole).cloned()
+}
+
+fn rival_for(workers: &Group) -> Objects {
+    let one_worker = Group {
+        pods: 1,
+        hosts: 1,
+        ..workers.clone()
+    };
+    let cluster = Cluster {
+        groups: vec![group(None, Size::Head, 1, 1), one_worker],
+        opt_in: Some(workloads::opt_in()),
+        ..Cluster::default()
+    };
+    let mut objects = Objects {
+        cluster: Arc::new(cluster),
+        ..Objects::default()
+    };
+    let class = Class {
+        name: CHECK_CAPACITY.into(),
+        ..Class::default()
+    };
+    objects.set_terms(Terms {
+        classes: vec![class],
+        ..Terms::default()
+    });
+    objects
+}
