@@ -68,6 +68,11 @@ pub trait Object {
             && self.json()["status"]["activeServiceStatus"]["rayClusterName"].is_string()
     }
 
+    /// Whether all the pods of a RayCluster have run together. `RayClusterProvisioned` does not count them.
+    fn was_whole(&self) -> bool {
+        self.json()["status"]["state"] == "ready"
+    }
+
     /// The node that a pod is bound to, or "".
     fn node(&self) -> &str {
         self.json()["spec"]["nodeName"].text()

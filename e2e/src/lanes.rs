@@ -86,6 +86,8 @@ pub struct Conditions {
     /// Ten minutes upstream.
     pub booking: Duration,
     pub gke: Gke,
+    /// The heads of autoscaling clusters relaunch the workers that they lose.
+    pub ray_relaunches: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +96,10 @@ pub enum Gke {
     Absent,
     Queueing,
     Granting,
+    /// A whole node pool is filled at once, and there is no resize request.
+    GrantingInBulk,
+    /// The node pool is at its maximum, so nothing is queued.
+    Full,
     Failing(&'static str),
 }
 
@@ -104,6 +110,7 @@ impl Default for Conditions {
             gpu_stock: usize::MAX,
             booking: Duration::from_mins(2),
             gke: Gke::Absent,
+            ray_relaunches: false,
         }
     }
 }

@@ -20,6 +20,8 @@ use crate::control_plane::ControlPlane;
 pub enum Fault {
     /// Answers with this status, and does not pass the call on.
     Status(u16),
+    /// Answers 429, and asks for a pause of this many seconds.
+    RetryAfter(u16),
     /// Passes the call on, and breaks the connection in place of the reply.
     LostReply,
     /// Tells a watch that its resourceVersion is too old.
@@ -105,6 +107,12 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
                 axum::Json(status(code)),
             )
                 .into_response();
+        }
+        Some(Fault::RetryAfter(seconds)) => {
+            let mut body = status(429);
+            body["details"] = json!({"retryAfterSeconds": seconds});
+            let headers = [(header::RETRY_AFTER, seconds.to_string())];
+            return (StatusCode::TOO_MANY_REQUESTS, headers, axum::Json(body)).into_response();
         }
         Some(Fault::Expired) => {
             return format!("{}\n", json!({"type": "ERROR", "object": status(410)}))

@@ -12,7 +12,7 @@ use crate::process::free_port;
 use crate::world::{World, kind};
 
 /// The real autoscaler reads its node groups once, so the pools of this many lanes exist from the start.
-pub const LANES: usize = 120;
+pub const LANES: usize = 180;
 
 const SCAN: Duration = Duration::from_secs(1);
 

@@ -311,6 +311,7 @@ async fn start_nodes(
         standin::kubelet::boot(world, own.clone(), node)
     }));
     tasks.spawn(control(world.clone(), PODS, standin::kubelet::run_pod));
+    tasks.spawn(standin::ray_autoscaler::run(world.clone(), lanes.clone()));
     match real::autoscaler() {
         Some(program) => real::start_autoscaler(plane, world, &program, scan).await?,
         None => drop(tasks.spawn(standin::autoscaler::run(world.clone(), lanes.clone(), scan))),
@@ -361,7 +362,6 @@ async fn start_vendor(
     tasks.spawn(control(world.clone(), REQUESTS, move |world, request| {
         standin::gke::reconcile(world, lanes.clone(), request)
     }));
-    tasks.spawn(control(world.clone(), NODES, standin::gke::collect));
     plane
         .serve_webhook(tasks, axum::routing::post(standin::gke::webhook))
         .await

@@ -34,6 +34,8 @@ struct Ledger {
     rounds: BTreeMap<String, u64>,
     /// The round and the request of each released pod.
     released: BTreeMap<String, (String, String)>,
+    /// Released pods that were deleted, and to whose room no replacement has returned.
+    lost: Vec<String>,
     started: BTreeSet<String>,
     verdict: Verdict,
 }
@@ -85,6 +87,11 @@ pub fn check(log: &str) -> Verdict {
     ledger.verdict
 }
 
+/// KubeRay names a pod for its cluster and group, and adds a random suffix.
+fn group_of(pod: &str) -> &str {
+    pod.rsplit_once('-').map_or(pod, |(group, _)| group)
+}
+
 impl Ledger {
     fn ask(&mut self, name: &str, body: &Value) {
         let sets = body["spec"]["podSets"].items();
@@ -133,6 +140,7 @@ impl Ledger {
         let Some((round, request)) = self.released.remove(pod) else {
             return;
         };
+        self.lost.push(pod.into());
         self.rounds.entry(round).and_modify(|places| *places += 1);
         self.requests
             .entry(request)
@@ -157,6 +165,17 @@ impl Ledger {
         let round = annotation("raygate.dev/round");
         self.released
             .insert(pod.into(), (round.into(), annotation(CONSUME).into()));
+        if annotation(CONSUME).ends_with("-return") {
+            match self
+                .lost
+                .iter()
+                .position(|lost| group_of(lost) == group_of(pod))
+            {
+                Some(position) => drop(self.lost.swap_remove(position)),
+                None => early("it returns to the room of no lost pod".into()),
+            }
+            return;
+        }
         let consumed = self.requests.get_mut(annotation(CONSUME));
         // Pods that follow a hand-over consume nothing, but their round has begun by then.
         if let Some(request) = consumed {

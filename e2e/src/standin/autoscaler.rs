@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::packing::{Bin, demand, nodes_needed, place};
+use super::rules;
 use crate::json::{Object, set_condition};
 use crate::lanes::{LANE_LABEL, Lanes, Pool, lane_of, pools};
 use crate::world::{NODES, PODS, REQUESTS, TEMPLATES, World};
@@ -244,16 +245,24 @@ impl Scan<'_> {
             .filter(|spec| !place(&mut bins, spec))
             .collect();
         let atomic = request["spec"]["provisioningClassName"] == ATOMIC;
+        let templates = rules::templates(self.world, request);
+        let has_company = rules::affinity_can_hold(&templates, &self.pods);
+        let can_grow = atomic && has_company && !rules::need_several_pools(&templates);
         // All that does not fit the existing nodes must fit one node group.
-        let growth = pools(self.lane).iter().filter(|_| atomic).find_map(|pool| {
-            Some((
-                pool,
-                nodes_needed(&pool.node(self.lane), &homeless)
-                    .filter(|n| self.size(*pool) + n <= pool.max)?,
-            ))
-        });
+        let growth = pools(self.lane)
+            .iter()
+            .filter(|_| can_grow)
+            .find_map(|pool| {
+                Some((
+                    pool,
+                    nodes_needed(&pool.node(self.lane), &homeless)
+                        .filter(|n| self.size(*pool) + n <= pool.max)?,
+                ))
+            });
         let answer = match growth {
-            _ if homeless.is_empty() => ("Provisioned", true, "CapacityIsFound", "There is room"),
+            _ if homeless.is_empty() && has_company => {
+                ("Provisioned", true, "CapacityIsFound", "There is room")
+            }
             // The grant comes before the nodes are Ready, and stays if they never are.
             Some((pool, count)) => {
                 futures::future::try_join_all(

@@ -1,7 +1,8 @@
-//! A stand-in for GKE's `queued-provisioning.gke.io`, written from its published contract. It answers only in
-//! lanes that turn it on.
+//! A stand-in for GKE's `queued-provisioning.gke.io`, checked against the source of GKE's autoscaler. It answers
+//! only in lanes that turn it on. Its nodes outlive their request, until they scale down like any others.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Json;
@@ -15,8 +16,13 @@ use crate::world::{NODES, PODS, REQUESTS, World};
 
 pub const CLASS: &str = "queued-provisioning.gke.io";
 pub const NODE_LABEL: &str = "autoscaling.gke.io/provisioning-request";
+pub const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
 pub const TAINT: &str = "cloud.google.com/gke-queued";
 pub const ETA: &str = "Waiting for resources; estimated start in 3h";
+pub const POOL_IS_FULL: &str = "NodepoolSizeReached";
+
+/// Two minutes upstream, before a request that cannot be queued fails.
+const PATIENCE: Duration = Duration::from_secs(4);
 
 pub async fn reconcile(world: World, lanes: Lanes, request: Arc<Value>) -> Result<()> {
     let lane = lane_of(request.namespace());
@@ -24,33 +30,27 @@ pub async fn reconcile(world: World, lanes: Lanes, request: Arc<Value>) -> Resul
     if mode == Gke::Absent
         || request["spec"]["provisioningClassName"] != CLASS
         || request.holds("Failed")
+        || request.holds("Provisioned")
     {
         return Ok(());
     }
-    let resize = format!("resize-{}", &request.uid()[..8]);
-    if request.holds("CapacityRevoked") {
-        return take_back(&world, &resize).await;
-    }
-    if request.holds("Provisioned") {
-        return Ok(());
-    }
     let mut new = (*request).clone();
-    for kind in ["Failed", "BookingExpired", "CapacityRevoked"] {
-        set_condition(&mut new, kind, false, "NotYet", "");
+    if request.condition("Accepted").is_null() {
+        set_condition(&mut new, "Accepted", false, "NotAccepted", "");
+        set_condition(&mut new, "Provisioned", false, "NotProvisioned", "");
+        for kind in ["Failed", "BookingExpired", "CapacityRevoked"] {
+            set_condition(&mut new, kind, false, "NotYet", "");
+        }
+        return world.save_status(REQUESTS, &request, &new).await;
     }
-    set_condition(&mut new, "Accepted", true, "SuccessfullyQueued", "");
-    set_condition(&mut new, "Provisioned", false, "ResourcePoolExhausted", ETA);
 
     let specs = pod_specs(&world, &request).map_err(anyhow::Error::msg)?;
-    let mut node = GPU.node(lane);
     let has_gpus = specs
         .iter()
         .all(|spec| super::packing::demand(spec).contains_key("nvidia.com/gpu"));
-    let needed = nodes_needed(&node, &specs.iter().collect::<Vec<_>>()).filter(|_| has_gpus);
+    let needed =
+        nodes_needed(&GPU.node(lane), &specs.iter().collect::<Vec<_>>()).filter(|_| has_gpus);
     match (mode, needed) {
-        _ if request["spec"]["podSets"].items().len() > 1 => {
-            set_condition(&mut new, "Failed", true, "InvalidArgument", "");
-        }
         (_, None) => {
             set_condition(
                 &mut new,
@@ -69,46 +69,59 @@ pub async fn reconcile(world: World, lanes: Lanes, request: Arc<Value>) -> Resul
                 "The stand-in was told to fail",
             );
         }
-        (Gke::Granting, Some(count)) => {
-            node["metadata"]["labels"][NODE_LABEL] = resize.as_str().into();
-            node["spec"]["taints"] = json!([node["spec"]["taints"][0], {"key": TAINT, "value": "true", "effect": "NoSchedule"}]);
-            for _ in world
-                .all(NODES)
-                .iter()
-                .filter(|node| node.label(NODE_LABEL) == resize)
-                .count()..count
-            {
-                world.create(NODES, node.clone()).await?;
+        (Gke::Full, _) => {
+            let message = "The pool is at its maximum";
+            set_condition(&mut new, "Accepted", false, POOL_IS_FULL, message);
+            if request["metadata"]["creationTimestamp"].age() > PATIENCE {
+                set_condition(&mut new, "Failed", true, POOL_IS_FULL, message);
             }
-            set_condition(&mut new, "Provisioned", true, "Provisioned", "");
-            new["status"]["provisioningClassDetails"] = json!({"ResizeRequestName": resize});
         }
-        _ => {}
+        (mode @ (Gke::Granting | Gke::GrantingInBulk), Some(count)) => {
+            let (label, detail) = if mode == Gke::Granting {
+                (NODE_LABEL, "ResizeRequestName")
+            } else {
+                (POOL_LABEL, "NodePoolName")
+            };
+            buy(&world, &request, label, count).await?;
+            set_condition(&mut new, "Accepted", true, "SuccessfullyQueued", "");
+            set_condition(&mut new, "Provisioned", true, "Provisioned", "");
+            new["status"]["provisioningClassDetails"] = json!({detail: batch(&request)});
+        }
+        (Gke::Queueing | Gke::Absent, _) => {
+            set_condition(&mut new, "Accepted", true, "SuccessfullyQueued", "");
+            set_condition(&mut new, "Provisioned", false, "ResourcePoolExhausted", ETA);
+        }
     }
     world.save_status(REQUESTS, &request, &new).await
 }
 
-/// Nodes go with their request.
-pub async fn collect(world: World, node: Arc<Value>) -> Result<()> {
-    let resize = node.label(NODE_LABEL);
-    let is_wanted = |uid: &str| {
-        world
-            .all(REQUESTS)
-            .iter()
-            .any(|request| request.uid().starts_with(uid))
-    };
-    match resize.strip_prefix("resize-") {
-        Some(uid) if !is_wanted(uid) => take_back(&world, resize).await,
-        _ => Ok(()),
-    }
+/// What the nodes of a request are labelled with.
+fn batch(request: &Value) -> String {
+    format!("resize-{}", &request.uid()[..8])
 }
 
-async fn take_back(world: &World, resize: &str) -> Result<()> {
-    for node in world
-        .all(NODES)
-        .iter()
-        .filter(|node| node.label(NODE_LABEL) == resize)
-    {
+fn nodes_of(world: &World, request: &Value) -> Vec<Arc<Value>> {
+    let (mut nodes, batch) = (world.all(NODES), batch(request));
+    nodes.retain(|node| node.label(NODE_LABEL) == batch || node.label(POOL_LABEL) == batch);
+    nodes
+}
+
+/// Always new nodes, however many of earlier requests are idle.
+async fn buy(world: &World, request: &Value, label: &str, count: usize) -> Result<()> {
+    let mut node = GPU.node(lane_of(request.namespace()));
+    node["metadata"]["labels"][label] = batch(request).into();
+    node["spec"]["taints"] =
+        json!([node["spec"]["taints"][0], {"key": TAINT, "value": "true", "effect": "NoSchedule"}]);
+    for _ in nodes_of(world, request).len()..count {
+        world.create(NODES, node.clone()).await?;
+    }
+    Ok(())
+}
+
+/// Ends the nodes of a request and their pods, as when its run duration is over.
+pub async fn take_back(world: &World, request: &Value) -> Result<()> {
+    for node in nodes_of(world, request) {
+        world.delete(NODES, &node, false).await?;
         for pod in world
             .all(PODS)
             .iter()
@@ -116,7 +129,6 @@ async fn take_back(world: &World, resize: &str) -> Result<()> {
         {
             world.delete(PODS, pod, true).await?;
         }
-        world.delete(NODES, node, false).await?;
     }
     Ok(())
 }

@@ -8,10 +8,12 @@ pub mod gke;
 pub mod kubelet;
 pub mod packing;
 pub mod ray;
+pub mod ray_autoscaler;
 pub mod ray_cluster;
 pub mod ray_job;
 pub mod ray_pod;
 pub mod ray_service;
+mod rules;
 
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! A stand-in for KubeRay's RayCluster controller. It leaves alone pods that are gated, outdated, of a removed
 //! group, or surplus under autoscaling.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,6 +12,7 @@ use crate::json::{Object, remove_condition, set_condition};
 use crate::world::{BATCH_JOBS, CLUSTERS, PODS, World};
 
 const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
+const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
 const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 
 pub fn is_external(object: &Value) -> bool {
@@ -32,6 +33,13 @@ fn replicas(group: &Value) -> usize {
         .max(min)
         .min(number("maxReplicas").unwrap_or(usize::MAX));
     if group["suspend"] == true { 0 } else { wanted }
+}
+
+/// By label, so that the orphans of an earlier cluster of this name count too.
+fn pods_of(world: &World, cluster: &Value) -> Vec<Arc<Value>> {
+    let mut pods = world.within(PODS, cluster.namespace());
+    pods.retain(|pod| pod.label("ray.io/cluster") == cluster.name());
+    pods
 }
 
 fn has_ended(pod: &Value) -> bool {
@@ -71,7 +79,7 @@ pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
     let wants_suspension = spec["suspend"] == true || spec["idleSuspend"] == true;
     let mut new = (*cluster).clone();
     let outcome = if cluster.holds("RayClusterSuspending") {
-        delete_all(&world, &world.owned_by(PODS, &cluster)).await
+        delete_all(&world, &pods_of(&world, &cluster)).await
     } else if wants_suspension || cluster.holds("RayClusterSuspended") {
         Ok(())
     } else {
@@ -100,7 +108,7 @@ pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
             }
         }
     }
-    report(&mut new, &world.owned_by(PODS, &cluster), wants_suspension);
+    report(&mut new, &pods_of(&world, &cluster), wants_suspension);
     world.save_status(CLUSTERS, &cluster, &new).await
 }
 
@@ -110,7 +118,8 @@ fn report(cluster: &mut Value, pods: &[Arc<Value>], wants_suspension: bool) {
         .iter()
         .map(|g| replicas(g).saturating_mul(hosts(g)))
         .sum();
-    let ready = pods.len() == desired + 1 && pods.iter().all(|pod| pod.holds("Ready"));
+    let all_run = !pods.is_empty() && pods.iter().all(|pod| pod.holds("Ready"));
+    let ready = all_run && pods.len() == desired + 1;
     let head_ready = pods
         .iter()
         .any(|pod| pod.label("ray.io/node-type") == "head" && pod.holds("Ready"));
@@ -118,7 +127,8 @@ fn report(cluster: &mut Value, pods: &[Arc<Value>], wants_suspension: bool) {
         cluster.holds("RayClusterSuspending"),
         cluster.holds("RayClusterSuspended"),
     );
-    let mut provisioned = cluster.holds("RayClusterProvisioned") || ready;
+    // Unlike the state, this does not count the pods.
+    let mut provisioned = cluster.holds("RayClusterProvisioned") || all_run;
     if suspending && pods.is_empty() {
         (suspending, suspended, provisioned) = (false, true, false);
         cluster["status"]["state"] = "suspended".into();
@@ -144,7 +154,7 @@ fn report(cluster: &mut Value, pods: &[Arc<Value>], wants_suspension: bool) {
 
 /// Pods are created one at a time, head first, without waiting for the head.
 async fn reconcile_pods(world: &World, cluster: &Value) -> Result<()> {
-    let pods = world.owned_by(PODS, cluster);
+    let pods = pods_of(world, cluster);
     let recreate = cluster["spec"]["upgradeStrategy"]["type"] == "Recreate";
     match pods
         .iter()
@@ -218,13 +228,18 @@ async fn reconcile_group(
         let surplus: Vec<&Arc<Value>> = present[..present.len().saturating_sub(wanted)].concat();
         delete_all(world, surplus).await?;
     }
+    let taken: BTreeSet<usize> = present
+        .iter()
+        .filter_map(|replica| replica[0].label(REPLICA_INDEX).parse().ok())
+        .collect();
+    let free = (0..wanted).filter(|index| !taken.contains(index));
     // A bounded batch, so that one huge cluster does not stall the rest.
-    for index in (present.len()..wanted).take(50) {
+    for index in free.take(wanted.saturating_sub(present.len()).min(50)) {
         let name = format!("{}-{}", group["groupName"].text(), random_suffix());
         for host in 0..hosts(group) {
             let mut pod = ray_pod::worker(cluster, group);
             let labels = &mut pod["metadata"]["labels"];
-            labels["ray.io/worker-group-replica-index"] = index.to_string().into();
+            labels[REPLICA_INDEX] = index.to_string().into();
             if hosts(group) > 1 {
                 (labels[REPLICA_NAME], labels["ray.io/replica-host-index"]) =
                     (name.as_str().into(), host.to_string().into());

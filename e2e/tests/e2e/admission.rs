@@ -56,9 +56,7 @@ fn a_cluster_with_no_annotation_is_untouched() {
     let lane = Lane::new();
     lane.is_quiet(|| {
         lane.apply(cluster("c", &[cpu("w", 2)]).plain());
-        lane.until("it is ready", || {
-            lane.get(CLUSTERS, "c").holds("RayClusterProvisioned")
-        });
+        lane.until("it is ready", || lane.get(CLUSTERS, "c").was_whole());
     });
     assert!(
         lane.pods("c")
@@ -76,7 +74,7 @@ fn a_namespace_opts_its_clusters_in_and_none_opts_one_out() {
     lane.apply(cluster("out", &[]).class("none"));
     lane.running("in", 1);
     lane.until("the other is ready", || {
-        lane.get(CLUSTERS, "out").holds("RayClusterProvisioned")
+        lane.get(CLUSTERS, "out").was_whole()
     });
     assert_eq!(
         lane.status("in")["optedInBy"],
@@ -93,9 +91,7 @@ fn a_namespace_opts_its_clusters_in_and_none_opts_one_out() {
 fn opting_a_running_cluster_in_affects_new_pods_only() {
     let lane = Lane::new();
     lane.apply(cluster("c", &[cpu("w", 1)]).plain());
-    lane.until("it is ready", || {
-        lane.get(CLUSTERS, "c").holds("RayClusterProvisioned")
-    });
+    lane.until("it is ready", || lane.get(CLUSTERS, "c").was_whole());
     let before = uids(&lane.pods("c"));
     lane.patch(CLUSTERS, "c", &json!({}).class("atomic-scale-up"));
     lane.reason("c", GRANTED, "NotHeld");

@@ -252,7 +252,7 @@ fn release_all_frees_everything_with_the_controller_gone() {
         world
             .all(CLUSTERS)
             .iter()
-            .all(|cluster| cluster.holds("RayClusterProvisioned"))
+            .all(|cluster| cluster.was_whole())
     });
     assert!(world.all(REQUESTS).is_empty() && world.all(TEMPLATES).is_empty());
     assert_says(&lane.raygate("status gated").unwrap(), "it is not running");

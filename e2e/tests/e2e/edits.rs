@@ -135,7 +135,7 @@ fn opting_out_or_deleting_leaves_nothing() {
     for name in ["none", "removed"] {
         lane.until("it runs, with KubeRay's conditions alone", || {
             let cluster = lane.get(CLUSTERS, name);
-            cluster.holds("RayClusterProvisioned")
+            cluster.was_whole()
                 && [GRANTED, PLACED, SCALE_UP]
                     .iter()
                     .all(|c| cluster.condition(c).is_null())

@@ -16,7 +16,7 @@ fn classes(lane: &Lane) -> Vec<String> {
 }
 
 /// A policy that asks the `gpu` pool first and the `reserve` pool second, and workers that can use either.
-fn two_pools(schedule_timeout: &str) -> (Value, Value) {
+pub fn two_pools(schedule_timeout: &str) -> (Value, Value) {
     let reserve = json!({"name": "atomic-scale-up", "nodeSelector": {"pool": "reserve"}, "tolerations": [{"key": "reserve", "operator": "Exists"}]});
     let policy = json!({
         "classes": [{"name": "atomic-scale-up", "nodeSelector": {"pool": "gpu"}}, reserve],
@@ -29,7 +29,7 @@ fn two_pools(schedule_timeout: &str) -> (Value, Value) {
     )
 }
 
-fn on_pool(lane: &Lane, pool: &str) -> usize {
+pub fn on_pool(lane: &Lane, pool: &str) -> usize {
     lane.group("c", "g")
         .iter()
         .filter(|pod| pod["spec"]["nodeSelector"]["pool"] == pool && pod.holds("Ready"))

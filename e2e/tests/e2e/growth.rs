@@ -13,7 +13,7 @@ fn running_then_scripted(group: Value, pods: usize) -> Lane {
 }
 
 #[test]
-fn a_scale_up_asks_for_the_difference_and_a_lost_worker_for_one() {
+fn a_scale_up_asks_for_the_difference_and_a_lost_worker_for_nothing() {
     let lane = Lane::new();
     lane.apply(cluster("c", &[cpu("w", 5)]).autoscaling());
     let before = uids(&lane.running("c", 6));
@@ -24,7 +24,7 @@ fn a_scale_up_asks_for_the_difference_and_a_lost_worker_for_one() {
     lane.nothing_is_asked();
     lane.delete(PODS, lost.name());
     assert!(!uids(&lane.running("c", 11)).contains(lost.uid()));
-    assert_eq!(sizes(&lane.asked()), [1, 5, 5, 1]);
+    assert_eq!(sizes(&lane.asked()), [1, 5, 5]);
     lane.nothing_is_asked();
 }
 
@@ -100,7 +100,7 @@ fn multi_host_replicas_grow_and_are_replaced_whole() {
     lane.nothing_is_asked();
     lane.delete(PODS, lane.group("c", "w")[0].name());
     assert_eq!(uids(&lane.running("c", 10)).difference(&before).count(), 3);
-    assert_eq!(sizes(&lane.asked()), [1, 3, 6, 3]);
+    assert_eq!(sizes(&lane.asked()), [1, 3, 6]);
 }
 
 #[test]

@@ -4,6 +4,15 @@ use crate::support::*;
 
 const ELASTIC: &str = "kueue.x-k8s.io/elastic-job";
 
+/// A granted request for two pods, as Kueue's admission check makes it. Returns the metadata of its consumers.
+fn kueues_request(lane: &Lane) -> Value {
+    let sets = json!([{"count": 2, "podTemplateRef": {"name": "kueues"}}]);
+    let spec = json!({"provisioningClassName": "queue.example.com", "podSets": sets});
+    let request = json!({"metadata": {"name": "kueues"}, "spec": spec});
+    lane.grant(&lane.try_create(REQUESTS, request).unwrap());
+    json!({"annotations": {CONSUME: "kueues"}})
+}
+
 #[test]
 fn no_nodes_are_asked_for_pods_behind_another_gate() {
     let lane = Lane::new();
@@ -29,7 +38,7 @@ fn no_nodes_are_asked_for_pods_behind_another_gate() {
 #[test]
 fn pods_that_have_a_request_or_a_topology_pass_through() {
     let lane = Lane::new();
-    let consumes = json!({"annotations": {CONSUME: "kueues"}});
+    let consumes = kueues_request(&lane);
     let topology = json!([{"name": "kueue.x-k8s.io/topology"}]);
     let groups = [
         cpu("a", 1).with("/template/metadata", consumes.clone()),
@@ -52,10 +61,7 @@ fn the_head_that_kueue_leaves_out_is_still_requested() {
     let lane = Lane::new();
     lane.apply(cluster(
         "c",
-        &[cpu("w", 2).with(
-            "/template/metadata",
-            json!({"annotations": {CONSUME: "kueues"}}),
-        )],
+        &[cpu("w", 2).with("/template/metadata", kueues_request(&lane))],
     ));
     lane.running("c", 3);
     assert_eq!(sizes(&lane.asked()), [1]);

@@ -57,7 +57,7 @@ fn a_killed_raygate_releases_nothing_and_goes_on_where_it_was() {
     lane.until("the others run", || {
         ["plain", "out"]
             .iter()
-            .all(|name| lane.get(CLUSTERS, name).holds("RayClusterProvisioned"))
+            .all(|name| lane.get(CLUSTERS, name).was_whole())
     });
     lane.until("the head is granted", || {
         lane.get(REQUESTS, head.name()).holds("Provisioned")

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const HEAD_IMAGE: &str = "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/image";
+pub const HEAD_IMAGE: &str =
+    "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/image";
 const CPU: &str = "/template/spec/containers/0/resources/limits/cpu";
 
 fn named(lane: &Lane, role: &str) -> String {
@@ -13,7 +14,7 @@ fn named(lane: &Lane, role: &str) -> String {
 
 /// Waits until the service serves from one cluster other than `not`, and returns its name.
 #[track_caller]
-fn serving(lane: &Lane, not: &str) -> String {
+pub fn serving(lane: &Lane, not: &str) -> String {
     lane.find("the service serves from one cluster", || {
         let active = named(lane, "active");
         (lane.get(SERVICES, "s").holds("Ready")
@@ -25,14 +26,14 @@ fn serving(lane: &Lane, not: &str) -> String {
 }
 
 #[track_caller]
-fn pending(lane: &Lane, not: &str) -> String {
+pub fn pending(lane: &Lane, not: &str) -> String {
     lane.find("there is a new pending cluster", || {
         Some(named(lane, "pending")).filter(|name| name != not && !lane.pods(name).is_empty())
     })
 }
 
 #[track_caller]
-fn service_says(lane: &Lane, reason: &str, part: &str) -> String {
+pub fn service_says(lane: &Lane, reason: &str, part: &str) -> String {
     lane.find(&format!("the service says {reason} with {part:?}"), || {
         let condition = lane.get(SERVICES, "s").condition(GRANTED).clone();
         (condition["reason"] == reason && condition["message"].text().contains(part))

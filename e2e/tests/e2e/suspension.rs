@@ -7,13 +7,13 @@ use crate::support::*;
 const MARK: &str = "raygate.dev/suspended";
 const CPU: &str = "/template/spec/containers/0/resources/limits/cpu";
 
-fn suspending(lane: &Lane, class: &str) -> String {
+pub fn suspending(lane: &Lane, class: &str) -> String {
     lane.policy(json!({"classes": [{"name": class}], "hold": "Suspend"}))
         .to_owned()
 }
 
 #[track_caller]
-fn suspended_by_raygate(lane: &Lane, name: &str) {
+pub fn suspended_by_raygate(lane: &Lane, name: &str) {
     lane.until("raygate has suspended it", || {
         let cluster = lane.get(CLUSTERS, name);
         cluster.annotation(MARK) == cluster.uid()
@@ -159,7 +159,7 @@ fn hold_suspend_reads_the_pods_again_after_an_edit_or_a_lost_claim() {
 
     lane.patch(CLUSTERS, "c", &json!({}).class("none"));
     lane.until("opting out resumes it", || {
-        lane.get(CLUSTERS, "c").holds("RayClusterProvisioned")
+        lane.get(CLUSTERS, "c").was_whole()
     });
 }
 

@@ -1,11 +1,11 @@
-//! GKE's queued provisioning, against a stand-in with its published contract.
+//! GKE's queued provisioning, against a stand-in.
 
 use raygate_e2e::lanes::Gke;
-use raygate_e2e::standin::gke::{ADDED_BY_WEBHOOK, CLASS as GKE, ETA, NODE_LABEL, TAINT};
+use raygate_e2e::standin::gke::{self, ADDED_BY_WEBHOOK, CLASS as GKE, ETA, NODE_LABEL, TAINT};
 
 use crate::support::*;
 
-fn lane_with(mode: Gke) -> Lane {
+pub fn lane_with(mode: Gke) -> Lane {
     let lane = Lane::new();
     lane.set(|world| world.gke = mode);
     lane
@@ -52,10 +52,11 @@ fn gke_works_from_the_annotation_alone_and_a_revocation_is_followed_by_a_new_req
     assert_eq!(
         lane.requests(&[2])[0].uid(),
         request.uid(),
-        "GKE takes the nodes back with the request"
+        "it is the only word of a revocation"
     );
 
     lane.answer(&request, "CapacityRevoked", true, "MaxRunDurationReached");
+    wait(gke::take_back(&lane.sandbox.world, &request));
     lane.event("c", "CapacityRevoked");
     lane.until("the workers run on a new request", || {
         lane.group("c", "g")

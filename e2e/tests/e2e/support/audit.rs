@@ -76,7 +76,8 @@ impl Lane {
 
     /// Every request that raygate has made, deleted or not.
     pub fn asked(&self) -> Vec<Value> {
-        let existing = self.all(super::REQUESTS);
+        let mut existing = self.all(super::REQUESTS);
+        existing.retain(|request| !request.label("raygate.dev/cluster").is_empty());
         // A watch can show a write a moment before the log does.
         self.find("the audit log has caught up", || {
             let logged = self.created("provisioningrequests");
