@@ -25,6 +25,8 @@ use crate::ray::pod::membership;
 
 /// Inside the two seconds that the API server waits.
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(1800);
+/// Well inside that, so that a slow answer about its request does not cost a pod its gate.
+const REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// An error is answered with a 500, so that the configuration's failure policy decides.
 pub async fn admit(
@@ -126,14 +128,12 @@ async fn may_serve(client: &Client, namespace: &str, name: &str) -> bool {
         return false;
     }
     let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
-    match live::api(client, Kind::ProvisioningRequest, namespace)
-        .list(&by_name)
-        .await
-    {
-        Ok(found) => found
+    let requests = live::api(client, Kind::ProvisioningRequest, namespace);
+    match tokio::time::timeout(REQUEST_TIMEOUT, requests.list(&by_name)).await {
+        Ok(Ok(found)) => found
             .iter()
             .any(|request| RequestObject::read(request).serves_new_pods()),
-        Err(_) => true,
+        _ => true,
     }
 }
 

@@ -66,8 +66,8 @@ pub fn missing_volume(pods: &[PodSet], volumes: &BTreeSet<String>) -> Option<Str
     let meant = near_miss(missing, volumes.iter().map(String::as_str));
     let hint = meant.map_or(String::new(), |meant| format!(" Did you mean {meant}?"));
     Some(format!(
-        "The pods use the PersistentVolumeClaim {}, which was not found. Nothing is requested \
-         until it exists.{hint}",
+        "The pods use the PersistentVolumeClaim {}, which raygate does not see. Nothing is \
+         requested unless it exists.{hint}",
         clip(missing, 253)
     ))
 }
@@ -108,7 +108,7 @@ pub fn queued_apart(plan: &Plan) -> Option<String> {
 pub fn copied_annotation(request: &str) -> String {
     format!(
         "A pod template has the annotation {CONSUME}: {}. Its pods pass unheld while that request \
-         has room for them. Remove it if it was copied from an old pod.",
+         is granted. Remove it if it was copied from an old pod.",
         clip(request, 253)
     )
 }

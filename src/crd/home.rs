@@ -23,6 +23,9 @@ pub struct Home {
     node_selector: Strings,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tolerations: Vec<Toleration>,
+    /// The digest of the template that they were made from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    template: Option<String>,
     /// The vendor's request that their nodes belong to.
     #[serde(skip_serializing_if = "Option::is_none")]
     lease: Option<Lease>,
@@ -53,6 +56,7 @@ impl From<Home> for home::Home {
         Self {
             group: stored.group,
             pods: stored.pods,
+            template: stored.template,
             resources: stored.resources,
             placement: PodAdditions {
                 node_selector: stored.node_selector,
@@ -71,6 +75,7 @@ impl From<&home::Home> for Home {
         Self {
             group: home.group,
             pods: home.pods,
+            template: home.template,
             resources: home.resources,
             node_selector: home.placement.node_selector,
             tolerations: home.placement.tolerations,

@@ -53,8 +53,8 @@ pub struct PolicySpec {
     /// Released pods must be on a working node within this time, or the attempt has failed.
     #[serde(default = "default_schedule_timeout")]
     pub schedule_timeout: Span,
-    /// What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers
-    /// and asks again. Keep asks again only for the pods that have no node.
+    /// What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
+    /// and the head of an autoscaled cluster, and asks again. Keep asks again only for the pods that have no node.
     #[serde(default)]
     pub when_incomplete: WhenIncomplete,
     /// Request asks for workers added after the start. Bypass leaves them to ordinary autoscaling, except

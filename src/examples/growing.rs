@@ -70,3 +70,16 @@ fn a_replacement_that_finds_no_node_is_discarded_so_that_the_next_one_asks() {
     write   discard gpu-4
     ");
 }
+
+#[test]
+fn a_replacement_waits_out_the_grace_period_of_the_pod_that_it_replaces() {
+    let mut case = Case::running(ATOMIC);
+    case.edit_pod("gpu-2", |pod| {
+        pod.meta.deleting = true;
+        pod.grace_ends = Some(pod.meta.created + std::time::Duration::from_mins(10));
+    });
+    // KubeRay replaces it at once under Ray's autoscaler, which raises `replicas` for a moment.
+    case.scale_to(3).kuberay().scale_to(2);
+    case.settle().wait("3m").settle().wait("1m");
+    assert_snapshot!(case.decide(), @"wake    in 8m");
+}

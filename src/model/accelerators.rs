@@ -65,14 +65,14 @@ pub struct Accelerators {
 
 impl Accelerators {
     /// Takes the extended resources of the head and of the workers. Beside workers with GPUs, an
-    /// unknown device on the head is taken for a helper.
+    /// unknown device on the head is taken for a helper, unless a worker has it too.
     pub fn new(of_head: &[String], of_workers: &[String], ignored: &[String]) -> Self {
         let mut not_counted = ignored.to_vec();
         if of_workers.iter().any(|name| is_surely_accelerator(name)) {
             not_counted.extend(
                 of_head
                     .iter()
-                    .filter(|name| !is_surely_accelerator(name))
+                    .filter(|name| !is_surely_accelerator(name) && !of_workers.contains(name))
                     .cloned(),
             );
         }
@@ -130,6 +130,10 @@ mod tests {
         assert!(Accelerators::new(&widget, &widget, &[]).counts("a.io/widget"));
         assert!(
             Accelerators::new(&[], &[gpu[0].clone(), widget[0].clone()], &[]).counts("a.io/widget")
+        );
+        assert!(
+            Accelerators::new(&widget, &[gpu[0].clone(), widget[0].clone()], &[])
+                .counts("a.io/widget")
         );
         assert!(!Accelerators::new(&widget, &widget, &widget).are_used);
     }

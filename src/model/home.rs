@@ -2,6 +2,7 @@
 
 use super::request::{Consumes, PodAdditions};
 use super::resources::Resources;
+use super::terms::Terms;
 
 /// Pods of one group that got their nodes in the same way.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,16 +14,70 @@ pub struct Home {
     pub resources: Resources,
     /// All their selectors and tolerations, those that a class added among them.
     pub placement: PodAdditions,
+    /// The digest of the template that they were made from.
+    pub template: Option<String>,
     /// The request that their nodes belong to.
     pub lease: Option<Consumes>,
 }
 
 impl Home {
+    /// What a replacement is given. After an edit of its template, that is only what a class adds: the
+    /// edit may have removed the rest.
+    pub fn placement_for(&self, template: Option<&String>, terms: Option<&Terms>) -> PodAdditions {
+        let mut placement = self.placement.clone();
+        let is_edited = self.lease.is_none() && self.template.as_ref() != template;
+        if let Some(terms) = terms.filter(|_| is_edited) {
+            let classes = || terms.classes.iter();
+            placement.node_selector.retain(|key, value| {
+                classes().any(|class| class.node_selector.get(key) == Some(value))
+            });
+            placement
+                .tolerations
+                .retain(|toleration| classes().any(|class| class.tolerations.contains(toleration)));
+        }
+        placement
+    }
+
     /// Whether the two differ at most in their number of pods.
     pub fn is_like(&self, other: &Self) -> bool {
         self.group == other.group
             && self.resources == other.resources
             && self.placement == other.placement
+            && self.template == other.template
             && self.lease == other.lease
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::terms::Class;
+
+    #[test]
+    fn a_selector_that_an_edit_removed_does_not_come_back() {
+        let selector = |keys: &[&str]| {
+            keys.iter()
+                .map(|key| (key.to_string(), "yes".to_owned()))
+                .collect()
+        };
+        let mut home = Home {
+            template: Some("old".into()),
+            ..Home::default()
+        };
+        home.placement.node_selector = selector(&["spot", "reserve"]);
+        let class = Class {
+            node_selector: selector(&["reserve"]),
+            ..Class::default()
+        };
+        let terms = Terms {
+            classes: vec![class],
+            ..Terms::default()
+        };
+        let given = |template: &str| {
+            home.placement_for(Some(&template.into()), Some(&terms))
+                .node_selector
+        };
+        assert_eq!(given("old"), selector(&["spot", "reserve"]));
+        assert_eq!(given("new"), selector(&["reserve"]));
     }
 }

@@ -11,6 +11,7 @@ use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::request::Consumes;
+use crate::model::time::Moment;
 use crate::names::{self, short_uid};
 
 /// Kueue chooses the nodes of pods behind this gate, so asking for others would buy them twice.
@@ -30,6 +31,8 @@ pub struct Pod {
     pub template: Option<String>,
     pub round: Option<String>,
     pub consumes: Option<Consumes>,
+    /// When its grace period ends, if it is being deleted.
+    pub grace_ends: Option<Moment>,
     pub annotated: bool,
     /// Whether it has an annotation that says if the autoscaler may evict it.
     pub rules_on_eviction: bool,
@@ -97,6 +100,11 @@ impl Pod {
                 .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
                 .collect(),
             progress,
+            grace_ends: object
+                .metadata
+                .deletion_timestamp
+                .as_ref()
+                .map(|time| time.0.into()),
             template: annotation(names::TEMPLATE),
             round: annotation(names::ROUND),
             consumes: annotation(names::CONSUME)

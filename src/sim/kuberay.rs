@@ -117,7 +117,9 @@ impl Site {
             .iter()
             .filter_map(|pod| indexes.get(pod.replica.as_ref()?).copied())
             .collect();
-        let index = (0..).find(|index| !taken.contains(index)).unwrap();
+        let index = (0..=taken.len())
+            .find(|index| !taken.contains(index))
+            .unwrap();
         indexes.insert(replica.into(), index);
         index
     }

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use crate::raygate;
 
-fn cluster(metadata: Value, worker_spec: Value) -> Value {
+fn cluster(metadata: &Value, worker_spec: &Value) -> Value {
     let container =
         |limits| json!([{"name": "ray", "image": "ray", "resources": {"limits": limits}}]);
     let mut worker = json!({"containers": container(json!({"cpu": 4, "nvidia.com/gpu": 1}))});
-    json_patch::merge(&mut worker, &worker_spec);
+    json_patch::merge(&mut worker, worker_spec);
     let labelled = |role| json!({"labels": {"role": role}});
     let mut cluster = json!({
         "apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata,
@@ -21,18 +21,18 @@ fn cluster(metadata: Value, worker_spec: Value) -> Value {
     cluster
 }
 
-fn under(class: &str, worker_spec: Value) -> Value {
+fn under(class: &str, worker_spec: &Value) -> Value {
     cluster(
-        json!({"annotations": {"raygate.dev/class": class}}),
+        &json!({"annotations": {"raygate.dev/class": class}}),
         worker_spec,
     )
 }
 
-fn with_policy(spec: Value) -> [Value; 2] {
+fn with_policy(spec: &Value) -> [Value; 2] {
     [
         cluster(
-            json!({"annotations": {"raygate.dev/policy": "p"}}),
-            json!({}),
+            &json!({"annotations": {"raygate.dev/policy": "p"}}),
+            &json!({}),
         ),
         json!({"apiVersion": "raygate.dev/v1alpha1", "kind": "CapacityPolicy", "metadata": {"name": "p"}, "spec": spec}),
     ]
@@ -57,12 +57,12 @@ fn warns(documents: &[Value], expected: &str) {
 
 #[test]
 fn a_clean_manifest_gets_none() {
-    assert_eq!(warnings(&[under("atomic-scale-up", json!({}))]), "");
+    assert_eq!(warnings(&[under("atomic-scale-up", &json!({}))]), "");
 }
 
 #[test]
 fn a_mistyped_opt_in_gets_the_nearest_valid_one() {
-    let marked = |metadata| [cluster(metadata, json!({}))];
+    let marked = |metadata: Value| [cluster(&metadata, &json!({}))];
     warns(
         &marked(json!({"annotations": {"raygate.dev/clas": "atomic-scale-up"}})),
         r#"did you mean "raygate.dev/class""#,
@@ -74,7 +74,7 @@ fn a_mistyped_opt_in_gets_the_nearest_valid_one() {
     warns(
         &[under(
             "best-effort-atomic-scaleup.autoscaling.x-k8s.io",
-            json!({}),
+            &json!({}),
         )],
         r#"did you mean "atomic-scale-up""#,
     );
@@ -84,9 +84,9 @@ fn a_mistyped_opt_in_gets_the_nearest_valid_one() {
 fn a_policy_that_cannot_work_as_meant_is_named() {
     let managed =
         json!({"classes": [{"name": "atomic-scale-up"}], "managedResources": ["nvidia.com/gpus"]});
-    warns(&with_policy(managed), "did you mean nvidia.com/gpu?");
+    warns(&with_policy(&managed), "did you mean nvidia.com/gpu?");
     let classes = json!({"classes": [{"name": "check-capacity"}, {"name": "atomic-scale-up"}]});
-    warns(&with_policy(classes), "check-capacity has no timeout");
+    warns(&with_policy(&classes), "check-capacity has no timeout");
 }
 
 #[test]
@@ -95,15 +95,15 @@ fn a_rule_that_no_request_can_express_is_named() {
     let near_head = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
         {"topologyKey": "topology.kubernetes.io/zone", "labelSelector": role("head")}]}}});
     warns(
-        &[under("atomic-scale-up", near_head.clone())],
+        &[under("atomic-scale-up", &near_head)],
         "required pod affinity",
     );
-    assert_eq!(warnings(&[under("check-capacity", near_head)]), "");
+    assert_eq!(warnings(&[under("check-capacity", &near_head)]), "");
 
     let spread = json!({"topologySpreadConstraints": [{"topologyKey": "topology.kubernetes.io/zone",
         "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": role("worker")}]});
     warns(
-        &[under("atomic-scale-up", spread)],
+        &[under("atomic-scale-up", &spread)],
         "must spread over topology.kubernetes.io/zone",
     );
 }
@@ -113,7 +113,7 @@ fn a_priority_that_preempts_nothing_is_named() {
     warns(
         &[under(
             "check-capacity",
-            json!({"priorityClassName": "urgent"}),
+            &json!({"priorityClassName": "urgent"}),
         )],
         "preempt nothing",
     );
@@ -123,7 +123,7 @@ fn a_priority_that_preempts_nothing_is_named() {
 fn a_volume_that_is_not_in_the_input_is_named() {
     let user = under(
         "atomic-scale-up",
-        json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "models"}}]}),
+        &json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "models"}}]}),
     );
     let volume = |name| json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}});
     warns(&[user.clone(), volume("model")], "Did you mean model?");

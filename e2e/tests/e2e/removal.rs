@@ -77,7 +77,7 @@ fn helm_uninstall_with_clusters_held_strands_nothing() {
         "RayCluster/gated in lane-1: 3 pods released, 2 requests withdrawn",
     );
     lane.until("all run", || {
-        lane.all(CLUSTERS).iter().all(|cluster| cluster.was_whole())
+        lane.all(CLUSTERS).iter().all(Object::was_whole)
     });
     assert_eq!(uids(&lane.pods("running")), uids(&running));
     lane.nothing_is_asked();

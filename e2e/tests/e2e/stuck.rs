@@ -21,14 +21,13 @@ use crate::vendor::lane_with;
 const SILENT: &str = "unknown.example.com";
 const NIC: &str = "/template/spec/containers/0/resources/limits/example.com~1nic";
 
-#[test]
-fn a_template_copied_from_an_old_pod_is_held_and_requested() {
+/// The annotations of a pod that was released on a request that is gone.
+fn of_an_old_pod() -> Value {
+    json!({CONSUME: "gone", "autoscaling.x-k8s.io/provisioning-class-name": ATOMIC})
+}
+
+fn is_held_and_requested(copied: Value) {
     let lane = Lane::new();
-    let copied = json!({
-        CONSUME: "gone",
-        "autoscaling.x-k8s.io/provisioning-class-name": ATOMIC,
-        "raygate.dev/round": "old",
-    });
     lane.apply(cluster(
         "c",
         &[gpu("g", 2).with("/template/metadata/annotations", copied)],
@@ -42,6 +41,16 @@ fn a_template_copied_from_an_old_pod_is_held_and_requested() {
             .iter()
             .all(|pod| pod.annotation(CONSUME) != "gone")
     );
+}
+
+#[test]
+fn a_template_copied_from_an_old_pod_of_kueues_is_held_and_requested() {
+    is_held_and_requested(of_an_old_pod());
+}
+
+#[test]
+fn a_template_copied_from_an_old_pod_of_raygates_is_held_and_requested() {
+    is_held_and_requested(of_an_old_pod().with("/raygate.dev~1round", "old"));
 }
 
 #[test]
@@ -208,11 +217,8 @@ fn a_vendors_class_leaves_out_a_head_that_has_a_nic() {
 fn a_grant_in_gkes_bulk_mode_is_used() {
     let lane = lane_with(Gke::GrantingInBulk);
     lane.apply(cluster("c", &[gpu("g", 2)]).class(GKE));
-    lane.until("it is released, or bought again", || {
-        !lane.released().is_empty() || lane.nodes("gpu") > 2
-    });
-    assert_eq!(sizes(&lane.asked()), [2]);
     lane.running("c", 3);
+    assert_eq!(sizes(&lane.asked()), [2]);
     assert!(
         lane.group("c", "g")
             .iter()
@@ -275,4 +281,19 @@ fn a_throttled_write_is_repeated_no_sooner_than_the_api_server_asks() {
         pause >= Duration::from_secs(PAUSE.into()),
         "repeated after {pause:?}"
     );
+}
+
+#[test]
+fn a_booking_that_ends_because_it_was_consumed_is_no_cause_for_a_hand_over() {
+    needs_stand_in_autoscaler!();
+    let lane = Lane::private(&[]);
+    lane.set(|world| world.autoscaler_off = true);
+    lane.restart_raygate(&[&[("hand-over-after", "10m")]]);
+    lane.apply(cluster("c", &[]));
+    let request = lane.requests(&[1]).remove(0);
+    lane.grant(&request);
+    lane.reason("c", PLACED, "WaitingForNodes");
+    lane.answer(&request, "BookingExpired", true, "CapacityBookingConsumed");
+    lane.settle();
+    assert_eq!(lane.pods("c")[0].annotation(CONSUME), request.name());
 }

@@ -24,7 +24,7 @@ pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Term
     }
     writes.extend(pods::hand_overs(state, facts));
     writes.extend(pods::unwindings(state, facts));
-    writes.extend(pods::releases(state, held, facts));
+    writes.extend(pods::releases(state, held, facts, terms));
     writes.extend(Write::for_pods(
         Write::Discard,
         held.unwanted.iter().copied(),

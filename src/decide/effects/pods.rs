@@ -12,6 +12,7 @@ use crate::model::claim::State;
 use crate::model::condition::{self, CAPACITY_GRANTED};
 use crate::model::request::{Answer, Consumes, Request};
 use crate::model::round::{Released, ReleasedRound, Returning};
+use crate::model::terms::Terms;
 use crate::names;
 use crate::ray::pod::Pod;
 
@@ -64,14 +65,19 @@ pub fn unwindings(state: &State, facts: &Facts) -> Vec<Write> {
 }
 
 /// Ungates the chosen pods that are still gated, and those that need no request.
-pub fn releases(state: &State, held: &HeldPods, facts: &Facts) -> Vec<Write> {
+pub fn releases(
+    state: &State,
+    held: &HeldPods,
+    facts: &Facts,
+    terms: Option<&Terms>,
+) -> Vec<Write> {
     let mut patches: Vec<Ungate> = held.passing.iter().copied().map(Ungate::plain).collect();
     if !state.released.is_empty() {
         let gated = facts.live_pods().filter(|pod| pod.is_gated());
         let gated: BTreeMap<&str, &Arc<Pod>> = gated.map(|pod| (pod.short_uid(), pod)).collect();
         for round in &state.released {
             patches.extend(match &round.state {
-                Released::Returning(returning) => returns(round, returning, &gated, facts),
+                Released::Returning(returning) => returns(round, returning, &gated, facts, terms),
                 _ => patches_of(round, &gated),
             });
         }
@@ -114,6 +120,7 @@ fn returns(
     returning: &Returning,
     gated: &BTreeMap<&str, &Arc<Pod>>,
     facts: &Facts,
+    terms: Option<&Terms>,
 ) -> Vec<Ungate> {
     // The autoscaler buys nothing for a pod that names a request, even one that does not exist.
     // Workers exit after a minute without a head, so for theirs it may.
@@ -132,7 +139,7 @@ fn returns(
         pod: Arc::clone(pod),
         round: consumes.is_some().then(|| round.id.clone()),
         consumes: consumes.clone(),
-        additions: returning.home.placement.clone(),
+        additions: returning.home.placement_for(pod.template.as_ref(), terms),
     };
     pods.map(patch).collect()
 }

@@ -1,7 +1,7 @@
 //! When to look again if nothing else happens. Every timer that a step reads is listed here, and
 //! the simulation stalls if one is not.
 
-use crate::decide::observe::{Facts, HeldPods};
+use crate::decide::observe::{Facts, HeldPods, occupied_until};
 use crate::decide::step::{CACHE_LAG, collected_at};
 use crate::model::claim::Status;
 use crate::model::request::Answer;
@@ -93,6 +93,7 @@ fn of_released(round: &ReleasedRound, facts: &Facts, terms: Option<&Terms>) -> V
         return vec![since + facts.timers.dip];
     }
     let mut timers = vec![round.released_at + facts.timers.hand_over];
+    timers.extend(occupied_until(round, facts).filter(|_| round.placing().is_none()));
     timers.extend(timeout.map(|timeout| round.released_at + timeout.0));
     timers
 }

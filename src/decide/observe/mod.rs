@@ -11,6 +11,7 @@ pub use self::activity::{why_finished, why_inactive, why_unmanageable};
 pub use self::held_pods::{GroupPods, HeldPods};
 pub use self::released_pods::{
     Fate, being_deleted, consumers, fates, has_returned_in_vain, is_on_its_way, members,
+    occupied_until,
 };
 pub use self::replicas::Replica;
 use super::snapshot::{Snapshot, Timers};

@@ -7,6 +7,7 @@ use super::Facts;
 use crate::model::claim::State;
 use crate::model::request::Request;
 use crate::model::round::{Released, ReleasedRound, Unwinding};
+use crate::model::time::Moment;
 use crate::ray::pod::Pod;
 
 /// The live pods that a round has released, or has chosen to.
@@ -101,4 +102,19 @@ pub fn being_deleted<'a>(state: &State, facts: &Facts<'a>) -> BTreeSet<&'a str> 
     let all = state.released.iter().flat_map(|round| fates(round, facts));
     let deleted = all.filter(|(_, fate)| *fate != Fate::LetGo);
     deleted.map(|(pod, _)| pod.short_uid()).collect()
+}
+
+/// For how long the pods that a returning round replaces are waited for, if any is still on its
+/// node. On a dead node they never go.
+pub fn occupied_until(round: &ReleasedRound, facts: &Facts) -> Option<Moment> {
+    let pods = facts
+        .snapshot
+        .pods
+        .iter()
+        .filter(|pod| pod.group == round.group);
+    let leaving = pods.filter(|pod| pod.meta.deleting && pod.holds_node());
+    let grace_ends = leaving
+        .map(|pod| pod.grace_ends.unwrap_or_default())
+        .max()?;
+    Some(grace_ends.max(round.released_at) + facts.timers.hand_over)
 }

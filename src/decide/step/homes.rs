@@ -128,7 +128,10 @@ fn tally_of<'t>(tallies: &'t mut Vec<Tally>, home: &Home) -> &'t mut Tally {
 }
 
 fn have_one_home(a: &Pod, b: &Pod) -> bool {
-    a.footprint.id == b.footprint.id && a.group == b.group && a.consumes == b.consumes
+    a.footprint.id == b.footprint.id
+        && a.template == b.template
+        && a.group == b.group
+        && a.consumes == b.consumes
 }
 
 fn home_of(pod: &Pod) -> Home {
@@ -138,6 +141,7 @@ fn home_of(pod: &Pod) -> Home {
         group: pod.group.clone(),
         pods: 0,
         resources: shape.resources.clone(),
+        template: pod.template.clone(),
         placement: PodAdditions {
             node_selector: shape.node_selector.clone(),
             tolerations: shape.tolerations.clone(),

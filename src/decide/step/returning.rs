@@ -5,7 +5,7 @@ use super::journal::Journal;
 use super::release;
 use crate::decide::explain;
 use crate::decide::observe::{
-    Facts, HeldPods, Replica, has_returned_in_vain, is_on_its_way, members,
+    Facts, HeldPods, Replica, has_returned_in_vain, is_on_its_way, members, occupied_until,
 };
 use crate::model::attempts::Attempts;
 use crate::model::claim::State;
@@ -81,14 +81,7 @@ pub fn step(
     if has_returned_in_vain(&round, facts) {
         return Some(round);
     }
-    // The room is free once the predecessors have gone. On a dead node they never do.
-    let mut predecessors = facts
-        .snapshot
-        .pods
-        .iter()
-        .filter(|pod| pod.group == round.group);
-    let is_occupied = predecessors.any(|pod| pod.meta.deleting && pod.holds_node())
-        && !facts.is_due(round.released_at + facts.timers.hand_over);
+    let is_occupied = occupied_until(&round, facts).is_some_and(|end| !facts.is_due(end));
     if !is_occupied && members.iter().all(|pod| !pod.is_gated()) {
         returning.free_since.get_or_insert(facts.now);
     }
