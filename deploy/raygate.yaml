@@ -485,6 +485,10 @@ spec:
                       additionalProperties:
                         type: string
                       type: object
+                    template:
+                      description: The digest of the template that they were made from.
+                      nullable: true
+                      type: string
                     tolerations:
                       items:
                         description: >-
@@ -786,6 +790,10 @@ spec:
                               additionalProperties:
                                 type: string
                               type: object
+                            template:
+                              description: The digest of the template that they were made from.
+                              nullable: true
+                              type: string
                             tolerations:
                               items:
                                 description: >-
@@ -1452,8 +1460,8 @@ spec:
               whenIncomplete:
                 default: Restart
                 description: |-
-                  What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers
-                  and asks again. Keep asks again only for the pods that have no node.
+                  What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
+                  and the head of an autoscaled cluster, and asks again. Keep asks again only for the pods that have no node.
                 enum:
                 - Restart
                 - Keep

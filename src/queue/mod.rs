@@ -26,6 +26,10 @@ const LONGEST_TURN: u32 = 4;
 /// cluster that fits nowhere would take every turn for as long as others keep freeing room.
 const FAIR_TURN: u64 = 4;
 
+/// Room that a lost pod has left looks free to the autoscaler, so turns wait for its replacement,
+/// but no longer than this.
+const LONGEST_RETURN: Duration = Duration::from_secs(30);
+
 /// What one cluster wants of the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bid {
@@ -33,6 +37,15 @@ pub struct Bid {
     pub repeat: Repeat,
     /// It awaits an answer that is due within a loop of the autoscaler.
     pub awaits_answer: bool,
+    pub vacancy: Option<Vacancy>,
+}
+
+/// A running cluster has lost a pod, whose replacement has no node yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vacancy {
+    /// The lost pod is still on its node.
+    Coming,
+    Open,
 }
 
 /// When a cluster would like to repeat a refused request.
@@ -51,6 +64,8 @@ pub struct Queue {
     watching: BTreeSet<Key>,
     /// Clusters that have been given a turn, and have yet to hear of it.
     unused: BTreeSet<Key>,
+    /// Each with the time at which it came to be as it is.
+    vacancies: BTreeMap<Key, (Vacancy, Moment)>,
     turns_given: u64,
     last_turn: Option<Turn>,
 }
@@ -86,7 +101,10 @@ pub fn arbitrate(queue: &Queue, interval: Duration, now: Moment) -> Verdict {
         Some(turn) if turn.has_ended => turn.given_at + interval,
         Some(turn) => turn.given_at + interval * LONGEST_TURN,
     };
-    let due_at = free_at.max(first_joined + GATHER);
+    let mut due_at = free_at.max(first_joined + GATHER);
+    if let Some(newest) = queue.vacancies.values().map(|(_, since)| *since).max() {
+        due_at = due_at.max(newest.min(due_at) + LONGEST_RETURN);
+    }
     if now < due_at {
         return Verdict::WaitUntil(due_at);
     }
@@ -103,6 +121,7 @@ pub fn arbitrate(queue: &Queue, interval: Duration, now: Moment) -> Verdict {
 impl Queue {
     /// Replaces the cluster's last bid. Returns whether the verdict may have changed.
     pub fn bid(&mut self, cluster: &Key, bid: Bid, now: Moment) -> bool {
+        let was_filled = self.note_vacancy(cluster, bid.vacancy, now);
         let old_place = self.line.remove(cluster);
         self.watching.remove(cluster);
         if bid.repeat == Repeat::IfRoomIsFreed {
@@ -110,7 +129,7 @@ impl Queue {
         }
         // This bid comes from a decision that began before the turn.
         if self.unused.contains(cluster) {
-            return false;
+            return was_filled;
         }
         let joins = bid.repeat == Repeat::Now;
         if joins {
@@ -123,7 +142,19 @@ impl Queue {
                 .insert(cluster.clone(), old_place.unwrap_or(new_place));
         }
         let ends_turn = !bid.awaits_answer && self.end_turn(cluster);
-        ends_turn || (joins && old_place.is_none())
+        was_filled || ends_turn || (joins && old_place.is_none())
+    }
+
+    /// Returns whether the cluster had a vacancy, and has none now.
+    fn note_vacancy(&mut self, cluster: &Key, vacancy: Option<Vacancy>, now: Moment) -> bool {
+        let old = self.vacancies.remove(cluster);
+        let Some(vacancy) = vacancy else {
+            return old.is_some();
+        };
+        let unchanged = old.filter(|(before, _)| *before == vacancy);
+        self.vacancies
+            .insert(cluster.clone(), unchanged.unwrap_or((vacancy, now)));
+        false
     }
 
     /// Returns whether it had the turn.

@@ -14,7 +14,7 @@ fn wants_turn(created: u64) -> Bid {
     Bid {
         created: at(created),
         repeat: Repeat::Now,
-        awaits_answer: false,
+        ..Bid::default()
     }
 }
 
@@ -102,4 +102,29 @@ fn a_turn_lasts_until_its_cluster_has_used_it_and_has_its_answers() {
         after_one_interval
     );
     assert_eq!(queue.take_watching(), [cluster].into());
+}
+
+#[test]
+fn turns_wait_for_a_lost_pods_replacement_but_not_for_ever() {
+    let (rival, service) = (key("rival"), key("service"));
+    let short = Bid {
+        vacancy: Some(Vacancy::Open),
+        ..Bid::default()
+    };
+    let verdict = |queue: &Queue, now: Moment| arbitrate(queue, INTERVAL, now);
+    let (mut queue, lost_at) = (Queue::default(), at(100));
+    let soon = lost_at + Duration::from_secs(1);
+    queue.bid(&service, short, lost_at);
+    queue.bid(&rival, wants_turn(0), lost_at);
+    queue.bid(&service, short, soon);
+    assert_eq!(
+        verdict(&queue, soon),
+        Verdict::WaitUntil(lost_at + LONGEST_RETURN)
+    );
+    assert_eq!(
+        verdict(&queue, lost_at + LONGEST_RETURN),
+        Verdict::Give(rival.clone())
+    );
+    assert!(queue.bid(&service, Bid::default(), soon));
+    assert_eq!(verdict(&queue, soon), Verdict::Give(rival));
 }

@@ -45,12 +45,18 @@ fn none_has_left_the_gate(lane: &Lane, cluster: &str) {
 
 #[test]
 fn a_waiting_job_does_not_take_the_gpu_of_a_services_lost_worker() {
-    let lane = Lane::new();
+    // Neither a timer nor another lane may have the rival asking just as the worker goes.
+    let lane = Lane::private(&[]);
+    let patient = lane.policy(json!({"classes": [{"name": "atomic-scale-up"}], "retry": {"initialDelay": "5m", "maxDelay": "5m"}}));
     lane.apply(service("s", &[gpu("g", 8)]));
     let active = serving(&lane, "");
     lane.running(&active, 9);
     lane.nothing_is_asked();
-    lane.apply(job("j", &[gpu("g", 1)]).annotated(OUTCOME, "RUNNING"));
+    lane.apply(
+        job("j", &[gpu("g", 1)])
+            .policy(patient)
+            .annotated(OUTCOME, "RUNNING"),
+    );
     let rival = child(&lane, "j");
     lane.reason(&rival, GRANTED, "NoCapacity");
 

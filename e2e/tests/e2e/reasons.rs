@@ -92,13 +92,7 @@ fn a_missing_volume_is_named_and_nothing_is_asked_for_until_it_exists() {
     assert_eq!(sizes(&lane.asked()), [0; 0]);
     assert_says(&lane.reason("c", GRANTED, "VolumeMissing"), "weights");
 
-    let spec =
-        json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
-    lane.try_create(
-        VOLUME_CLAIMS,
-        json!({"metadata": {"name": "weights"}, "spec": spec}),
-    )
-    .unwrap();
+    create_volume(&lane, "weights");
     lane.until("it asks", || !lane.asked().is_empty());
 }
 
@@ -125,4 +119,14 @@ fn a_refusal_by_a_class_with_no_timeout_says_that_the_next_is_out_of_reach() {
         lane.policy(json!({"classes": [{"name": "check-capacity"}, {"name": "atomic-scale-up"}]}));
     lane.apply(cluster("c", &[cpu("w", 1)]).policy(policy));
     assert_says(&refusal(&lane, "c"), "has no timeout");
+}
+
+pub fn create_volume(lane: &Lane, name: &str) {
+    let spec =
+        json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    lane.try_create(
+        VOLUME_CLAIMS,
+        json!({"metadata": {"name": name}, "spec": spec}),
+    )
+    .unwrap();
 }

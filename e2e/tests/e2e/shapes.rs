@@ -68,6 +68,7 @@ fn the_api_server_accepts_a_template_with_every_kind_of_constraint() {
             "/template/spec/volumes",
             json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
         );
+    crate::reasons::create_volume(&lane, "data");
     lane.apply(cluster("c", &[workers]).class("unknown.example.com"));
     let request = lane.requests(&[1, 2]).remove(1);
     let template = lane.get(

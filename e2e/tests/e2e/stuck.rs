@@ -229,7 +229,8 @@ fn a_grant_in_gkes_bulk_mode_is_used() {
 #[test]
 fn a_full_gke_pool_is_named_at_once_and_exhausts_no_round() {
     let lane = lane_with(Gke::Full);
-    let policy = lane.policy(json!({"classes": [{"name": GKE}], "retry": {"limit": 1}}));
+    let retry = json!({"limit": 1, "initialDelay": "1s", "maxDelay": "2s"});
+    let policy = lane.policy(json!({"classes": [{"name": GKE}], "retry": retry}));
     lane.apply(cluster("c", &[gpu("g", 2)]).policy(policy));
     lane.until("it has asked three times, or given up", || {
         lane.status("c")["phase"] == "Exhausted" || lane.asked().len() >= 3

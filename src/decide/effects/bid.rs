@@ -7,11 +7,12 @@ use crate::model::claim::State;
 use crate::model::request::Request;
 use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::Terms;
-use crate::queue::{Bid, Repeat};
+use crate::queue::{Bid, Repeat, Vacancy};
 
 pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
     let mut bid = Bid {
         created: facts.cluster.meta.created,
+        vacancy: vacancy(state, facts),
         ..Bid::default()
     };
     for round in state
@@ -28,6 +29,18 @@ pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
         }
     }
     bid
+}
+
+fn vacancy(state: &State, facts: &Facts) -> Option<Vacancy> {
+    let homes: u32 = state.homes.iter().map(|home| home.pods).sum();
+    let on_nodes = || facts.snapshot.pods.iter().filter(|pod| pod.holds_node());
+    if on_nodes().count() < homes as usize {
+        Some(Vacancy::Open)
+    } else if on_nodes().filter(|pod| pod.is_live()).count() < homes as usize {
+        Some(Vacancy::Coming)
+    } else {
+        None
+    }
 }
 
 fn repeat(asking: &Asking, facts: &Facts) -> Repeat {

@@ -63,6 +63,7 @@ fn tally(state: &State, facts: &Facts) -> Vec<Tally> {
     for home in &state.homes {
         tally_of(&mut tallies, home).home.pods = home.pods;
     }
+    forget_moved(&mut tallies, state, facts);
     // The pods of other rounds count once their round is through.
     let mut in_rounds = BTreeSet::new();
     for round in state
@@ -108,6 +109,28 @@ fn tally(state: &State, facts: &Facts) -> Vec<Tally> {
             .is_none_or(|lease| is_leased(&lease.request))
     });
     tallies
+}
+
+/// A replacement from an edited template makes a home of its own, so the old one has a place less.
+fn forget_moved(tallies: &mut Vec<Tally>, state: &State, facts: &Facts) {
+    for round in facts
+        .stored_state()
+        .iter()
+        .flat_map(|before| &before.released)
+    {
+        let Released::Returning(returning) = &round.state else {
+            continue;
+        };
+        if state.released.iter().any(|open| open.id == round.id) {
+            continue;
+        }
+        for pod in members(round, facts) {
+            if !home_of(pod).is_like(&returning.home) {
+                let old = &mut tally_of(tallies, &returning.home).home;
+                old.pods = old.pods.saturating_sub(1);
+            }
+        }
+    }
 }
 
 fn tally_of<'t>(tallies: &'t mut Vec<Tally>, home: &Home) -> &'t mut Tally {

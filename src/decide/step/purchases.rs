@@ -84,11 +84,10 @@ fn is_purchase(
         Some(terms) => terms.accelerators.are_in(&set.shape),
         None => set.shape.has_accelerators(),
     };
-    was_granted
-        && backend::of(&request.class).buys_nodes()
-        && pod_sets
-            .iter()
-            .any(|set| request.covers(set) && has_accelerators(set))
+    let covered: Vec<&PodSet> = pod_sets.iter().filter(|set| request.covers(set)).collect();
+    // What a lost claim's request was for may be unknown. It is then taken for the worst.
+    let is_costly = covered.is_empty() || covered.into_iter().any(has_accelerators);
+    was_granted && backend::of(&request.class).buys_nodes() && is_costly
 }
 
 /// Whether its pods reached their nodes, though they may be gone or going by now.

@@ -20,24 +20,44 @@ pub fn fill(
     facts: &Facts,
     journal: &mut Journal,
 ) -> State {
+    let mut left = vacancies.to_vec();
+    let mut sent: Vec<Vec<Replica>> = vec![Vec::new(); left.len()];
     // The newest are the likeliest replacements. Older ones may be counted by a request.
-    let mut waiting: Vec<&Replica> = pods.waiting().collect();
-    waiting.reverse();
-    for (position, vacant) in vacancies.iter().enumerate() {
-        let home = &state.homes[position];
-        let mut left = *vacant as usize;
-        let fits = |replica: &mut &Replica| {
-            let fits = replica.len() <= left && replica.iter().all(|pod| could_live_in(pod, home));
-            left -= if fits { replica.len() } else { 0 };
-            fits
-        };
-        let replicas: Vec<&Replica> = waiting.extract_if(.., fits).collect();
-        if !replicas.is_empty() {
-            let round = send_back(&replicas, home, pods, facts, journal);
-            state = release::insert(state, round);
+    let waiting: Vec<&Replica> = pods.waiting().collect();
+    for replica in waiting.into_iter().rev() {
+        for (pod, position) in replica.iter().zip(find_room(replica, &state.homes, &left)) {
+            left[position] -= 1;
+            sent[position].push(vec![*pod]);
         }
     }
+    for (position, hosts) in sent
+        .iter()
+        .enumerate()
+        .filter(|(_, hosts)| !hosts.is_empty())
+    {
+        let hosts: Vec<&Replica> = hosts.iter().collect();
+        let round = send_back(&hosts, &state.homes[position], pods, facts, journal);
+        state = release::insert(state, round);
+    }
     state
+}
+
+/// The position of a home for each host of a replica. Empty unless all of them find one.
+fn find_room(replica: &Replica, homes: &[Home], vacancies: &[u32]) -> Vec<usize> {
+    let mut found: Vec<usize> = Vec::new();
+    for pod in replica {
+        let room = |position: usize| {
+            vacancies[position] as usize - found.iter().filter(|taken| **taken == position).count()
+        };
+        let fitting = || (0..homes.len()).filter(|position| could_live_in(pod, &homes[*position]));
+        let for_all_the_rest =
+            fitting().find(|position| room(*position) >= replica.len() - found.len());
+        match for_all_the_rest.or_else(|| fitting().find(|position| room(*position) > 0)) {
+            Some(position) => found.push(position),
+            None => return Vec::new(),
+        }
+    }
+    found
 }
 
 fn send_back(

@@ -28,18 +28,19 @@ pub fn at_rest(world: &World) -> Checked {
             "thrifty: at rest {} would still write {later:?}",
             site.name
         );
-        nothing_outlives_its_use(&site.objects)?;
+        nothing_outlives_its_use(&site.objects, &view)?;
         runs_or_says_why(site, &view, world.env.weather)?;
         its_service_says_the_same(site, world)?;
     }
     Ok(())
 }
 
-fn nothing_outlives_its_use(objects: &Objects) -> Checked {
+fn nothing_outlives_its_use(objects: &Objects, view: &Snapshot) -> Checked {
     for request in &objects.requests {
         let name = &request.meta.name;
-        let is_lived_on =
-            request.class == VENDOR && objects.live_pods().any(|pod| pod.is_on_request(name));
+        // With no policy there is no timeout, so a pod that never gets its node keeps its request.
+        let is_lived_on = (request.class == VENDOR || terms(view).is_none())
+            && objects.live_pods().any(|pod| pod.is_on_request(name));
         promise!(is_lived_on, "thrifty: request {name} outlives its use");
     }
     for template in &objects.templates {
@@ -67,8 +68,8 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
     let conditions = &objects.cluster.conditions;
     let has_gated_pods = objects.live_pods().any(|pod| pod.is_gated());
     if !objects.is_opted_in() {
-        let has_marks =
-            find(conditions, CAPACITY_GRANTED).is_some() || objects.cluster.marked_suspended;
+        let has_marks = find(conditions, CAPACITY_GRANTED).is_some()
+            || (objects.cluster.marked_suspended && !is_finished(view));
         promise!(
             objects.claim.is_none() && !has_marks && (!has_gated_pods || is_finished(view)),
             "never stuck in silence: opting {name} out left something"

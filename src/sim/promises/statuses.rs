@@ -28,6 +28,25 @@ pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Stat
     let before = view.claim.as_ref().unwrap().stored();
     if let Some(before) = before {
         every_purchase_is_counted(site, view, before, status)?;
+        let is_unwinding = |round: &&ReleasedRound| matches!(round.state, Released::Unwinding(_));
+        let was_unwinding = |round: &ReleasedRound| {
+            before
+                .state
+                .released
+                .iter()
+                .filter(is_unwinding)
+                .any(|old| old.id == round.id)
+        };
+        promise!(
+            terms(view).is_some()
+                || status
+                    .state
+                    .released
+                    .iter()
+                    .filter(is_unwinding)
+                    .all(was_unwinding),
+            "harmless: pods are given back while the policy is missing"
+        );
     }
     for (old, new) in before
         .iter()

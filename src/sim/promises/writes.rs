@@ -138,10 +138,6 @@ fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
     let name = &pod.meta.name;
     let lineage = site.objects.lineage();
     let mut rounds = site.objects.status().unwrap().state.released.iter();
-    promise!(
-        terms(view).is_some() || !pod.is_bound(),
-        "harmless: {name} is deleted from its node while the policy is missing"
-    );
     let is_of_failed_start = (!pod.is_head() || lineage.cluster.is_autoscaled())
         && !lineage.cluster.was_whole
         && lineage.role() != Some(Role::Active)
