@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::autoscaler::CHECK_CAPACITY;
+use super::autoscaler::{CHECK_CAPACITY, VENDOR};
 use super::objects::Objects;
 use super::shapes::{Room, Size, footprint, group};
 use super::site::Site;
@@ -12,6 +12,7 @@ use super::{Checked, calm, workloads};
 use crate::model::claim::Phase;
 use crate::model::terms::{Class, Terms};
 use crate::ray::cluster::{Cluster, Group};
+use crate::ray::pod::Pod;
 
 const WATCHED_FOR: Duration = Duration::from_secs(40);
 
@@ -73,6 +74,15 @@ fn running_group(site: &Site) -> Option<Group> {
     objects
         .status()
         .filter(|status| status.report.phase == Phase::Running)?;
+    // A pod whose vendor's request was deleted or revoked has no lease to return to.
+    let has_lost_its_lease = |pod: &Arc<Pod>| {
+        pod.consumes.as_ref().is_some_and(|consumes| {
+            consumes.class == VENDOR && objects.request(&consumes.request).is_none()
+        })
+    };
+    if objects.live_pods().any(has_lost_its_lease) {
+        return None;
+    }
     let is_whole = |workers: &&Group| {
         let pods = || objects.live_pods().filter(|pod| pod.group == workers.name);
         let resources = &footprint(workers).as_shape().resources.clone();
