@@ -41,3 +41,14 @@ fn a_cluster_that_its_service_has_abandoned_asks_for_nothing() {
     event   Superseded
     ");
 }
+
+#[test]
+fn pods_that_outlast_a_brief_suspension_without_a_node_keep_their_timeout() {
+    let mut case = Case::asking(VENDOR);
+    case.grant(1).settle().place(&["head-1"]);
+    case.edit(|cluster| cluster.spec.suspend = Some(true))
+        .settle();
+    case.edit(|cluster| cluster.spec.suspend = Some(false))
+        .settle();
+    assert!(case.wait("1h").decide().contains("ScheduleTimeout"));
+}

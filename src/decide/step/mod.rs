@@ -22,6 +22,7 @@ mod unwinding;
 mod waiting;
 
 use std::mem::take;
+use std::sync::Arc;
 
 pub use self::answers::CACHE_LAG;
 pub use self::asking::is_worth_repeating;
@@ -29,11 +30,12 @@ pub use self::classes::current_plan;
 pub use self::growth::collected_at;
 use self::journal::Journal;
 use super::decision::Measure;
-use super::observe::{Facts, HeldPods, why_finished};
+use super::observe::{Facts, HeldPods, members, why_finished};
 use crate::model::claim::State;
 use crate::model::reason::Explanation;
-use crate::model::round::Released;
+use crate::model::round::{Placing, Released, ReleasedRound};
 use crate::model::terms::Terms;
+use crate::ray::pod::Pod;
 
 pub struct Stepped<'a> {
     pub state: State,
@@ -109,13 +111,25 @@ pub fn inactive<'a>(facts: &Facts<'a>) -> Stepped<'a> {
     for round in take(&mut state.released) {
         state
             .released
-            .extend(placing::lease(round, &[], facts, &mut journal));
+            .extend(keep_lease(round, facts, &mut journal));
     }
     let mut state = start::notice_restart(state, facts);
     if why_finished(facts.lineage).is_none() {
         state = purchases::count_dropped(state, &[], facts, None, &mut journal);
     }
     Stepped::new(state, HeldPods::default(), journal)
+}
+
+/// A cluster may be resumed before KubeRay has deleted a pod. Those that have no node by then still
+/// need their timeout.
+fn keep_lease(round: ReleasedRound, facts: &Facts, journal: &mut Journal) -> Option<ReleasedRound> {
+    let is_on_its_way = |pod: &&Arc<Pod>| !pod.is_gated() && !pod.is_placed();
+    let is_placing = round.placing().is_some() && members(&round, facts).iter().any(is_on_its_way);
+    let mut round = placing::lease(round, &[], facts, journal)?;
+    if is_placing && why_finished(facts.lineage).is_none() {
+        round.state = Released::Placing(Placing::default());
+    }
+    Some(round)
 }
 
 /// Also returns the ids of the rounds that have failed.
