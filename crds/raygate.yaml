@@ -329,6 +329,16 @@ spec:
                           description: Why the policy gave up, if it did.
                           nullable: true
                           type: string
+                        ground:
+                          description: Why the class auto took this class.
+                          type: string
+                        idlePurchases:
+                          description: >-
+                            How often placeholders have bought nodes in vain while other clusters held the
+                            rest.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         lastFailure:
                           description: |-
                             How something stands, and what to do about it. The reason is text, so that a version can read
@@ -516,7 +526,9 @@ spec:
                       type: object
                     requests:
                       items:
-                        description: One ProvisioningRequest and the autoscaler's answer.
+                        description: >-
+                          One ProvisioningRequest, or under the class reserve one set of placeholders,
+                          and the answer to it.
                         properties:
                           answer:
                             description: The autoscaler's own words.
@@ -533,6 +545,9 @@ spec:
                           askedAt:
                             format: date-time
                             type: string
+                          bought:
+                            description: Nodes were bought for its placeholders, and that has yet to be counted.
+                            type: boolean
                           class:
                             type: string
                           fingerprint:
@@ -550,6 +565,24 @@ spec:
                             items:
                               type: string
                             type: array
+                          shortage:
+                            description: Present once its placeholders have been refused and withdrawn.
+                            nullable: true
+                            properties:
+                              contended:
+                                description: Another round's placeholders were in its way.
+                                type: boolean
+                              rivalsBelow:
+                                description: >-
+                                  raygate asks again once other clusters hold less than this of its accelerator,
+                                  or else of CPUs.
+                                nullable: true
+                                type: string
+                              shape:
+                                description: The id of a shape that found none.
+                                nullable: true
+                                type: string
+                            type: object
                           state:
                             enum:
                             - Unanswered
@@ -815,13 +848,18 @@ spec:
                 items:
                   properties:
                     name:
-                      description: atomic-scale-up, check-capacity, or the full name of a provisioning class.
+                      description: >-
+                        auto, reserve, atomic-scale-up, check-capacity, or the full name of a
+                        provisioning class.
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
-                      - message: must be atomic-scale-up, check-capacity, or a full class name with a dot
+                      - message: >-
+                          must be auto, reserve, atomic-scale-up, check-capacity, or a full class name
+                          with a dot
                         rule: >-
-                          self.trim().lowerAscii() in ['atomic-scale-up', 'check-capacity'] ||
+                          self.trim().lowerAscii() in ['auto', 'reserve', 'atomic-scale-up',
+                          'check-capacity'] ||
                           self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)+$')
                     nodeSelector:
                       additionalProperties:
@@ -978,8 +1016,8 @@ spec:
                 type: array
               managedResources:
                 description: |-
-                  Only pods that use one of these resources are requested; the others wait with them. By default the
-                  two upstream classes request every pod, and a vendor class only pods with an extended resource.
+                  Only pods that use one of these resources are requested; the others wait with them. By default a
+                  vendor class requests only pods with an extended resource, and any other class every pod.
                 items:
                   maxLength: 317
                   minLength: 1
@@ -1102,8 +1140,8 @@ spec:
               scheduleTimeout:
                 default: 20m
                 description: >-
-                  Released pods must be on a working node within this time, or the attempt has
-                  failed.
+                  Released pods, and placeholders, must be on a working node within this time, or
+                  the attempt has failed.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

@@ -6,6 +6,17 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# Source: raygate/templates/placeholders.yaml
+# Placeholders count against no tenant's quota here, and the right to create them reaches no Secret.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: restricted
+---
 # Source: raygate/templates/controller.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -33,6 +44,20 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   namespace: "raygate-system"
 ---
+# Source: raygate/templates/placeholders.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # To nominate a Ray pod for its placeholder's node.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+---
 # Source: raygate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -54,7 +79,7 @@ rules:
   - {apiGroups: [raygate.dev], resources: [capacitypolicies], verbs: [list, watch]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
-  # Only to explain a wait. raygate runs without them.
+  # To explain a wait, and to tell whether placeholders can fit. raygate runs without them.
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -73,6 +98,18 @@ metadata:
 rules:
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [get, list, watch]}
 ---
+# Source: raygate/templates/placeholders.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: raygate-placeholders}
+subjects:
+  - {kind: ServiceAccount, name: raygate, namespace: "raygate-system"}
+---
 # Source: raygate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -84,6 +121,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: raygate}
 subjects:
   - {kind: ServiceAccount, name: raygate, namespace: "raygate-system"}
+---
+# Source: raygate/templates/placeholders.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+  namespace: raygate-placeholders
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  # Autoscalers say in Events what they will not buy.
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 ---
 # Source: raygate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -99,6 +150,19 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [raygate], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [raygate-tls], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [raygate-tls], verbs: [create, patch]}
+---
+# Source: raygate/templates/placeholders.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+  namespace: raygate-placeholders
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: raygate-placeholders}
+subjects:
+  - {kind: ServiceAccount, name: raygate, namespace: "raygate-system"}
 ---
 # Source: raygate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -188,6 +252,7 @@ spec:
             - run
             - --webhook-service=raygate-system/raygate
             - --log-format=json
+            - --pause-image=registry.k8s.io/pause:3.10
           env:
             - {name: RUST_LOG, value: "info"}
           ports:
@@ -299,28 +364,77 @@ spec:
   matchConstraints:
     resourceRules:
       - {operations: [UPDATE, DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods/status]}
       - {operations: [UPDATE], apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs]}
   matchConditions:
     # The API server converts both objects three more times for a write that matches, so only a violation does.
     - name: raygate-breaks-a-rule
       expression: >-
         request.userInfo.username == 'system:serviceaccount:raygate-system:raygate' && !(
-        (request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({})))))
+        (request.resource.resource != 'pods' || (object == null && request.namespace == 'raygate-placeholders') || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({})))))
         && (request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)))
+        && (request.?subResource.orValue('') != 'status' || ( oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity') && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair, pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field])))))
         && (request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))))
   validations:
-    - message: raygate may write only the head and worker pods of a RayCluster
+    - message: raygate may write only the head and worker pods of a RayCluster, and delete its placeholders
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({}))))
+        request.resource.resource != 'pods' || (object == null && request.namespace == 'raygate-placeholders') || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({}))))
     - message: raygate may not change a pod's containers
       reason: Forbidden
       expression: >-
         request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
+    - message: raygate may change only nominatedNodeName in the status of a pod, while it has the gate
+      reason: Forbidden
+      expression: >-
+        request.?subResource.orValue('') != 'status' || ( oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity') && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair, pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field]))))
     - message: raygate may change only suspend and activeDeadlineSeconds in the spec of a Ray object
       reason: Forbidden
       expression: >-
         request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))
+---
+# Source: raygate/templates/placeholders.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: raygate-placeholders}
+    resourceRules:
+      - {operations: [CREATE, UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods, pods/ephemeralcontainers]}
+  validations:
+    - message: a placeholder has one container, with the chart's reserve.image
+      reason: Forbidden
+      expression: >-
+        size(object.spec.containers) == 1 && !has(object.spec.initContainers) && !has(object.spec.ephemeralContainers)
+        && object.spec.containers[0].image == (oldObject == null ? "registry.k8s.io/pause:3.10" : oldObject.spec.containers[0].image)
+    - message: a placeholder has no command, hook, probe or port
+      reason: Forbidden
+      expression: >-
+        object.spec.containers.all(c, !has(c.command) && !has(c.args) && !has(c.lifecycle) && !has(c.ports)
+        && !has(c.livenessProbe) && !has(c.readinessProbe) && !has(c.startupProbe))
+    # Clouds add plain variables to pods with accelerators.
+    - message: a placeholder has no volume, token or Secret
+      reason: Forbidden
+      expression: >-
+        !has(object.spec.volumes) && !object.spec.?automountServiceAccountToken.orValue(true)
+        && object.spec.containers.all(c, !has(c.envFrom) && c.?env.orValue([]).all(v, !v.?valueFrom.?secretKeyRef.hasValue()))
+    - message: a placeholder has no privilege, and shares nothing with its node
+      reason: Forbidden
+      expression: >-
+        !has(object.spec.hostNetwork) && !has(object.spec.hostPID) && !has(object.spec.hostIPC)
+        && object.spec.containers.all(c, !c.?securityContext.?allowPrivilegeEscalation.orValue(true)
+        && !c.?securityContext.?privileged.orValue(false) && !c.?securityContext.?capabilities.?add.hasValue())
+    - message: a placeholder has its label and an activeDeadlineSeconds, so that it is never left behind
+      reason: Forbidden
+      expression: >-
+        'raygate.dev/placeholder' in object.metadata.?labels.orValue({}) && has(object.spec.activeDeadlineSeconds)
 ---
 # Source: raygate/templates/admission-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -332,6 +446,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: raygate
+  validationActions: [Deny]
+---
+# Source: raygate/templates/placeholders.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: raygate-placeholders
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: raygate-placeholders
   validationActions: [Deny]
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -665,6 +791,16 @@ spec:
                           description: Why the policy gave up, if it did.
                           nullable: true
                           type: string
+                        ground:
+                          description: Why the class auto took this class.
+                          type: string
+                        idlePurchases:
+                          description: >-
+                            How often placeholders have bought nodes in vain while other clusters held the
+                            rest.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
                         lastFailure:
                           description: |-
                             How something stands, and what to do about it. The reason is text, so that a version can read
@@ -852,7 +988,9 @@ spec:
                       type: object
                     requests:
                       items:
-                        description: One ProvisioningRequest and the autoscaler's answer.
+                        description: >-
+                          One ProvisioningRequest, or under the class reserve one set of placeholders,
+                          and the answer to it.
                         properties:
                           answer:
                             description: The autoscaler's own words.
@@ -869,6 +1007,9 @@ spec:
                           askedAt:
                             format: date-time
                             type: string
+                          bought:
+                            description: Nodes were bought for its placeholders, and that has yet to be counted.
+                            type: boolean
                           class:
                             type: string
                           fingerprint:
@@ -886,6 +1027,24 @@ spec:
                             items:
                               type: string
                             type: array
+                          shortage:
+                            description: Present once its placeholders have been refused and withdrawn.
+                            nullable: true
+                            properties:
+                              contended:
+                                description: Another round's placeholders were in its way.
+                                type: boolean
+                              rivalsBelow:
+                                description: >-
+                                  raygate asks again once other clusters hold less than this of its accelerator,
+                                  or else of CPUs.
+                                nullable: true
+                                type: string
+                              shape:
+                                description: The id of a shape that found none.
+                                nullable: true
+                                type: string
+                            type: object
                           state:
                             enum:
                             - Unanswered
@@ -1151,13 +1310,18 @@ spec:
                 items:
                   properties:
                     name:
-                      description: atomic-scale-up, check-capacity, or the full name of a provisioning class.
+                      description: >-
+                        auto, reserve, atomic-scale-up, check-capacity, or the full name of a
+                        provisioning class.
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
-                      - message: must be atomic-scale-up, check-capacity, or a full class name with a dot
+                      - message: >-
+                          must be auto, reserve, atomic-scale-up, check-capacity, or a full class name
+                          with a dot
                         rule: >-
-                          self.trim().lowerAscii() in ['atomic-scale-up', 'check-capacity'] ||
+                          self.trim().lowerAscii() in ['auto', 'reserve', 'atomic-scale-up',
+                          'check-capacity'] ||
                           self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)+$')
                     nodeSelector:
                       additionalProperties:
@@ -1314,8 +1478,8 @@ spec:
                 type: array
               managedResources:
                 description: |-
-                  Only pods that use one of these resources are requested; the others wait with them. By default the
-                  two upstream classes request every pod, and a vendor class only pods with an extended resource.
+                  Only pods that use one of these resources are requested; the others wait with them. By default a
+                  vendor class requests only pods with an extended resource, and any other class every pod.
                 items:
                   maxLength: 317
                   minLength: 1
@@ -1438,8 +1602,8 @@ spec:
               scheduleTimeout:
                 default: 20m
                 description: >-
-                  Released pods must be on a working node within this time, or the attempt has
-                  failed.
+                  Released pods, and placeholders, must be on a working node within this time, or
+                  the attempt has failed.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

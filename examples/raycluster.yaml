@@ -4,7 +4,7 @@ kind: RayCluster
 metadata:
   name: train
   annotations:
-    raygate.dev/class: atomic-scale-up
+    raygate.dev/class: auto
 spec:
   rayVersion: "2.52.0"
   headGroupSpec:

@@ -4,7 +4,7 @@ kind: RayCronJob
 metadata:
   name: nightly
   annotations:
-    raygate.dev/class: atomic-scale-up
+    raygate.dev/class: auto
 spec:
   schedule: "0 2 * * *"
   jobTemplate:

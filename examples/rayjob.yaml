@@ -4,7 +4,7 @@ kind: RayJob
 metadata:
   name: finetune
   annotations:
-    raygate.dev/class: atomic-scale-up
+    raygate.dev/class: auto
 spec:
   entrypoint: python -c "import ray; ray.init(); print(ray.cluster_resources())"
   shutdownAfterJobFinishes: true

@@ -4,7 +4,7 @@ kind: RayService
 metadata:
   name: chat
   annotations:
-    raygate.dev/class: atomic-scale-up
+    raygate.dev/class: auto
 spec:
   serveConfigV2: |
     applications:

@@ -1,4 +1,4 @@
-//! raygate holds a Ray cluster until Cluster Autoscaler has granted room for all of it.
+//! raygate holds a Ray cluster until there is room for all of it.
 //!
 //! Data flows one way: `k8s` watches and takes a snapshot, `decide` turns it into writes, and `k8s`
 //! makes them. A module uses only those that stand above it here, which `tests/cli/layers.rs`

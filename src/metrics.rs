@@ -11,7 +11,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::backend;
+use crate::backend::{self, reserve::Placeholder};
 use crate::decide::Measure;
 use crate::model::claim::Status;
 use crate::model::pod_set::Needs;
@@ -31,6 +31,7 @@ pub struct Metrics {
     unplaced: Gauge,
     longest_unplaced: Gauge,
     escaped: Gauge,
+    placeholders: Gauge,
     to_grant: By<Histogram>,
     to_placement: By<Histogram>,
     attempts: By<Counter>,
@@ -90,6 +91,12 @@ impl Metrics {
                 r,
                 "escaped_pods",
                 "Live pods that were created without the gate",
+                Gauge::default(),
+            ),
+            placeholders: add(
+                r,
+                "placeholders",
+                "Placeholder pods that exist",
                 Gauge::default(),
             ),
             to_grant: add(
@@ -198,6 +205,7 @@ impl Metrics {
         self.longest_unplaced
             .set(totals.longest_unplaced.as_secs().cast_signed());
         self.escaped.set(totals.escaped);
+        self.placeholders.set(totals.placeholders);
         let mut text = String::new();
         prometheus_text::encode(&mut text, &registry).map(|()| text)
     }
@@ -211,6 +219,7 @@ pub struct Totals {
     unplaced: i64,
     longest_unplaced: Duration,
     escaped: i64,
+    placeholders: i64,
 }
 
 fn accelerators(resources: &Resources) -> i64 {
@@ -242,6 +251,7 @@ impl Totals {
                 .requests()
                 .iter()
                 .filter(|request| request.answer == Answer::Granted)
+                .filter(|request| !backend::of(&request.class).uses_placeholders())
             {
                 self.unplaced += accelerators(&request.needs(&round.pod_sets).resources);
             }
@@ -260,6 +270,13 @@ impl Totals {
         for needs in waiting {
             *pods += i64::from(needs.pods);
             *held_accelerators += accelerators(&needs.resources);
+        }
+    }
+
+    pub fn add_placeholder(&mut self, placeholder: &Placeholder) {
+        self.placeholders += 1;
+        if placeholder.node.is_some() {
+            self.unplaced += accelerators(&placeholder.footprint.as_shape().resources);
         }
     }
 

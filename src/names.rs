@@ -6,6 +6,9 @@ use serde::Serialize;
 
 pub const MANAGER: &str = "raygate";
 pub const TLS_SECRET: &str = "raygate-tls";
+pub const PLACEHOLDER_NAMESPACE: &str = "raygate-placeholders";
+/// The chart's default.
+pub const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10";
 pub const GATE: &str = "raygate.dev/capacity";
 
 pub const CLASS: &str = "raygate.dev/class";
@@ -25,6 +28,12 @@ pub const CLAIM: &str = "raygate.dev/claim";
 pub const FINGERPRINT: &str = "raygate.dev/fingerprint";
 /// On a growth request: its worker group.
 pub const GROUP: &str = "raygate.dev/group";
+/// A label on a placeholder: the name of its request. It also has `ROUND` as a label.
+pub const PLACEHOLDER: &str = "raygate.dev/placeholder";
+/// A label on a placeholder: the id of the shape that it stands for.
+pub const SHAPE: &str = "raygate.dev/shape";
+/// On a placeholder: its RayCluster, as NAMESPACE/NAME.
+pub const HOLDS_FOR: &str = "raygate.dev/holds-for";
 /// On a RayCluster that raygate suspended. The value is the cluster's UID, so a copied manifest is not ours.
 pub const SUSPENDED: &str = "raygate.dev/suspended";
 
@@ -39,6 +48,8 @@ pub const CONSUME_CLASS: &str = "autoscaling.x-k8s.io/provisioning-class-name";
 pub const LEGACY_CONSUME: &str = "cluster-autoscaler.kubernetes.io/consume-provisioning-request";
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 
 pub const RAY_CLUSTER: &str = "ray.io/cluster";
 /// Shared by the hosts of a multi-host replica. KubeRay draws it at random.

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use kube::core::{Selector, SelectorExt};
 
-use crate::backend;
+use crate::backend::{self, auto::AUTO};
 use crate::model::opt_in::{OUT, OptIn};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::terms::{Class, Policy, Retry, Terms};
@@ -17,20 +17,45 @@ const MAX_PARAMETERS: usize = 100;
 const MAX_PARAMETER_LENGTH: usize = 255;
 
 /// What the installation allows and assumes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Install {
     /// Full names. Empty allows all.
     pub allowed_classes: Vec<String>,
     /// For clusters that have no policy.
     pub retry: Retry,
+    /// `None` if placeholders are turned off.
+    pub pause_image: Option<String>,
+}
+
+/// As the chart has it.
+impl Default for Install {
+    fn default() -> Self {
+        Self {
+            allowed_classes: Vec::new(),
+            retry: Retry::default(),
+            pause_image: Some(names::PAUSE_IMAGE.to_owned()),
+        }
+    }
 }
 
 impl Install {
     fn allows(&self, class: &str) -> bool {
-        self.allowed_classes.is_empty() || self.allowed_classes.iter().any(|name| name == class)
+        let allowed = &self.allowed_classes;
+        let is_listed = allowed.is_empty() || allowed.iter().any(|name| name == class);
+        is_listed && !self.has_turned_off(class)
+    }
+
+    fn has_turned_off(&self, class: &str) -> bool {
+        self.pause_image.is_none() && backend::of(class).uses_placeholders()
     }
 
     fn not_allowed(&self, class: &str) -> Explanation {
+        if self.has_turned_off(class) {
+            return Reason::ClassNotAllowed.says(format!(
+                "Class {class} is turned off in this installation. Use another, or ask for it to be \
+                 turned on with the chart's reserve.enabled, or with --pause-image."
+            ));
+        }
         let allowed = self.allowed_classes.join(" or ");
         Reason::ClassNotAllowed.says(format!(
             "Class {class} is not allowed in this installation. Use {allowed}, or ask for it to be \
@@ -42,19 +67,20 @@ impl Install {
 /// The full name of a class, given its short or full one.
 pub fn class_name(written: &str) -> Result<String, String> {
     let name = written.trim();
-    let abbreviated = || {
-        backend::NAMED
-            .into_iter()
-            .filter(|known| known.short_name != known.name)
-    };
-    if let Some(known) = abbreviated().find(|known| name.eq_ignore_ascii_case(known.short_name)) {
-        return Ok(known.name.to_owned());
+    let named = backend::NAMED.map(|known| (known.short_name, known.name));
+    let mut short = [&[(AUTO, AUTO)], named.as_slice()].concat();
+    short.retain(|(short_name, _)| !short_name.contains('.'));
+    if let Some((_, full)) = short
+        .iter()
+        .find(|(short_name, _)| name.eq_ignore_ascii_case(short_name))
+    {
+        return Ok((*full).to_owned());
     }
     if name.contains('.') && is_dns_name(name) {
         return Ok(name.to_owned());
     }
     let shown = clip(name, 80);
-    let short_names: Vec<&str> = abbreviated().map(|known| known.short_name).collect();
+    let short_names: Vec<&str> = short.iter().map(|(short_name, _)| *short_name).collect();
     let full_names = backend::NAMED.map(|known| known.name);
     let valid = short_names.iter().copied().chain([OUT]).chain(full_names);
     let nearest = names::nearest(&shown, valid).unwrap_or(OUT);
@@ -145,6 +171,7 @@ pub fn resolve(
         return Err(install.not_allowed(first));
     }
     terms.classes.retain(|class| install.allows(&class.name));
+    terms.pause_image.clone_from(&install.pause_image);
     terms.accelerators = cluster.accelerators(&terms.ignored_resources);
     Ok(terms)
 }
@@ -222,7 +249,8 @@ mod tests {
             ("non", "none"),
             ("queued-provisioning", GKE_QUEUED),
             ("Queued-Provisioning.GKE.io", GKE_QUEUED),
-            ("", "atomic-scale-up"),
+            ("", "auto"),
+            ("reserved", "reserve"),
         ] {
             let refusal = class_name(typo).unwrap_err();
             assert!(

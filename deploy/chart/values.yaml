@@ -23,6 +23,13 @@ extraArgs: []
 # The value of RUST_LOG. raygate=debug adds each write.
 logLevel: info
 
+reserve:
+  # The class reserve, which auto also needs on Karpenter. It adds the namespace raygate-placeholders, the right to
+  # create pods there, and an admission policy that allows only this image.
+  enabled: true
+  # For a private mirror, add its pull secret to that namespace's default ServiceAccount.
+  image: registry.k8s.io/pause:3.10
+
 webhook:
   # The namespaces in which pods are gated and opt-ins are checked. Empty means all.
   namespaceSelector: {}

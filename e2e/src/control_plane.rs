@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use crate::installation::PLACEHOLDERS;
 use crate::process::{Process, Scratch, free_port, output};
 use crate::tools;
 
@@ -156,6 +157,7 @@ impl ControlPlane {
             {"level": "None", "resources": [{"group": "coordination.k8s.io"}, {"group": "", "resources": ["secrets"]}]},
             {"level": "Request", "verbs": writes, "users": [RAYGATE_USER, RIVAL_USER]},
             {"level": "Request", "verbs": writes, "resources": [{"group": "autoscaling.x-k8s.io"}]},
+            {"level": "Request", "verbs": ["update"], "namespaces": [PLACEHOLDERS], "resources": [{"group": "", "resources": ["pods/status"]}]},
             {"level": "Metadata", "verbs": ["delete"], "resources": [{"group": "", "resources": ["pods"]}]},
         ]});
         let args = flags(&[

@@ -1,15 +1,15 @@
-//! The CRDs of KubeRay and the autoscaler: the real ones if the user supplies them, else minimal ones.
+//! The CRDs of KubeRay and the autoscalers: the real ones if the user supplies them, else minimal ones.
 
 use std::env;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::world::{CLUSTERS, CRON_JOBS, JOBS, Kind, REQUESTS, SERVICES};
+use crate::world::{CLUSTERS, CRON_JOBS, JOBS, Kind, NODE_POOLS, REQUESTS, SERVICES};
 
 pub fn all() -> Result<Vec<Value>> {
     let Some(paths) = env::var_os("RAYGATE_E2E_CRDS") else {
-        return Ok([CLUSTERS, JOBS, SERVICES, CRON_JOBS, REQUESTS]
+        return Ok([CLUSTERS, JOBS, SERVICES, CRON_JOBS, REQUESTS, NODE_POOLS]
             .map(minimal)
             .into());
     };
@@ -31,6 +31,12 @@ pub fn all() -> Result<Vec<Value>> {
             }
             crds.push(crd);
         }
+    }
+    if !crds
+        .iter()
+        .any(|crd| crd["spec"]["names"]["plural"] == NODE_POOLS.plural)
+    {
+        crds.push(minimal(NODE_POOLS));
     }
     Ok(crds)
 }
@@ -68,7 +74,7 @@ fn minimal(kind: Kind) -> Value {
         "metadata": {"name": format!("{}.{group}", kind.plural)},
         "spec": {
             "group": group,
-            "scope": "Namespaced",
+            "scope": if kind == NODE_POOLS { "Cluster" } else { "Namespaced" },
             "names": {"kind": kind.name, "plural": kind.plural},
             "versions": [{
                 "name": version, "served": true, "storage": true, "subresources": {"status": {}},

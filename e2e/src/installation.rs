@@ -19,6 +19,7 @@ use crate::process::{Process, free_port, output};
 use crate::tools;
 
 pub const NAMESPACE: &str = "raygate-system";
+pub const PLACEHOLDERS: &str = "raygate-placeholders";
 pub const CONFIGURATIONS: [&str; 2] = [
     "mutatingwebhookconfiguration/raygate",
     "validatingwebhookconfiguration/raygate",

@@ -20,6 +20,13 @@ pub fn lane_of(namespace: &str) -> &str {
     }
 }
 
+/// A placeholder has the selector that its namespace gave to the pod that it stands for.
+pub fn lane_of_pod(pod: &Value) -> &str {
+    pod["spec"]["nodeSelector"][LANE_LABEL]
+        .as_str()
+        .unwrap_or(COMMON)
+}
+
 #[derive(Clone, Copy)]
 pub struct Pool {
     pub name: &'static str,
@@ -74,13 +81,40 @@ impl Pool {
             "status": {"capacity": capacity, "allocatable": capacity},
         })
     }
+
+    /// The same pool as Karpenter's. Its instance type has the pool's name.
+    pub fn node_pool(self, lane: &str) -> Value {
+        let limits = if self.gpu {
+            json!({"nvidia.com/gpu": self.max})
+        } else {
+            json!({"cpu": self.max * 8})
+        };
+        let template = json!({
+            "metadata": {"labels": {"pool": self.name, LANE_LABEL: lane}},
+            "spec": {
+                "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
+                "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [self.name]}],
+                "taints": self.node(lane)["spec"]["taints"],
+            },
+        });
+        let disruption = json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]});
+        json!({
+            "metadata": {"name": format!("{lane}-{}", self.name)},
+            "spec": {"template": template, "limits": limits, "disruption": disruption},
+        })
+    }
 }
 
 /// What a test can change about the world of its lane.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct Conditions {
     /// The autoscaler stand-in does nothing, so that the test can answer requests itself.
     pub autoscaler_off: bool,
+    /// It runs without --enable-provisioning-requests.
+    pub ignores_requests: bool,
+    /// Pods that are bound to the `gpu` pool do not start.
+    pub gpu_kubelets_paused: bool,
     /// How many nodes of the `gpu` pool ever become Ready.
     pub gpu_stock: usize,
     /// Ten minutes upstream.
@@ -107,6 +141,8 @@ impl Default for Conditions {
     fn default() -> Self {
         Self {
             autoscaler_off: false,
+            ignores_requests: false,
+            gpu_kubelets_paused: false,
             gpu_stock: usize::MAX,
             booking: Duration::from_mins(2),
             gke: Gke::Absent,

@@ -1,15 +1,16 @@
-//! Runs a KubeRay operator or a Cluster Autoscaler that the user supplies, in place of its stand-in.
+//! Runs a KubeRay operator, a Cluster Autoscaler or a Karpenter that the user supplies, in place of its stand-in.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::control_plane::{ControlPlane, flags};
-use crate::lanes::{COMMON, pools};
+use crate::lanes::{COMMON, CPU, GPU, RESERVE, pools};
 use crate::process::free_port;
-use crate::world::{World, kind};
+use crate::sandbox::Options;
+use crate::world::{REQUESTS, World, kind};
 
 /// The real autoscaler reads its node groups once, so the pools of this many lanes exist from the start.
 pub const LANES: usize = 180;
@@ -22,6 +23,55 @@ pub fn kuberay() -> Option<PathBuf> {
 
 pub fn autoscaler() -> Option<PathBuf> {
     std::env::var_os("RAYGATE_E2E_AUTOSCALER").map(PathBuf::from)
+}
+
+pub fn karpenter() -> Option<PathBuf> {
+    std::env::var_os("RAYGATE_E2E_KARPENTER").map(PathBuf::from)
+}
+
+/// It must be built with the kwok provider. It serves the lanes that have NodePools.
+pub async fn start_karpenter(plane: &ControlPlane, world: &World, program: &Path) -> Result<()> {
+    let class = kind(
+        "karpenter.kwok.sh/v1alpha1",
+        "KWOKNodeClass",
+        "kwoknodeclasses",
+    );
+    let made = world
+        .create(class, json!({"metadata": {"name": "default"}}))
+        .await;
+    made.context(
+        "the real Karpenter needs its CRDs, and its kwok provider's, in RAYGATE_E2E_CRDS",
+    )?;
+    let one_of = |key: &str, value: &str| json!({"key": key, "operator": "In", "values": [value]});
+    let place = [
+        one_of("karpenter.sh/capacity-type", "on-demand"),
+        one_of("topology.kubernetes.io/zone", "a"),
+    ];
+    let types = [CPU, GPU, RESERVE].map(|pool| {
+        json!({
+            "name": pool.name,
+            "architecture": "amd64",
+            "operatingSystems": ["linux"],
+            "resources": pool.node(COMMON)["status"]["capacity"],
+            "offerings": [{"Price": 1, "Available": true, "Requirements": place}],
+        })
+    });
+    let args = flags(&[
+        (
+            "instance-types-file-path",
+            &plane
+                .scratch
+                .write("instance-types.json", json!(types).to_string())?,
+        ),
+        ("metrics-port", &free_port()?.to_string()),
+        ("health-probe-port", &free_port()?.to_string()),
+        ("disable-leader-election", "true"),
+    ]);
+    plane.spawn(
+        program,
+        &args,
+        &[("KUBECONFIG", plane.admin_config.clone())],
+    )
 }
 
 /// Its calls to Ray's dashboard go to `dashboard`, a port on loopback.
@@ -52,7 +102,7 @@ pub async fn start_autoscaler(
     plane: &ControlPlane,
     world: &World,
     program: &Path,
-    scan: Option<Duration>,
+    options: &Options,
 ) -> Result<()> {
     let lanes = (1..=LANES)
         .map(|n| format!("lane-{n}"))
@@ -90,12 +140,18 @@ pub async fn start_autoscaler(
     let args = flags(&[
         ("kubeconfig", &plane.admin_config),
         ("cloud-provider", "kwok"),
-        ("enable-provisioning-requests", "true"),
+        (
+            "enable-provisioning-requests",
+            &(!options.without.contains(&REQUESTS)).to_string(),
+        ),
         // Without it 1.31 cannot write a request's status.
         ("kube-api-content-type", "application/json"),
         ("address", &format!("127.0.0.1:{}", free_port()?)),
         ("leader-elect", "false"),
-        ("scan-interval", &format!("{:?}", scan.unwrap_or(SCAN))),
+        (
+            "scan-interval",
+            &format!("{:?}", options.scan.unwrap_or(SCAN)),
+        ),
         ("scale-down-enabled", "false"),
         ("kube-client-qps", "100"),
         ("kube-client-burst", "200"),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use crate::control_plane::ControlPlane;
-use crate::installation::{Installation, NAMESPACE, Replica};
+use crate::installation::{Installation, NAMESPACE, PLACEHOLDERS, Replica};
 use crate::json::{Object, child_of};
 use crate::lanes::{LANE_LABEL, Lanes};
 use crate::process::output;
@@ -22,11 +22,12 @@ use crate::world::{
 use crate::{crds, real};
 
 /// raygate's timers, scaled down as the stand-ins' are.
-const TIMERS: [(&str, &str); 9] = [
+const TIMERS: [(&str, &str); 10] = [
     ("repeat-interval", "200ms"),
     ("retry-initial-delay", "2s"),
     ("retry-max-delay", "4s"),
     ("no-answer-after", "10s"),
+    ("no-scale-up-after", "6s"),
     ("hand-over-after", "8s"),
     ("scale-down-time", "10m"),
     ("dip-grace", "6s"),
@@ -35,8 +36,11 @@ const TIMERS: [(&str, &str); 9] = [
 ];
 
 /// The real autoscaler takes 30 seconds to answer a request for GPUs.
-const TIMERS_FOR_REAL_AUTOSCALER: [(&str, &str); 2] =
-    [("no-answer-after", "2m"), ("hand-over-after", "20s")];
+const TIMERS_FOR_REAL_AUTOSCALER: [(&str, &str); 3] = [
+    ("no-answer-after", "2m"),
+    ("no-scale-up-after", "1m"),
+    ("hand-over-after", "20s"),
+];
 
 pub struct Options {
     /// The `raygate-sandbox` program, which is also raygate.
@@ -80,6 +84,10 @@ pub fn has_real_autoscaler() -> bool {
     real::autoscaler().is_some()
 }
 
+pub fn has_real_karpenter() -> bool {
+    real::karpenter().is_some()
+}
+
 impl Sandbox {
     pub async fn start(options: Options) -> Result<Self> {
         let plane = Arc::new(ControlPlane::start().await?);
@@ -102,7 +110,7 @@ impl Sandbox {
 
         let mut tasks = JoinSet::new();
         tasks.spawn(world.clone().mirror());
-        start_nodes(&mut tasks, &plane, &world, &lanes, options.scan).await?;
+        start_nodes(&mut tasks, &plane, &world, &lanes, &options).await?;
         start_kuberay(&mut tasks, &plane, &world).await?;
         let vendor_webhook = start_vendor(&mut tasks, &plane, &world, &lanes).await?;
 
@@ -119,6 +127,7 @@ impl Sandbox {
         };
         sandbox.await_account("default").await?;
         if !options.without_raygate {
+            sandbox.await_account(PLACEHOLDERS).await?;
             sandbox.start_raygate(&[]).await?;
         }
         Ok(sandbox)
@@ -135,7 +144,7 @@ impl Sandbox {
     }
 
     /// Pods are refused until the controller manager has made the namespace's default account.
-    async fn await_account(&self, namespace: &str) -> Result<()> {
+    pub async fn await_account(&self, namespace: &str) -> Result<()> {
         let path =
             world::kind("v1", "ServiceAccount", "serviceaccounts").path(namespace, "default");
         self.plane
@@ -176,7 +185,7 @@ impl Sandbox {
         flags.extend(
             TIMERS_FOR_REAL_AUTOSCALER
                 .into_iter()
-                .filter(|_| has_real_autoscaler()),
+                .filter(|_| has_real_autoscaler() || has_real_karpenter()),
         );
         let replica = self.installation.start(&[&flags, more].concat()).await?;
         self.replicas.lock().push(replica);
@@ -304,17 +313,28 @@ async fn start_nodes(
     plane: &ControlPlane,
     world: &World,
     lanes: &Lanes,
-    scan: Option<Duration>,
+    options: &Options,
 ) -> Result<()> {
     let own = lanes.clone();
     tasks.spawn(control(world.clone(), NODES, move |world, node| {
         standin::kubelet::boot(world, own.clone(), node)
     }));
-    tasks.spawn(control(world.clone(), PODS, standin::kubelet::run_pod));
+    let own = lanes.clone();
+    tasks.spawn(control(world.clone(), PODS, move |world, pod| {
+        standin::kubelet::run_pod(world, own.clone(), pod)
+    }));
     tasks.spawn(standin::ray_autoscaler::run(world.clone(), lanes.clone()));
     match real::autoscaler() {
-        Some(program) => real::start_autoscaler(plane, world, &program, scan).await?,
-        None => drop(tasks.spawn(standin::autoscaler::run(world.clone(), lanes.clone(), scan))),
+        Some(program) => real::start_autoscaler(plane, world, &program, options).await?,
+        None => drop(tasks.spawn(standin::autoscaler::run(
+            world.clone(),
+            lanes.clone(),
+            options.scan,
+        ))),
+    }
+    match real::karpenter() {
+        Some(program) => real::start_karpenter(plane, world, &program).await?,
+        None => drop(tasks.spawn(standin::karpenter::run(world.clone()))),
     }
     Ok(())
 }

@@ -47,6 +47,7 @@ pub const SERVICES: Kind = kind("ray.io/v1", "RayService", "rayservices");
 pub const CRON_JOBS: Kind = kind("ray.io/v1", "RayCronJob", "raycronjobs");
 pub const CLAIMS: Kind = kind("raygate.dev/v1alpha1", "CapacityClaim", "capacityclaims");
 pub const POLICIES: Kind = kind("raygate.dev/v1alpha1", "CapacityPolicy", "capacitypolicies");
+pub const NODE_POOLS: Kind = kind("karpenter.sh/v1", "NodePool", "nodepools");
 pub const NAMESPACES: Kind = kind("v1", "Namespace", "namespaces");
 pub const CRDS: Kind = kind(
     "apiextensions.k8s.io/v1",
@@ -54,8 +55,9 @@ pub const CRDS: Kind = kind(
     "customresourcedefinitions",
 );
 
-const MIRRORED: [Kind; 10] = [
-    PODS, NODES, TEMPLATES, BATCH_JOBS, REQUESTS, CLUSTERS, JOBS, SERVICES, CRON_JOBS, CLAIMS,
+const MIRRORED: [Kind; 11] = [
+    NODE_POOLS, PODS, NODES, TEMPLATES, BATCH_JOBS, REQUESTS, CLUSTERS, JOBS, SERVICES, CRON_JOBS,
+    CLAIMS,
 ];
 
 impl Kind {

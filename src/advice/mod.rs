@@ -16,7 +16,7 @@ pub use self::policy::{about_policy, about_policy_name, lacks_timeout};
 pub use self::requests::{
     inexpressible_rule, missing_volume, preempts_nothing, unmanaged_accelerators,
 };
-use crate::backend::Plan;
+use crate::backend::{Plan, auto};
 use crate::model::terms::Terms;
 use crate::ray::workload::Workload;
 
@@ -37,8 +37,9 @@ pub fn about_workload(
             .consumed_request()
             .map(|name| requests::copied_annotation(name)),
     );
-    for class in &terms.classes {
-        let Ok(plan) = Plan::new(&pods, class, terms) else {
+    for entry in &terms.classes {
+        let class = auto::taken(entry, auto::ground(entry, &pods, terms, |_| None));
+        let Ok(plan) = Plan::new(&pods, &class, terms) else {
             continue;
         };
         warnings.extend(inexpressible_rule(&plan, &pods, |_| true));

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::backend::{PROBE_CLASS, Pace, Plan, short_name};
+use crate::backend::auto::AUTO;
+use crate::backend::reserve::RESERVE;
+use crate::backend::{Pace, Plan, Rule, short_name};
 use crate::model::pod_set::PodSet;
 use crate::model::terms::Terms;
-use crate::names::{CLASS, CONSUME, clip, near_miss, nearest};
+use crate::names::{CONSUME, clip, near_miss, nearest};
 
 /// A rule of the pods that `is_meant`, which the requests of this plan cannot express.
 pub fn inexpressible_rule(
@@ -14,49 +16,35 @@ pub fn inexpressible_rule(
     is_meant: impl Fn(&PodSet) -> bool,
 ) -> Option<String> {
     let class = short_name(&plan.class.name);
-    let remedy = if plan.backend.buys_nodes() {
-        format!(
-            "Use class {} on nodes that exist, or soften the rule",
-            short_name(PROBE_CLASS)
-        )
+    let remedy = if plan.backend.uses_placeholders() {
+        "Request all the pods".to_owned()
     } else {
-        "Request all the pods, or soften the rule".to_owned()
+        format!("Use class {AUTO} or {}", RESERVE.name)
     };
-    for request in &plan.requests {
-        for set in request.pod_sets.iter().filter(|set| is_meant(set)) {
-            let mut elsewhere = pods.iter().filter(|other| !request.covers(other));
-            if let Some(key) = elsewhere.find_map(|other| set.shape.follows(&other.shape)) {
-                return Some(format!(
-                    "Some pods have required pod affinity ({key}) to pods of another shape. Class \
-                     {class} does not ask for the two together, so the autoscaler cannot satisfy \
-                     it. {remedy} to preferred affinity."
-                ));
-            }
-            if let Some(key) = set
-                .shape
-                .spreads_over(set.count)
-                .filter(|_| plan.backend.buys_nodes())
-            {
-                return Some(format!(
-                    "Some pods must spread over {key} (a topology spread constraint, or pod \
-                     anti-affinity). Class {class} grows one node group, which cannot satisfy that \
-                     if each {key} is a node group of its own. {remedy}."
-                ));
-            }
-        }
-    }
-    None
+    Some(match plan.inexpressible_rule(pods, is_meant)? {
+        Rule::Affinity(key) => format!(
+            "Some pods have required pod affinity ({key}) to pods of another shape. Class {class} \
+             does not ask for the two together, so the autoscaler cannot satisfy it. {remedy}, or \
+             soften the rule to preferred affinity."
+        ),
+        Rule::Spread(key) => format!(
+            "Some pods must spread over {key} (a topology spread constraint, or pod anti-affinity). \
+             Class {class} grows one node group, which cannot satisfy that if each {key} is a node \
+             group of its own. {remedy}, or soften the rule."
+        ),
+    })
 }
 
 pub fn preempts_nothing(plan: &Plan, is_meant: impl Fn(&PodSet) -> bool) -> Option<String> {
     let priority = plan
         .pod_sets()
-        .filter(|set| is_meant(set))
+        .filter(|set| is_meant(set) && !plan.backend.uses_placeholders())
         .find_map(|set| set.shape.raised_priority())?;
     Some(format!(
         "Held pods preempt nothing under class {}, whatever their priority class ({priority}). To \
-         preempt, opt out with {CLASS}: none.",
-        short_name(&plan.class.name)
+         preempt, use class {}.",
+        short_name(&plan.class.name),
+        RESERVE.name
     ))
 }
 

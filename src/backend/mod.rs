@@ -3,13 +3,15 @@
 //! To add one, write its file and list it in `NAMED`.
 
 mod atomic;
+pub mod auto;
 mod check_capacity;
 mod gke;
 mod plan;
 mod provisioning_request;
+pub mod reserve;
 mod vendor;
 
-pub use self::plan::{NewRequest, NewTemplate, Plan, PlannedRequest};
+pub use self::plan::{NewRequest, NewTemplate, Plan, PlannedRequest, Rule};
 pub use self::provisioning_request::RequestObject;
 use crate::model::Strings;
 use crate::model::condition::Condition;
@@ -18,7 +20,12 @@ use crate::model::request::{Answer, Words};
 use crate::model::shape::Shape;
 use crate::model::terms::Class;
 
-pub static NAMED: [&Backend; 3] = [&atomic::ATOMIC, &check_capacity::CHECK_CAPACITY, &gke::GKE];
+pub static NAMED: [&Backend; 4] = [
+    &atomic::ATOMIC,
+    &check_capacity::CHECK_CAPACITY,
+    &reserve::RESERVE,
+    &gke::GKE,
+];
 
 /// The class that buys nothing.
 pub const PROBE_CLASS: &str = check_capacity::CHECK_CAPACITY.name;
@@ -65,6 +72,8 @@ pub enum Pace {
     OnePerLoop,
     /// A request waits in someone else's queue, perhaps for days.
     Queued,
+    /// The scheduler answers where there is room, and the autoscaler for all pods at once.
+    AtOnce,
 }
 
 /// What may help after a request has failed.
@@ -86,11 +95,17 @@ pub enum Grant {
     SharedNodes,
     /// Nodes bought for these pods alone.
     OwnNodes,
+    /// Nodes on which placeholders run.
+    HeldNodes,
 }
 
 impl Backend {
     pub fn buys_nodes(&self) -> bool {
         self.grant != Grant::SpareRoom
+    }
+
+    pub fn uses_placeholders(&self) -> bool {
+        self.grant == Grant::HeldNodes
     }
 
     /// Whether ordinary autoscaling can take over pods whose granted nodes do not come.

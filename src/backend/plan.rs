@@ -27,6 +27,12 @@ pub struct PlannedRequest {
     pub has_accelerators: bool,
 }
 
+/// A rule between pods, with its topology key.
+pub enum Rule {
+    Affinity(String),
+    Spread(String),
+}
+
 /// The class's node selector contradicts a pod's own, and a gated pod's selector can only gain keys.
 #[derive(Debug, thiserror::Error)]
 #[error("it selects {key}={class_value} but the pods select {key}={pod_value}")]
@@ -76,7 +82,12 @@ impl Plan {
                 .any(|other| other.shape.follows(&set.shape).is_some());
             Reverse((is_followed, set.shape.resources.size()))
         });
-        let requests = split(pod_sets, backend)
+        let requests = if backend.uses_placeholders() {
+            split_by_cost(pod_sets, terms)
+        } else {
+            split(pod_sets, backend)
+        };
+        let requests = requests
             .into_iter()
             .map(|sets| PlannedRequest::new(sets, class, terms));
         Ok(Self {
@@ -96,6 +107,31 @@ impl Plan {
     pub fn obstacle(&self) -> Option<Explanation> {
         self.pod_sets()
             .find_map(|set| (self.backend.cannot_express)(&set.shape))
+    }
+
+    /// A rule of the pods that `is_meant`, which these requests cannot express.
+    pub fn inexpressible_rule(
+        &self,
+        pods: &[PodSet],
+        is_meant: impl Fn(&PodSet) -> bool,
+    ) -> Option<Rule> {
+        let grows_one_group = self.backend.buys_nodes() && !self.backend.uses_placeholders();
+        for request in &self.requests {
+            for set in request.pod_sets.iter().filter(|set| is_meant(set)) {
+                let mut elsewhere = pods.iter().filter(|other| !request.covers(other));
+                if let Some(key) = elsewhere.find_map(|other| set.shape.follows(&other.shape)) {
+                    return Some(Rule::Affinity(key.to_owned()));
+                }
+                if let Some(key) = set
+                    .shape
+                    .spreads_over(set.count)
+                    .filter(|_| grows_one_group)
+                {
+                    return Some(Rule::Spread(key.to_owned()));
+                }
+            }
+        }
+        None
     }
 
     pub fn pod_sets(&self) -> impl Iterator<Item = &PodSet> {
@@ -203,6 +239,23 @@ fn split(pod_sets: Vec<PodSet>, backend: &Backend) -> Vec<Vec<PodSet>> {
         }
     }
     requests.into_iter().map(|(_, sets)| sets).collect()
+}
+
+/// Those without accelerators, and those with. An affinity between shapes keeps all together, so that
+/// the autoscaler chooses a place that suits them all.
+fn split_by_cost(pod_sets: Vec<PodSet>, terms: &Terms) -> Vec<Vec<PodSet>> {
+    let follows_any = |set: &PodSet| {
+        pod_sets
+            .iter()
+            .any(|other| set.shape.follows(&other.shape).is_some())
+    };
+    let are_tied = pod_sets.iter().any(follows_any);
+    let is_cheap = |set: &PodSet| are_tied || !terms.accelerators.are_in(&set.shape);
+    let (cheap, costly): (Vec<_>, Vec<_>) = pod_sets.into_iter().partition(is_cheap);
+    [costly, cheap]
+        .into_iter()
+        .filter(|sets| !sets.is_empty())
+        .collect()
 }
 
 fn is_requested(shape: &Shape, terms: &Terms, accelerators_only: bool) -> bool {

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// Holds a Ray cluster until Cluster Autoscaler has granted room for all of it.
+/// Holds a Ray cluster until there is room for all of it.
 #[derive(Parser)]
 #[command(
     name = "raygate",
@@ -46,7 +46,7 @@ enum Command {
     Retry(orders::RetryArgs),
     /// Let held pods go without a grant. Works with the controller gone
     Release(orders::ReleaseArgs),
-    /// Run the controller and its two admission webhooks
+    /// Run the controller and its admission webhooks
     Run(Box<run::Args>),
     /// Stop raygate and free all that it holds, before its objects are deleted. helm uninstall runs this
     Uninstall(uninstall::Args),

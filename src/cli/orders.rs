@@ -1,5 +1,6 @@
 //! `raygate retry` and `raygate release`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -189,6 +190,7 @@ async fn load(client: &Client, namespace: &str, target: Option<&Target>) -> Resu
         Kind::Pod,
         Kind::ProvisioningRequest,
         Kind::PodTemplate,
+        Kind::Placeholder,
     ];
     let scene = Feed::open(client, namespace, &kinds, target).await?.scene;
     let mut clusters = target.map_or_else(
@@ -233,6 +235,9 @@ pub fn summary(snapshot: &Snapshot, writes: &[Write]) -> String {
             Write::Ungate(patches) => pods += patches.len(),
             Write::HandOver(stranded) => pods += stranded.len(),
             Write::DeleteRequest(_) => requests += 1,
+            Write::DeletePlaceholders(pods) => {
+                requests += BTreeSet::from_iter(pods.iter().map(|pod| &pod.request)).len();
+            }
             _ => {}
         }
     }

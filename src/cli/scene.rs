@@ -13,6 +13,7 @@ use kube::runtime::watcher::{self, Event};
 use super::output;
 use super::target::Target;
 use crate::backend::RequestObject;
+use crate::backend::reserve::Placeholder;
 use crate::crd::read_claim;
 use crate::decide::Snapshot;
 use crate::k8s::live;
@@ -94,7 +95,7 @@ impl Feed {
                     self.listing.remove(&kind);
                 }
                 Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
-                    if status.code == 404 =>
+                    if status.code == 404 || (status.code == 403 && kind.is_optional()) =>
                 {
                     self.scene.absent.insert(kind);
                     self.listing.remove(&kind);
@@ -155,6 +156,11 @@ impl Scene {
         self.objects.get(&kind)?.get(key)
     }
 
+    pub fn placeholders(&self) -> impl Iterator<Item = Arc<Placeholder>> {
+        self.all(Kind::Placeholder)
+            .map(|object| Arc::new(Placeholder::read(object)))
+    }
+
     /// Every RayCluster, with as much of what belongs to it as the scene has.
     pub fn clusters(&self) -> Vec<Snapshot> {
         let mut pods = by_owner(self.pods.values().cloned(), |pod| &pod.meta);
@@ -166,6 +172,13 @@ impl Scene {
             .all(Kind::PodTemplate)
             .map(|object| Arc::new(Meta::read(&object.metadata)));
         let mut templates = by_owner(templates, |meta| meta);
+        let mut placeholders: HashMap<Key, Vec<Arc<Placeholder>>> = HashMap::new();
+        for pod in self.placeholders() {
+            placeholders
+                .entry(pod.cluster.clone())
+                .or_default()
+                .push(pod);
+        }
         let snapshot = |object: &DynamicObject| {
             let cluster = Cluster::read(object);
             let (key, mut owners) = (Key::of(&cluster.meta), Vec::new());
@@ -183,6 +196,7 @@ impl Scene {
                 pods: take_own(&mut pods, meta),
                 requests: take_own(&mut requests, meta),
                 templates: take_own(&mut templates, meta),
+                placeholders: placeholders.remove(&key).unwrap_or_default(),
                 lineage: Lineage {
                     cluster: Arc::new(cluster),
                     owners,

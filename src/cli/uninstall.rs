@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -19,12 +20,13 @@ use super::connect::Connection;
 use super::orders::{summary, title};
 use super::output::{self, safe};
 use super::scene::Feed;
-use crate::decide::{Ending, Write, undo};
+use crate::backend::reserve::Placeholder;
+use crate::decide::{Ending, Snapshot, Write, undo};
 use crate::k8s::{Applier, live};
 use crate::model::condition::{self, Condition};
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
-use crate::names::{MANAGER, TLS_SECRET};
+use crate::names::{MANAGER, PLACEHOLDER_NAMESPACE, TLS_SECRET};
 
 /// How long API servers may go on calling a deleted webhook, and honouring a deleted binding.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -54,6 +56,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     // The controller's rights go too, or it would ask again for what is withdrawn here.
     delete::<ClusterRoleBinding>(Api::all(client.clone()), MANAGER).await?;
     delete::<RoleBinding>(Api::namespaced(client.clone(), namespace), MANAGER).await?;
+    stop_placeholders(&client).await?;
     let failures = sweep_until_clean(&client).await?;
     if !failures.is_empty() {
         for failure in failures {
@@ -65,6 +68,20 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     delete::<Secret>(Api::namespaced(client.clone(), namespace), TLS_SECRET).await?;
     output::print("raygate gates no more pods, and holds nothing.\n")?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// With placeholders turned off there is no such binding, and the chart's hook may not ask for it.
+async fn stop_placeholders(client: &Client) -> Result<()> {
+    let bindings = Api::<RoleBinding>::namespaced(client.clone(), PLACEHOLDER_NAMESPACE);
+    match bindings
+        .delete(PLACEHOLDER_NAMESPACE, &DeleteParams::default())
+        .await
+    {
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(()),
+        answer => answer
+            .map(drop)
+            .map_err(|error| anyhow!(live::cause(&error))),
+    }
 }
 
 async fn delete<K: Clone + Debug + DeserializeOwned>(api: Api<K>, name: &str) -> Result<()> {
@@ -116,6 +133,7 @@ async fn sweep(client: &Client) -> Result<Swept> {
         Kind::Pod,
         Kind::ProvisioningRequest,
         Kind::PodTemplate,
+        Kind::Placeholder,
     ];
     let scene = Feed::open(client, "", &kinds, None).await?.scene;
     let mut swept = Swept::default();
@@ -140,6 +158,16 @@ async fn sweep(client: &Client) -> Result<Swept> {
                 )) + "\n"),
             );
         }
+    }
+    let is_left_over = |pod: &Arc<Placeholder>| scene.get(Kind::RayCluster, &pod.cluster).is_none();
+    let leftovers = Snapshot::of_leftovers(scene.placeholders().filter(is_left_over).collect());
+    let writes = undo(&leftovers, Ending::Uninstall);
+    match Applier::new(client, "")
+        .write_all(&leftovers, &writes)
+        .await
+    {
+        Ok(()) => swept.cleaned += writes.len(),
+        Err(failure) => swept.failures.push(format!("placeholders: {failure}")),
     }
     let has_conditions =
         |object: &&DynamicObject| !condition::agree(&Condition::read_all(&object.data), &[]);

@@ -128,6 +128,9 @@ impl Controller {
             totals.add_claim(status, now());
         }
         cache.pods().for_each(|pod| totals.add_pod(pod));
+        cache
+            .placeholders()
+            .for_each(|pod| totals.add_placeholder(pod));
         self.metrics.encode(&totals)
     }
 

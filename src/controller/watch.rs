@@ -79,20 +79,23 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
             }
         }
         if !matches!(event, Event::Init | Event::InitApply(_))
-            && cache.listings.insert(kind, Listing::Seen(newest)) == Some(Listing::Absent)
+            && cache.set_listing(kind, Listing::Seen(newest)) == Some(Listing::Absent)
         {
             info!(%kind, "the kind can be read now");
             work = cache.all_clusters();
         }
         drop(cache);
         controller.progress.notify_waiters();
-        controller.wake_for(work, kind != Kind::Pod);
+        controller.wake_for(
+            work,
+            !matches!(kind, Kind::Pod | Kind::Placeholder | Kind::Event),
+        );
     }
 }
 
 fn mark_absent(controller: &Arc<Controller>, kind: Kind) {
     let mut cache = controller.cache.write();
-    if cache.listings.insert(kind, Listing::Absent) == Some(Listing::Absent) {
+    if cache.set_listing(kind, Listing::Absent) == Some(Listing::Absent) {
         return;
     }
     match kind {
@@ -100,6 +103,12 @@ fn mark_absent(controller: &Arc<Controller>, kind: Kind) {
             error!(%kind, "raygate's CRD is missing; install it with: raygate crds | kubectl apply --server-side -f -");
         }
         Kind::RayCronJob => info!(%kind, "this KubeRay has no such CRD"),
+        Kind::NodePool => info!(%kind, "there is no Karpenter, or raygate may not read its limits"),
+        Kind::ProvisioningRequest => {
+            info!(%kind, "the CRD is missing; only the classes auto and reserve work")
+        }
+        Kind::Placeholder | Kind::Event | Kind::PersistentVolume
+            if controller.settings.install.pause_image.is_none() => {}
         _ if kind.is_optional() => {
             warn!(%kind, "raygate may not list these, so it explains fewer waits")
         }

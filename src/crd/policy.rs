@@ -31,8 +31,8 @@ pub struct PolicySpec {
     /// Provisioning classes, tried in order and then from the top again.
     #[schemars(length(min = 1, max = 8))]
     pub classes: Vec<Class>,
-    /// Only pods that use one of these resources are requested; the others wait with them. By default the
-    /// two upstream classes request every pod, and a vendor class only pods with an extended resource.
+    /// Only pods that use one of these resources are requested; the others wait with them. By default a
+    /// vendor class requests only pods with an extended resource, and any other class every pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 317)))]
     pub managed_resources: Vec<String>,
@@ -50,7 +50,7 @@ pub struct PolicySpec {
     /// ordinary autoscaling. FailJob fails a RayJob that has not started, and is Hold otherwise.
     #[serde(default)]
     pub when_exhausted: WhenExhausted,
-    /// Released pods must be on a working node within this time, or the attempt has failed.
+    /// Released pods, and placeholders, must be on a working node within this time, or the attempt has failed.
     #[serde(default = "default_schedule_timeout")]
     pub schedule_timeout: Span,
     /// What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
@@ -78,7 +78,7 @@ fn default_schedule_timeout() -> Span {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Class {
-    /// atomic-scale-up, check-capacity, or the full name of a provisioning class.
+    /// auto, reserve, atomic-scale-up, check-capacity, or the full name of a provisioning class.
     #[schemars(transform = rules::class_name)]
     pub name: String,
     /// How long to wait for this class before trying the next. By default for ever, refusals included.

@@ -8,6 +8,7 @@ use super::home::Home;
 use super::is_default;
 use super::values::{Explanation, Shape};
 use crate::model::Strings;
+use crate::model::quantity::Quantity;
 use crate::model::time::Moment;
 
 /// A set of shapes and counts that is released together.
@@ -83,6 +84,12 @@ pub struct Attempt {
     /// How often the autoscaler saw a request before its template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template_races: u32,
+    /// How often placeholders have bought nodes in vain while other clusters held the rest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle_purchases: u32,
+    /// Why the class auto took this class.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ground: String,
     /// Failures after nodes were granted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paid_failures: u32,
@@ -111,7 +118,7 @@ pub struct Skip {
     pub until: Option<Moment>,
 }
 
-/// One ProvisioningRequest and the autoscaler's answer.
+/// One ProvisioningRequest, or under the class reserve one set of placeholders, and the answer to it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -136,6 +143,27 @@ pub struct Request {
     /// Added to its pods at release.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
+    /// Nodes were bought for its placeholders, and that has yet to be counted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bought: bool,
+    /// Present once its placeholders have been refused and withdrawn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortage: Option<Shortage>,
+}
+
+/// Why placeholders found no room. With no shape, a NodePool's limit shows that they cannot fit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Shortage {
+    /// The id of a shape that found none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
+    /// Another round's placeholders were in its way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub contended: bool,
+    /// raygate asks again once other clusters hold less than this of its accelerator, or else of CPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rivals_below: Option<Quantity>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

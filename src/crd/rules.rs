@@ -43,14 +43,14 @@ pub fn retry_rules(schema: &mut Schema) {
 }
 
 pub fn class_name(schema: &mut Schema) {
-    let known = "self.trim().lowerAscii() in ['atomic-scale-up', 'check-capacity'] \
+    let known = "self.trim().lowerAscii() in ['auto', 'reserve', 'atomic-scale-up', 'check-capacity'] \
         || self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)+$')";
     merge(schema, &json!({"maxLength": 253}));
     merge(
         schema,
         &rules(&[(
             known,
-            "must be atomic-scale-up, check-capacity, or a full class name with a dot",
+            "must be auto, reserve, atomic-scale-up, check-capacity, or a full class name with a dot",
         )]),
     );
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::backend::reserve::{NewPlaceholder, Placeholder};
 use crate::backend::{NewRequest, NewTemplate};
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
@@ -61,6 +62,10 @@ pub enum Write {
     DeleteTemplate(String),
     CreateRequest(NewRequest),
     DeleteRequest(String),
+    CreatePlaceholders(Vec<NewPlaceholder>),
+    /// With no grace, so that their room is free at once.
+    DeletePlaceholders(Vec<Arc<Placeholder>>),
+    Nominate(Vec<Nomination>),
     /// The pods of one write may be patched side by side.
     Ungate(Vec<Ungate>),
     /// Removes the consume annotations, so that ordinary autoscaling sees the pods.
@@ -89,6 +94,14 @@ impl Write {
     pub fn deletes_pods(&self) -> bool {
         matches!(self, Self::Discard(_) | Self::GiveBack(_))
     }
+}
+
+/// The scheduler keeps room on a pod's nominated node from every pod of no higher priority.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Nomination {
+    pub pod: Arc<Pod>,
+    /// `None` takes a nomination back.
+    pub node: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,7 @@ use crate::model::attempts::Failures;
 use crate::model::kind::Kind;
 use crate::model::pod_set::Needs;
 use crate::model::reason::{Explanation, Reason};
-use crate::model::request::{Answer, Request};
+use crate::model::request::{Answer, Request, Words};
 use crate::model::time::Span;
 
 // The cluster cannot use nodes, or cannot be managed.
@@ -93,8 +93,9 @@ pub fn other_gate(gate: &str) -> Explanation {
 
 pub fn request_api_missing() -> Explanation {
     Reason::RequestApiMissing.says(
-        "The API server does not serve autoscaling.x-k8s.io/v1 ProvisioningRequests. Install \
-         Cluster Autoscaler's ProvisioningRequest CRD; raygate then goes on by itself.",
+        "The API server does not serve autoscaling.x-k8s.io/v1 ProvisioningRequests. Use class \
+         auto or reserve, which need none. Or, with Cluster Autoscaler, install its \
+         ProvisioningRequest CRD; raygate then goes on by itself.",
     )
 }
 
@@ -113,7 +114,7 @@ pub fn no_answer(class: &str, needs: &Needs, patience: Duration) -> Explanation 
     Reason::NoAnswer.says(format!(
         "No autoscaler has answered the request for {needs} in {}. Check that Cluster Autoscaler \
          runs with --enable-provisioning-requests, may read ProvisioningRequests and PodTemplates, \
-         and knows class {class}.",
+         and knows class {class}. Karpenter answers none: there, use class auto.",
         Span(patience)
     ))
 }
@@ -127,6 +128,13 @@ pub fn no_capacity(class: &str, needs: &Needs, cause: Option<&str>) -> Explanati
     Reason::NoCapacity.says(format!(
         "Class {class} has no room for {needs}; raygate keeps asking. {remedy}"
     ))
+}
+
+pub const OTHERS_HOLD_ROOM: &str = "Other Ray clusters hold the room, and it asks as soon as they \
+     free enough. Or raise the node group's maximum, and run raygate retry.";
+
+pub fn quote(words: &Words) -> String {
+    format!("It says: {} {}", words.reason, words.message)
 }
 
 pub fn will_ask_again(failures: &Failures) -> Explanation {
@@ -181,6 +189,22 @@ pub fn booking_lapsed(request: &Request) -> Explanation {
          for the other shapes, or add a class to the policy.",
         request.name
     ))
+}
+
+pub fn bought_in_vain(class: &str, needs: &Needs) -> Explanation {
+    Reason::NoCapacity.says(format!(
+        "Class {class} found room for only a part of {needs}, and nodes were bought for that part. \
+         This counts toward retry.paidLimit. Raise the node group's maximum, or make the cluster \
+         smaller."
+    ))
+}
+
+pub fn placeholders_late(needs: &Needs, timeout: Span, trouble: Option<&Words>) -> Explanation {
+    let why = Reason::ScheduleTimeout.says(format!(
+        "The placeholders for {needs} did not all run within {timeout}, so no pod was released. The \
+         pool may be out of stock: add a fallback class, or raise scheduleTimeout."
+    ));
+    why.and_maybe(trouble.map(quote))
 }
 
 pub fn grant_unused() -> Explanation {

@@ -26,7 +26,7 @@ mod undo;
 
 use std::time::Duration;
 
-pub use self::decision::{Decision, Measure, Ungate, Write};
+pub use self::decision::{Decision, Measure, Nomination, Ungate, Write};
 use self::observe::Facts;
 pub use self::observe::why_finished;
 pub use self::report::service_condition;
@@ -47,7 +47,9 @@ const FIRST_NEWS: Duration = Duration::from_secs(3);
 pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision {
     let lineage = &snapshot.lineage;
     if lineage.cluster.meta.deleting {
-        return Decision::only(effects::delete_unused(snapshot, []));
+        let mut writes = Vec::from_iter(effects::delete_placeholders(snapshot));
+        writes.extend(effects::delete_unused(snapshot, []));
+        return Decision::only(writes);
     }
     let Some((opt_in, _)) = lineage.opt_in() else {
         return opted_out(snapshot);
@@ -92,11 +94,16 @@ pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision
 }
 
 fn without_claim(snapshot: &Snapshot, now: Moment) -> Decision {
-    let writes = if snapshot.absent.contains(&Kind::CapacityClaim) {
-        effects::new_head_of_running_cluster(snapshot)
+    let has_no_crd = snapshot.absent.contains(&Kind::CapacityClaim);
+    // A new claim deletes them. Until its creation has failed, the cache may only be behind.
+    let leftovers =
+        effects::delete_placeholders(snapshot).filter(|_| has_no_crd || snapshot.refusal.is_some());
+    let mut writes = Vec::from_iter(leftovers);
+    if has_no_crd {
+        writes.extend(effects::new_head_of_running_cluster(snapshot));
     } else {
-        vec![Write::CreateClaim]
-    };
+        writes.push(Write::CreateClaim);
+    }
     Decision {
         conditions: report::without_claim(snapshot, now),
         ..Decision::only(writes)

@@ -1,11 +1,16 @@
 //! Everything that a decision may depend on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::backend::RequestObject;
+use crate::backend::auto::Attention;
+use crate::backend::reserve::Placeholder;
 use crate::model::claim::Claim;
+use crate::model::fleet::Fleet;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::nodes::SeenOnNodes;
@@ -25,10 +30,16 @@ pub struct Snapshot {
     pub pods: Vec<Arc<Pod>>,
     pub requests: Vec<Arc<RequestObject>>,
     pub templates: Vec<Arc<Meta>>,
+    pub placeholders: Vec<Arc<Placeholder>>,
     /// Kinds that the API server does not serve.
     pub absent: BTreeSet<Kind>,
     /// The PersistentVolumeClaims of the namespace. `None` if raygate may not read them.
     pub volumes: Option<Arc<BTreeSet<String>>>,
+    /// For each bound claim that its pods use, the required node affinity of the volume, or null.
+    pub volume_nodes: BTreeMap<String, Value>,
+    /// Empty unless some of its pods wait.
+    pub fleet: Arc<Fleet>,
+    pub attention: Attention,
     /// `None` if raygate may not read nodes.
     pub nodes: Option<Arc<SeenOnNodes>>,
     /// When a managed cluster last gave up nodes or a booking.
@@ -40,6 +51,16 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Of a cluster that is gone. No garbage collector finds its placeholders.
+    pub fn of_leftovers(placeholders: Vec<Arc<Placeholder>>) -> Self {
+        let mut snapshot = Self {
+            placeholders,
+            ..Self::default()
+        };
+        Arc::make_mut(&mut snapshot.lineage.cluster).meta.deleting = true;
+        snapshot
+    }
+
     /// Drops the ownerless requests and templates that raygate did not make, such as the applied
     /// output of `raygate plan`. They carry its labels too.
     pub fn without_strangers(mut self) -> Self {
@@ -87,6 +108,7 @@ pub struct Settings {
 #[derive(Clone, Copy, Debug)]
 pub struct Timers {
     pub no_answer: Duration,
+    pub scale_up: Duration,
     pub hand_over: Duration,
     pub scale_down: Duration,
     pub dip: Duration,
@@ -98,6 +120,7 @@ impl Default for Timers {
     fn default() -> Self {
         Self {
             no_answer: Duration::from_mins(2),
+            scale_up: Duration::from_mins(1),
             hand_over: Duration::from_mins(2),
             scale_down: Duration::from_mins(20),
             dip: Duration::from_secs(30),

@@ -1,7 +1,9 @@
 //! Gives up the hold on a cluster. It needs no claim, so it works with the controller gone.
 
+use std::collections::BTreeSet;
+
 use super::decision::{Ungate, Write};
-use super::effects::{delete_unused, largest_first};
+use super::effects::{delete_placeholders, delete_unused, largest_first, void_nominations};
 use super::observe::why_finished;
 use super::snapshot::Snapshot;
 use crate::backend::{self, RequestObject};
@@ -26,11 +28,14 @@ pub fn undo(snapshot: &Snapshot, ending: Ending) -> Vec<Write> {
     let names = kept
         .iter()
         .map(|request| (&request.meta.name, &request.templates));
-    let mut writes = delete_unused(snapshot, names);
+    let mut writes = Vec::from_iter(delete_placeholders(snapshot));
+    writes.extend(delete_unused(snapshot, names));
 
     // Nodes would be bought for pods that will never have any work.
     if why_finished(&snapshot.lineage).is_none() {
         writes.extend(free_pods(snapshot, &kept, ending));
+    } else {
+        writes.extend(void_nominations(snapshot, &BTreeSet::new()));
     }
     if ending != Ending::Release && snapshot.claim.is_some() {
         writes.push(Write::DeleteClaim);

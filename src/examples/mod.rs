@@ -1,5 +1,5 @@
 //! The core, by example. Read them in this order: `starting`, `waiting`, `placing`, `growing`,
-//! `leaving`.
+//! `leaving`, `reserving`.
 //!
 //! Each test brings one cluster into some situation, calls `decide` once, and shows the decision:
 //!
@@ -16,6 +16,7 @@
 mod growing;
 mod leaving;
 mod placing;
+mod reserving;
 mod starting;
 mod waiting;
 

@@ -18,9 +18,10 @@ use tracing::{debug, warn};
 
 use super::failure::{Failure, call, on_behalf_of, unless_stale};
 use super::{bodies, live};
+use crate::backend::reserve::{NewPlaceholder, Placeholder};
 use crate::clock::now;
 use crate::crd;
-use crate::decide::{Snapshot, Write};
+use crate::decide::{Nomination, Snapshot, Write};
 use crate::model::claim::{Claim, Status};
 use crate::model::condition::Condition;
 use crate::model::kind::Kind;
@@ -231,7 +232,7 @@ impl<'a> Applier<'a> {
         let delete = |pods: &'_ [Arc<Pod>], unchanged: bool| {
             for_each(
                 pods.iter()
-                    .map(|pod| self.delete_pod(pod.meta.clone(), unchanged))
+                    .map(|pod| self.delete_pod(Kind::Pod, pod.meta.clone(), unchanged))
                     .collect(),
             )
         };
@@ -260,6 +261,18 @@ impl<'a> Applier<'a> {
                 )
             }
             Write::DeleteRequest(name) => self.delete(Kind::ProvisioningRequest, name, None).await,
+            Write::CreatePlaceholders(new) => {
+                for_each(new.iter().map(|new| self.create_placeholder(new)).collect()).await
+            }
+            Write::DeletePlaceholders(old) => {
+                let delete = |old: &Arc<Placeholder>| {
+                    self.delete_pod(Kind::Placeholder, old.meta.clone(), false)
+                };
+                for_each(old.iter().map(delete).collect()).await
+            }
+            Write::Nominate(pods) => {
+                for_each(pods.iter().map(|pod| self.nominate(pod)).collect()).await
+            }
             Write::Ungate(releases) => {
                 let mut patches = Vec::new();
                 for release in releases {
@@ -301,12 +314,26 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
+    async fn create_placeholder(&self, new: &NewPlaceholder) -> Result<(), Failure> {
+        let created = self
+            .create(Kind::Placeholder, bodies::placeholder(new))
+            .await;
+        on_behalf_of(&new.request, created)
+    }
+
+    async fn nominate(&self, nomination: &Nomination) -> Result<(), Failure> {
+        let name = &nomination.pod.meta.name;
+        let patch = Patch::<()>::Json(from_json(bodies::nominate(nomination))?);
+        let write = self
+            .calls(Kind::Pod)
+            .patch_subresource("status", name, &patching(), &patch);
+        self.send_and_record(Kind::Pod, write).await?;
+        debug!(pod = name, node = nomination.node, "nominated");
+        Ok(())
+    }
+
     async fn patch(&self, kind: Kind, name: String, patch: Patch<Value>) -> Result<(), Failure> {
-        let params = PatchParams {
-            field_manager: Some(MANAGER.into()),
-            ..PatchParams::default()
-        };
-        self.send_and_record(kind, self.calls(kind).patch(&name, &params, &patch))
+        self.send_and_record(kind, self.calls(kind).patch(&name, &patching(), &patch))
             .await?;
         debug!(%kind, name, "patched");
         Ok(())
@@ -336,19 +363,18 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    async fn delete_pod(&self, pod: Meta, unchanged: bool) -> Result<(), Failure> {
-        let preconditions = Preconditions {
-            uid: Some(pod.uid),
-            resource_version: unchanged.then_some(pod.version),
+    async fn delete_pod(&self, kind: Kind, pod: Meta, unchanged: bool) -> Result<(), Failure> {
+        let params = DeleteParams {
+            grace_period_seconds: (kind == Kind::Placeholder).then_some(0),
+            preconditions: Some(Preconditions {
+                uid: Some(pod.uid),
+                resource_version: unchanged.then_some(pod.version),
+            }),
+            ..DeleteParams::default()
         };
-        let params = DeleteParams::default().preconditions(preconditions);
-        if let Some(deleted) = call(self.api(Kind::Pod).delete(&pod.name, &params))
-            .await?
-            .left()
-        {
-            self.record(Kind::Pod, deleted.metadata.resource_version.as_deref());
-        }
-        debug!(pod = pod.name, "deleted");
+        self.send_and_record(kind, self.calls(kind).delete(&pod.name, &params))
+            .await?;
+        debug!(%kind, name = pod.name, "deleted");
         Ok(())
     }
 }
@@ -357,5 +383,12 @@ fn post() -> PostParams {
     PostParams {
         field_manager: Some(MANAGER.into()),
         ..PostParams::default()
+    }
+}
+
+fn patching() -> PatchParams {
+    PatchParams {
+        field_manager: Some(MANAGER.into()),
+        ..PatchParams::default()
     }
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::backend::reserve::NewPlaceholder;
 use crate::backend::{self, NewRequest, NewTemplate};
-use crate::decide::Ungate;
+use crate::decide::{Nomination, Ungate};
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::reason::Explanation;
@@ -13,7 +14,7 @@ use crate::ray::pod::Pod;
 
 pub fn typed(kind: Kind, mut object: Value) -> Value {
     object["apiVersion"] = kind.resource().api_version.into();
-    object["kind"] = kind.to_string().into();
+    object["kind"] = kind.resource().kind.into();
     object
 }
 
@@ -61,26 +62,51 @@ pub fn request(new: &NewRequest, claim_uid: &str, cluster: &Meta) -> Value {
     request
 }
 
+pub fn placeholder(new: &NewPlaceholder) -> Value {
+    let mut pod = Value::clone(&new.body);
+    pod["metadata"]["name"] = new.name.as_str().into();
+    pod
+}
+
+fn pointer(path: &str, key: &str) -> String {
+    format!("{path}/{}", json_patch::jsonptr::Token::new(key).encoded())
+}
+
 /// A JSON Patch operation that sets one key of the map at `path`.
 pub fn set_key(path: &str, key: &str, value: &str) -> Value {
-    json!({"op": "add", "path": format!("{path}/{}", json_patch::jsonptr::Token::new(key).encoded()), "value": value})
+    json!({"op": "add", "path": pointer(path, key), "value": value})
 }
 
 pub fn remove_key(path: &str, key: &str) -> Value {
-    json!({"op": "remove", "path": format!("{path}/{}", json_patch::jsonptr::Token::new(key).encoded())})
+    json!({"op": "remove", "path": pointer(path, key)})
 }
 
-/// Applies only to this pod, and only while it has the gate. What the pod already has is kept.
+fn path_of_gate(pod: &Pod) -> String {
+    let position = pod.gates.iter().position(|gate| gate == names::GATE);
+    format!("/spec/schedulingGates/{}", position.unwrap_or_default())
+}
+
+/// Operations that make a JSON Patch apply only to this pod, and only while it has the gate.
+fn while_gated(pod: &Pod) -> Vec<Value> {
+    vec![
+        json!({"op": "test", "path": "/metadata/uid", "value": pod.meta.uid}),
+        json!({"op": "test", "path": format!("{}/name", path_of_gate(pod)), "value": names::GATE}),
+    ]
+}
+
+pub fn nominate(nomination: &Nomination) -> Value {
+    let node = nomination.node.as_deref().unwrap_or_default();
+    let mut operations = while_gated(&nomination.pod);
+    operations.push(set_key("/status", "nominatedNodeName", node));
+    operations.into()
+}
+
+/// What the pod already has is kept.
 pub fn ungate(release: &Ungate) -> Value {
     let pod = &release.pod;
     let shape = pod.footprint.as_shape();
-    let position = pod.gates.iter().position(|gate| gate == names::GATE);
-    let gate = format!("/spec/schedulingGates/{}", position.unwrap_or_default());
-    let mut operations = vec![
-        json!({"op": "test", "path": "/metadata/uid", "value": pod.meta.uid}),
-        json!({"op": "test", "path": format!("{gate}/name"), "value": names::GATE}),
-        json!({"op": "remove", "path": gate}),
-    ];
+    let mut operations = while_gated(pod);
+    operations.push(json!({"op": "remove", "path": path_of_gate(pod)}));
 
     let mut annotations = Vec::new();
     let no = false.to_string();

@@ -1,25 +1,31 @@
 //! What the watches have shown, as views, and which clusters each change concerns.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use kube::api::DynamicObject;
 use tracing::warn;
 
+use super::placeholders::Placeholders;
 use super::surroundings::Surroundings;
 use super::table::Table;
 use crate::backend::RequestObject;
+use crate::backend::auto::Attention;
+use crate::backend::reserve::Placeholder;
 use crate::clock::now;
 use crate::crd::{read_claim, read_policy};
 use crate::decide::Snapshot;
 use crate::model::claim::{Claim, Report};
 use crate::model::condition::{self, CAPACITY_GRANTED};
+use crate::model::fleet::{Fleet, Tenant};
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
+use crate::model::shape::Shape;
 use crate::model::terms::Policy;
 use crate::model::time::Moment;
+use crate::names::PLACEHOLDER_NAMESPACE;
 use crate::queue::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
 use crate::ray::cluster::{Cluster, TemplateId};
 use crate::ray::lineage::{Lineage, Namespace, Owner};
@@ -47,7 +53,7 @@ pub enum Listing {
 
 #[derive(Default)]
 pub struct Cache {
-    pub listings: HashMap<Kind, Listing>,
+    listings: HashMap<Kind, Listing>,
     clusters: Table<Cluster>,
     owners: HashMap<Kind, Table<Owner>>,
     namespaces: Table<Namespace>,
@@ -56,7 +62,11 @@ pub struct Cache {
     pods: Table<Pod>,
     requests: Table<RequestObject>,
     templates: Table<Meta>,
+    placeholders: Placeholders,
     surroundings: Surroundings,
+    /// Made when a snapshot needs it, and dropped by any change to its parts.
+    fleet: OnceLock<Arc<Fleet>>,
+    attention: Attention,
     footprints: HashMap<String, Weak<Footprint>>,
     /// By cluster UID and group.
     former_templates: HashMap<(String, Option<String>), (TemplateId, Instant)>,
@@ -87,8 +97,21 @@ impl Cache {
                 .cloned()
                 .collect(),
             Kind::Namespace => self.namespaces.keys().cloned().collect(),
-            Kind::Node => Vec::new(),
-            Kind::PersistentVolumeClaim => self.surroundings.volume_keys(),
+            Kind::Node => self.surroundings.node_keys(),
+            Kind::NodePool => self.surroundings.pool_keys(),
+            Kind::PersistentVolume => self.surroundings.volume_keys(),
+            Kind::PersistentVolumeClaim => self.surroundings.volume_claim_keys(),
+            Kind::Placeholder => self
+                .placeholders
+                .all()
+                .map(|pod| Key::of(&pod.meta))
+                .collect(),
+            Kind::Event => {
+                let names = self.placeholders.event_names();
+                names
+                    .map(|name| Key::new(PLACEHOLDER_NAMESPACE, name))
+                    .collect()
+            }
             Kind::Pod => self.pods.keys().cloned().collect(),
             Kind::PodTemplate => self.templates.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.requests.keys().cloned().collect(),
@@ -127,34 +150,82 @@ impl Cache {
         })
     }
 
+    /// `None` if there is neither such a cluster, nor anything left of one.
     pub fn snapshot(&self, key: &Key) -> Option<Snapshot> {
-        let lineage = self.lineage(key)?;
+        let placeholders = self.placeholders.of_cluster(key);
+        let Some(lineage) = self.lineage(key) else {
+            return (!placeholders.is_empty()).then(|| Snapshot::of_leftovers(placeholders));
+        };
         let cluster = &lineage.cluster.meta;
-        Some(
-            Snapshot {
-                policy: lineage
-                    .opt_in()
-                    .and_then(|(opt_in, _)| self.policy(opt_in.policy.as_ref()?)),
-                claim: self.claims.get(key),
-                pods: self.pods.of_cluster(cluster),
-                requests: self.requests.of_cluster(cluster),
-                templates: self.templates.of_cluster(cluster),
-                absent: Kind::ALL
-                    .iter()
-                    .copied()
-                    .filter(|kind| self.is_absent(*kind))
-                    .collect(),
-                volumes: self.volumes_in(&key.namespace),
-                nodes: self
-                    .is_listed(Kind::Node)
-                    .then(|| self.surroundings.nodes.clone()),
-                freed_at: self.freed_at,
-                has_turn: false,
-                refusal: None,
-                lineage,
-            }
-            .without_strangers(),
-        )
+        let policy = lineage
+            .opt_in()
+            .and_then(|(opt_in, _)| opt_in.policy.as_ref());
+        let absent = Kind::ALL.iter().filter(|kind| self.is_absent(**kind));
+        let snapshot = Snapshot {
+            policy: policy.and_then(|name| self.policy(name)),
+            claim: self.claims.get(key),
+            pods: self.pods.of_cluster(cluster),
+            requests: self.requests.of_cluster(cluster),
+            templates: self.templates.of_cluster(cluster),
+            placeholders,
+            absent: absent.copied().collect(),
+            volumes: self.volumes_in(&key.namespace),
+            nodes: self
+                .is_listed(Kind::Node)
+                .then(|| self.surroundings.seen_on_nodes.clone()),
+            attention: self.attention,
+            freed_at: self.freed_at,
+            lineage,
+            ..Snapshot::default()
+        };
+        Some(self.with_what_a_wait_needs(snapshot.without_strangers()))
+    }
+
+    fn with_what_a_wait_needs(&self, mut snapshot: Snapshot) -> Snapshot {
+        let stored = snapshot.claim.as_deref().and_then(Claim::stored);
+        let rounds = stored.into_iter().flat_map(|status| &status.state.waiting);
+        let counted = rounds
+            .flat_map(|round| &round.pod_sets)
+            .map(|set| &set.shape);
+        let gated = snapshot.pods.iter().filter(|pod| pod.is_gated());
+        let shapes: Vec<&Shape> = gated
+            .map(|pod| pod.footprint.as_shape())
+            .chain(counted)
+            .collect();
+        if shapes.is_empty() {
+            return snapshot;
+        }
+        let namespace = &snapshot.lineage.cluster.meta.namespace;
+        let claims: BTreeSet<&str> = shapes.into_iter().flat_map(Shape::volume_claims).collect();
+        let with_nodes = |name: &str| {
+            let nodes = self
+                .surroundings
+                .nodes_of_volume(&Key::new(namespace, name))?;
+            Some((name.to_owned(), nodes.clone()))
+        };
+        snapshot.volume_nodes = claims.into_iter().filter_map(with_nodes).collect();
+        snapshot.fleet = self
+            .fleet
+            .get_or_init(|| Arc::new(self.make_fleet()))
+            .clone();
+        snapshot
+    }
+
+    fn make_fleet(&self) -> Fleet {
+        let pods = self.pods().filter_map(|pod| pod.as_tenant());
+        let placeholders = self.placeholders().filter_map(|pod| pod.as_tenant());
+        let tenants = pods.chain(placeholders).collect();
+        self.surroundings.fleet(tenants, self.is_listed(Kind::Node))
+    }
+
+    pub fn set_listing(&mut self, kind: Kind, listing: Listing) -> Option<Listing> {
+        let old = self.listings.insert(kind, listing);
+        if kind == Kind::Node
+            && !matches!((old, listing), (Some(Listing::Seen(_)), Listing::Seen(_)))
+        {
+            self.fleet.take();
+        }
+        old
     }
 
     fn is_absent(&self, kind: Kind) -> bool {
@@ -219,14 +290,24 @@ impl Cache {
     }
 
     pub fn all_work(&self) -> Vec<Concerned> {
+        let services = self
+            .keys(Kind::RayService)
+            .into_iter()
+            .map(Concerned::Service);
+        let with_placeholders = self
+            .placeholders
+            .clusters()
+            .cloned()
+            .map(Concerned::Cluster);
         self.all_clusters()
             .into_iter()
-            .chain(
-                self.keys(Kind::RayService)
-                    .into_iter()
-                    .map(Concerned::Service),
-            )
+            .chain(services)
+            .chain(with_placeholders)
             .collect()
+    }
+
+    pub fn placeholders(&self) -> impl Iterator<Item = &Arc<Placeholder>> {
+        self.placeholders.all()
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Arc<Claim>> {
@@ -272,16 +353,28 @@ impl Cache {
                 self.clusters_in(&key.name)
             }
             Kind::Node => {
-                let is_news = object.is_some_and(|node| self.surroundings.add_node(node));
-                Vec::from_iter(is_news.then_some(Concerned::Refused))
+                let has_changed = self.surroundings.set_node(&key.name, object);
+                self.after_change_of_nodes(has_changed)
+            }
+            Kind::NodePool => {
+                let has_changed = self.surroundings.set_pool(&key.name, object);
+                self.after_change_of_nodes(has_changed)
+            }
+            Kind::PersistentVolume => {
+                self.surroundings.set_volume(&key.name, object);
+                Vec::new()
             }
             Kind::PersistentVolumeClaim => {
-                let is_usable = meta.is_some_and(|meta| !meta.deleting);
-                if self.surroundings.set_volume(key, is_usable) {
+                if self.surroundings.set_volume_claim(key, object) {
                     self.clusters_in(&key.namespace)
                 } else {
                     Vec::new()
                 }
+            }
+            Kind::Placeholder => self.set_placeholder(&key.name, object),
+            Kind::Event => {
+                let cluster = self.placeholders.set_event(&key.name, object);
+                Vec::from_iter(cluster.map(Concerned::Cluster))
             }
             Kind::CapacityPolicy => {
                 self.policies
@@ -304,7 +397,9 @@ impl Cache {
                     key,
                     new.map(|(meta, object)| (meta, RequestObject::read(object))),
                 );
-                let freed = request_frees_room(old.as_deref(), self.requests.get(key).as_deref());
+                let new = self.requests.get(key);
+                self.attention.note(old.as_deref(), new.as_deref(), now());
+                let freed = request_frees_room(old.as_deref(), new.as_deref());
                 self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
             }
             Kind::Pod => {
@@ -316,12 +411,45 @@ impl Cache {
                     }
                 };
                 let old = self.pods.set(key, meta.as_ref().zip(pod));
-                let has_left = pod_leaves_node(old.as_deref(), self.pods.get(key).as_deref());
+                let new = self.pods.get(key);
+                let has_left = pod_leaves_node(old.as_deref(), new.as_deref());
                 let freed =
                     has_left && !old.as_deref().is_some_and(|lost| self.keeps_room_of(lost));
-                self.freed(freed, owning_cluster(old.as_ref().map(|old| &old.meta)))
+                let mut work = owning_cluster(old.as_ref().map(|old| &old.meta));
+                let tenants = [old, new].map(|pod| pod?.as_tenant());
+                work.extend(self.after_change_of_tenant(tenants));
+                self.freed(freed, work)
             }
         }
+    }
+
+    fn set_placeholder(&mut self, name: &str, object: Option<&DynamicObject>) -> Vec<Concerned> {
+        let old = self.placeholders.set(name, object.map(Placeholder::read));
+        let versions = [old, self.placeholders.get(name).cloned()];
+        let clusters = versions
+            .iter()
+            .flatten()
+            .map(|pod| Concerned::Cluster(pod.cluster.clone()));
+        let mut work: Vec<Concerned> = clusters.collect();
+        work.extend(self.after_change_of_tenant(versions.map(|pod| pod?.as_tenant())));
+        work
+    }
+
+    fn after_change_of_nodes(&mut self, has_changed: bool) -> Vec<Concerned> {
+        if !has_changed {
+            return Vec::new();
+        }
+        self.fleet.take();
+        vec![Concerned::Refused]
+    }
+
+    fn after_change_of_tenant(&mut self, [old, new]: [Option<Tenant>; 2]) -> Option<Concerned> {
+        if old != new {
+            self.fleet.take();
+        }
+        let departed = old.filter(|_| new.is_none())?;
+        self.surroundings.note_departure(departed, now());
+        Some(Concerned::Refused)
     }
 
     fn keeps_room_of(&self, lost: &Pod) -> bool {

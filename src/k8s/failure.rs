@@ -20,6 +20,13 @@ pub enum Failure {
 }
 
 impl Failure {
+    fn refused(message: &str) -> Self {
+        Self::Refused(Refusal {
+            request: None,
+            message: clip(message, 600),
+        })
+    }
+
     pub fn is_stale(&self) -> bool {
         matches!(self, Self::Stale)
     }
@@ -31,7 +38,10 @@ impl From<kube::Error> for Failure {
             return Self::Unavailable(error.to_string());
         };
         let causes = status.details.iter().flat_map(|details| &details.causes);
+        let mut details = status.details.iter();
+        let lacks_namespace = details.any(|details| details.kind == "namespaces");
         match status.code {
+            404 if lacks_namespace => Self::refused(&status.message),
             404 | 409 => Self::Stale,
             // A failed test of a JSON Patch names no cause, and a changed UID names only that.
             422 if status.message.contains("the server rejected our request") => Self::Stale,
@@ -41,10 +51,7 @@ impl From<kube::Error> for Failure {
             {
                 Self::Stale
             }
-            400 | 403 | 413 | 422 => Self::Refused(Refusal {
-                request: None,
-                message: clip(&status.message, 600),
-            }),
+            400 | 403 | 413 | 422 => Self::refused(&status.message),
             _ => Self::Unavailable(clip(&status.message, 600)),
         }
     }

@@ -31,6 +31,7 @@ fn api_of<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
     kind: Kind,
     namespace: &str,
 ) -> Api<K> {
+    let namespace = kind.fixed_namespace().unwrap_or(namespace);
     if namespace.is_empty() {
         Api::all_with(client.clone(), &kind.resource())
     } else {
@@ -50,7 +51,7 @@ pub fn revision(version: Option<&str>) -> u64 {
         .unwrap_or_default()
 }
 
-/// Ray's pods, raygate's requests and templates, and all of any other kind.
+/// Ray's pods, raygate's own objects, autoscalers' Events, and all of any other kind.
 pub fn watch(client: &Client, kind: Kind, namespace: &str) -> Events {
     let config = match kind {
         Kind::Pod => {
@@ -58,6 +59,10 @@ pub fn watch(client: &Client, kind: Kind, namespace: &str) -> Events {
         }
         Kind::PodTemplate | Kind::ProvisioningRequest => {
             watcher::Config::default().labels(&own_objects())
+        }
+        Kind::Placeholder => watcher::Config::default().labels(names::PLACEHOLDER),
+        Kind::Event => {
+            watcher::Config::default().fields("source!=default-scheduler,source!=kubelet")
         }
         _ => watcher::Config::default(),
     };

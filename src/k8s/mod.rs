@@ -6,6 +6,7 @@ mod cache;
 mod failure;
 mod lease;
 pub mod live;
+mod placeholders;
 pub mod slim;
 mod surroundings;
 mod table;

@@ -32,7 +32,10 @@ const POD_SPEC: Keep = Keep::AllBut(&[
 const POD: Keep = Keep::AllBut(&[
     METADATA,
     ("spec", POD_SPEC),
-    ("status", Keep::Only(&["phase", "startTime"])),
+    (
+        "status",
+        Keep::Only(&["phase", "startTime", "nominatedNodeName"]),
+    ),
 ]);
 /// `template` is the body of a PodTemplate, and `images` are most of a Node.
 const OTHER: Keep = Keep::AllBut(&[

@@ -1,5 +1,7 @@
 //! What a round has tried. It passes to the round's successor, so that no limit starts again.
 
+use strum::{Display, EnumString};
+
 use super::reason::Explanation;
 use super::time::Moment;
 
@@ -29,6 +31,29 @@ pub struct Attempt {
     pub refusals: u32,
     /// How often the autoscaler saw a request before its template.
     pub template_races: u32,
+    /// How often placeholders have bought nodes in vain while other clusters held the rest.
+    pub idle_purchases: u32,
+    /// Present if the entry is `auto`.
+    pub ground: Option<Ground>,
+}
+
+/// Why `auto` took the class that it did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+pub enum Ground {
+    RequestsServe,
+    ReserveIsOff,
+    NoRequestApi,
+    Karpenter,
+    Unanswered,
+    Affinity,
+    Spread,
+    ClaimTemplate,
+}
+
+impl Ground {
+    pub fn calls_for_placeholders(self) -> bool {
+        !matches!(self, Self::RequestsServe | Self::ReserveIsOff)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

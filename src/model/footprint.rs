@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::resources::Resources;
+use super::rules::KEY_LISTS;
 use super::shape::{HostPort, Shape};
 use super::{ParseError, parse};
 use crate::names::{REPLICA_INDEX, REPLICA_NAME, digest};
@@ -186,8 +187,6 @@ fn stable_replica_name(labels: &BTreeMap<String, String>) -> Option<(&String, St
         format!("replica-{}", digest(&identity)),
     ))
 }
-
-const KEY_LISTS: [&str; 2] = ["matchLabelKeys", "mismatchLabelKeys"];
 
 fn keys_of(selector: &Value) -> impl Iterator<Item = &str> {
     let labels = selector["matchLabels"]

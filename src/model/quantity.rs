@@ -51,6 +51,13 @@ impl Quantity {
         }
     }
 
+    /// Zero if `other` is more.
+    pub fn minus(self, other: Self) -> Self {
+        Self {
+            thousandths: self.thousandths.saturating_sub(other.thousandths),
+        }
+    }
+
     /// The amount as a decimal number of `unit`s, rounded up to three places.
     pub fn in_units_of(self, unit: u64) -> String {
         let thousandths = self.thousandths.div_ceil(unit.into());
@@ -62,6 +69,12 @@ impl Quantity {
         Self {
             thousandths: self.thousandths.saturating_mul(count.into()),
         }
+    }
+}
+
+impl std::iter::Sum for Quantity {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), Self::plus)
     }
 }
 

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::Strings;
 use super::pod_set::{Needs, PodSet};
+use super::quantity::Quantity;
 use super::time::Moment;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +21,34 @@ pub struct Request {
     pub templates: Vec<String>,
     /// Empty until its round is released.
     pub additions: PodAdditions,
+    /// Whether nodes were bought for its placeholders, and that has yet to be counted.
+    pub has_bought: bool,
+    /// Present once its placeholders have been refused and withdrawn.
+    pub shortage: Option<Shortage>,
+}
+
+/// Why placeholders found no room, which says when they are worth making again.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shortage {
+    /// A NodePool's limit shows that they cannot fit.
+    Limit,
+    /// Another round's placeholders were in the way of this shape.
+    Contention { shape_id: String },
+    /// The pods of this shape may fit once other clusters hold less than `below`.
+    Rivals { shape_id: String, below: Quantity },
+    /// Nothing that raygate can see is in the way of this shape.
+    Unexplained { shape_id: String },
+}
+
+impl Shortage {
+    pub fn shape_id(&self) -> Option<&str> {
+        match self {
+            Self::Limit => None,
+            Self::Contention { shape_id }
+            | Self::Rivals { shape_id, .. }
+            | Self::Unexplained { shape_id } => Some(shape_id),
+        }
+    }
 }
 
 impl Request {

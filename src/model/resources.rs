@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::accelerators::is_accelerator;
+use super::accelerators::{is_accelerator, is_extended};
 use super::quantity::Quantity;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,15 @@ impl Resources {
     pub fn accelerators(&self) -> Quantity {
         let amounts = self.0.iter().filter(|(name, _)| is_accelerator(name));
         amounts.fold(Quantity::default(), |sum, (_, amount)| sum.plus(*amount))
+    }
+
+    /// Those that the API server takes as requests only beside an equal limit.
+    pub fn needing_limits(&self) -> Self {
+        let mut limits = self.clone();
+        limits
+            .0
+            .retain(|name, _| is_extended(name) || name.starts_with("hugepages-"));
+        limits
     }
 
     /// Orders pods by how hard they are to place.

@@ -7,7 +7,7 @@ use super::attempts::Attempts;
 use super::home::Home;
 use super::pod_set::PodSet;
 use super::reason::Explanation;
-use super::request::{Answer, Request};
+use super::request::{Answer, Request, Shortage};
 use super::time::Moment;
 
 /// A round whose pods are all behind the gate.
@@ -64,6 +64,13 @@ impl Asking {
             requests,
             repeat_at: None,
         }
+    }
+
+    /// Present while the round's placeholders are withdrawn after a refusal.
+    pub fn shortage(&self) -> Option<&Shortage> {
+        self.requests
+            .iter()
+            .find_map(|request| request.shortage.as_ref())
     }
 
     pub fn refused(&self) -> impl Iterator<Item = &Request> {

@@ -1,28 +1,41 @@
 //! The rules in a shape that tie its pods to other pods, or to certain nodes and volumes.
 
+use k8s_openapi::api::core::v1::{Taint, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Strings;
 use super::shape::Shape;
 use crate::names::REPLICA_NAME;
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const KEY_LISTS: [&str; 2] = ["matchLabelKeys", "mismatchLabelKeys"];
 
-fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
+pub fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
     list.and_then(Value::as_array).into_iter().flatten()
 }
 
-fn selects(rule: &Value, shape: &Shape) -> bool {
+pub fn selects(rule: &Value, labels: &Strings) -> bool {
     let selector = LabelSelector::deserialize(&rule["labelSelector"]).ok();
     let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
-    selector.is_some_and(|selector| selector.matches(&shape.labels))
+    selector.is_some_and(|selector| selector.matches(labels))
 }
 
 fn topology_key(rule: &Value) -> &str {
     rule["topologyKey"].as_str().unwrap_or_default()
+}
+
+fn is_tolerated(taint: &Taint, toleration: &Toleration) -> bool {
+    let text = |field: &Option<String>| field.clone().unwrap_or_default();
+    let is_any_or = |field, value: &str| ["", value].contains(&text(field).as_str());
+    // `Exists` takes any value, and so, for all that raygate knows, does a comparison.
+    let compares_values = is_any_or(&toleration.operator, "Equal");
+    is_any_or(&toleration.key, &taint.key)
+        && is_any_or(&toleration.effect, &taint.effect)
+        && (!compares_values || text(&toleration.value) == text(&taint.value))
 }
 
 impl Shape {
@@ -37,7 +50,7 @@ impl Shape {
     pub fn follows(&self, other: &Self) -> Option<&str> {
         let mut rules = items(self.required("podAffinity"));
         rules
-            .find(|rule| selects(rule, other) && !selects(rule, self))
+            .find(|rule| selects(rule, &other.labels) && !selects(rule, &self.labels))
             .map(topology_key)
     }
 
@@ -49,8 +62,17 @@ impl Shape {
         };
         let spread = items(self.constraints.get("topologySpreadConstraints")).filter(is_binding);
         let apart = items(self.required("podAntiAffinity")).filter(|_| count > 1);
-        let own = spread.chain(apart).filter(|rule| selects(rule, self));
+        let own = spread
+            .chain(apart)
+            .filter(|rule| selects(rule, &self.labels));
         own.map(topology_key).find(|key| *key != HOSTNAME)
+    }
+
+    /// Whether a node that will not do now may do once other pods have theirs.
+    pub fn depends_on_other_pods(&self) -> bool {
+        let mut spread = items(self.constraints.get("topologySpreadConstraints"));
+        items(self.required("podAffinity")).next().is_some()
+            || spread.any(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule")
     }
 
     /// For a multi-host replica whose rules name it: the shape without that name, which its fellows
@@ -100,6 +122,27 @@ impl Shape {
             }
         }
         labels
+    }
+
+    /// Whether the two require different values of some node label.
+    pub fn selects_other_nodes_than(&self, other: &Self) -> bool {
+        let theirs = other.required_labels();
+        self.required_labels().iter().any(|(key, own)| {
+            let mut same_key = theirs.iter().filter(|(their_key, _)| their_key == key);
+            same_key.any(|(_, values)| !values.iter().any(|value| own.contains(value)))
+        })
+    }
+
+    pub fn tolerates(&self, taints: &[Taint]) -> bool {
+        let mut binding = taints
+            .iter()
+            .filter(|taint| taint.effect != "PreferNoSchedule");
+        binding.all(|taint| self.tolerations.iter().any(|own| is_tolerated(taint, own)))
+    }
+
+    pub fn priority(&self) -> i64 {
+        let value = self.constraints.get("priority").and_then(Value::as_i64);
+        value.unwrap_or_default()
     }
 
     pub fn volume_claims(&self) -> impl Iterator<Item = &str> {

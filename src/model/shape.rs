@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Toleration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::accelerators::is_extended;
+use super::accelerators::is_accelerator;
 use super::resources::Resources;
 use crate::names::digest;
 
@@ -58,6 +58,12 @@ impl Shape {
         !self.resources.accelerators().is_zero()
     }
 
+    /// The one by which its room is counted: an accelerator, or else the CPU.
+    pub fn scarcest_resource(&self) -> &str {
+        let mut names = self.resources.0.keys().map(String::as_str);
+        names.find(|name| is_accelerator(name)).unwrap_or("cpu")
+    }
+
     /// The autoscaler cannot simulate a claim that is made for each pod.
     pub fn uses_claim_templates(&self) -> bool {
         let claims = self
@@ -85,10 +91,7 @@ impl Shape {
 
     /// The shape as a pod template, with the few other fields that validation demands.
     pub fn template(&self) -> Value {
-        let mut limits = self.resources.clone();
-        limits
-            .0
-            .retain(|name, _| is_extended(name) || name.starts_with("hugepages-"));
+        let limits = self.resources.needing_limits();
         let ports = self.host_ports.iter().map(|port| {
             let mut json = json!(port);
             json["containerPort"] = port.number.into();

@@ -30,6 +30,8 @@ pub struct Terms {
     pub hold: Hold,
     /// Follows from the cluster and `ignored_resources`.
     pub accelerators: Accelerators,
+    /// The installation's. `None` if it makes no placeholders.
+    pub pause_image: Option<String>,
 }
 
 impl Default for Terms {
@@ -46,6 +48,7 @@ impl Default for Terms {
             scale_up: ScaleUp::Request,
             hold: Hold::Gate,
             accelerators: Accelerators::default(),
+            pause_image: None,
         }
     }
 }

@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 pub struct Moment(Timestamp);
 
 impl Moment {
+    /// Later than any other.
+    pub const END: Self = Self(Timestamp::MAX);
+
     /// How long after `earlier` this is; zero if it is before.
     pub fn since(self, earlier: Self) -> Duration {
         self.0

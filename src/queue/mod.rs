@@ -41,7 +41,7 @@ pub struct Bid {
 }
 
 /// A running cluster has lost a pod, whose replacement has no node yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Vacancy {
     /// The lost pod is still on its node.
     Coming,

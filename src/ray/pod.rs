@@ -7,9 +7,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use crate::model::ParseError;
+use crate::model::fleet::Tenant;
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
-use crate::model::meta::Meta;
+use crate::model::meta::{Key, Meta};
 use crate::model::request::Consumes;
 use crate::model::time::Moment;
 use crate::names::{self, short_uid};
@@ -27,6 +28,8 @@ pub struct Pod {
     pub footprint: Arc<Footprint>,
     pub gates: Vec<String>,
     pub progress: Progress,
+    /// The node that it is bound to, or else nominated for.
+    pub node: Option<String>,
     /// The digest of the group template that it was made from. Absent if the webhook never saw it.
     pub template: Option<String>,
     pub round: Option<String>,
@@ -100,6 +103,10 @@ impl Pod {
                 .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
                 .collect(),
             progress,
+            node: [&spec["nodeName"], &status["nominatedNodeName"]]
+                .into_iter()
+                .find_map(|name| name.as_str().filter(|name| !name.is_empty()))
+                .map(str::to_owned),
             grace_ends: object
                 .metadata
                 .deletion_timestamp
@@ -161,6 +168,23 @@ impl Pod {
         self.consumes
             .as_ref()
             .is_some_and(|consumes| consumes.request == name)
+    }
+
+    /// Whether it has a node, or the scheduler may give it one or keeps one for it.
+    pub fn takes_room(&self) -> bool {
+        self.holds_node() || (self.is_live() && (self.gates.is_empty() || self.node.is_some()))
+    }
+
+    pub fn as_tenant(&self) -> Option<Tenant> {
+        self.takes_room().then(|| Tenant {
+            cluster: Key::new(
+                &self.meta.namespace,
+                self.meta.parent_name().unwrap_or_default(),
+            ),
+            footprint: self.footprint.clone(),
+            node: self.node.clone(),
+            reserves_for: None,
+        })
     }
 
     /// How a claim records it.

@@ -12,6 +12,8 @@ use crate::model::time::Moment;
 
 pub const ATOMIC: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 pub const CHECK_CAPACITY: &str = "check-capacity.autoscaling.x-k8s.io";
+pub const RESERVE: &str = "reserve";
+pub const AUTO: &str = "auto";
 pub const VENDOR: &str = "queue.example.com";
 
 const BOOKING: Duration = Duration::from_mins(10);

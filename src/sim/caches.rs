@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::objects::Objects;
 
-const KINDS: usize = 7;
+const KINDS: usize = 8;
 const CLAIM: usize = 3;
 
 #[derive(Clone)]
@@ -66,8 +66,16 @@ impl Caches {
     }
 
     pub fn view(&self) -> Objects {
-        let [cluster, owner, policy, claim, pods, requests, templates] =
-            self.reached.map(|version| &self.versions[version]);
+        let [
+            cluster,
+            owner,
+            policy,
+            claim,
+            pods,
+            requests,
+            templates,
+            placeholders,
+        ] = self.reached.map(|version| &self.versions[version]);
         Objects {
             cluster: cluster.cluster.clone(),
             owner: owner.owner.clone(),
@@ -76,6 +84,7 @@ impl Caches {
             pods: pods.pods.clone(),
             requests: requests.requests.clone(),
             templates: templates.templates.clone(),
+            placeholders: placeholders.placeholders.clone(),
         }
     }
 }

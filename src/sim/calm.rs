@@ -17,6 +17,7 @@ const LIFETIME: Duration = Duration::from_mins(25);
 
 pub fn begin(world: &mut World, weather: Weather) {
     world.env.weather = weather;
+    world.env.fleet_has_changed = true;
     world.pools = if weather == Weather::Scarce {
         room_for_the_largest(world)
     } else {
@@ -84,7 +85,7 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
         let crash_after = (crashes && rng.bool()).then(|| rng.usize(1..4));
         world.reconcile(id, crash_after)?;
         world.env.now = world.env.now + PASS;
-    } else if !let_others_act(world) {
+    } else if !let_others_act(world) && !world.env.fleet_has_changed {
         timers.extend(world.sites.iter().filter_map(|site| site.task.wake_at));
         match timers.into_iter().min() {
             Some(moment) => world.env.now = moment,
@@ -101,6 +102,7 @@ fn let_others_act(world: &mut World) -> bool {
         world.sites[id].kuberay(&mut world.env)
             || world.autoscaler(id)
             || world.nodes(id)
+            || world.move_placeholder(id)
             || world.advance_service(id)
     };
     let mut acted = false;

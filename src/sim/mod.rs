@@ -9,6 +9,7 @@ mod calm;
 mod kuberay;
 mod nodes;
 mod objects;
+mod placeholders;
 mod promises;
 mod rival;
 mod sabotage;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::autoscaler::VENDOR;
+use super::placeholders;
 use super::shapes::Room;
 use super::site::Site;
 use super::world::{Weather, World};
+use crate::backend::reserve::Stage;
 use crate::model::request::{Answer, Consumes};
 use crate::ray::pod::{Pod, Progress};
 
@@ -39,8 +41,14 @@ impl World {
 
     pub fn all_room_in_use(&self) -> Room {
         let pods = self.sites.iter().flat_map(|site| &site.objects.pods);
-        pods.filter(|pod| pod.holds_node())
-            .map(|pod| room_of(pod))
+        let pods = pods.filter(|pod| pod.holds_node() || pod.node.is_some());
+        let held = self
+            .sites
+            .iter()
+            .flat_map(|site| &site.objects.placeholders);
+        let held = held.filter(|pod| matches!(pod.stage, Stage::Starting | Stage::Running));
+        pods.map(|pod| room_of(pod))
+            .chain(held.map(|pod| placeholders::room_of(pod)))
             .sum()
     }
 
@@ -53,7 +61,7 @@ impl World {
                 && pod.footprint.as_shape().has_accelerators();
             !pod.is_gated()
                 && !is_sold_out
-                && room_of(pod).fits(in_use, self.pools)
+                && (pod.node.is_some() || room_of(pod).fits(in_use, self.pools))
                 && pod
                     .consumes
                     .as_ref()

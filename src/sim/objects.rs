@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::backend::RequestObject;
+use crate::backend::reserve::Placeholder;
 use crate::model::claim::{Claim, Status};
+use crate::model::fleet::Tenant;
 use crate::model::meta::Meta;
 use crate::model::terms::{Policy, Terms};
 use crate::ray::cluster::Cluster;
@@ -20,6 +22,7 @@ pub struct Objects {
     pub pods: Vec<Arc<Pod>>,
     pub requests: Vec<Arc<RequestObject>>,
     pub templates: Vec<Arc<Meta>>,
+    pub placeholders: Vec<Arc<Placeholder>>,
 }
 
 impl Objects {
@@ -41,6 +44,28 @@ impl Objects {
 
     pub fn live_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter().filter(|pod| pod.is_live())
+    }
+
+    pub fn tenants(&self) -> impl Iterator<Item = Tenant> {
+        let pods = self.pods.iter().filter_map(|pod| pod.as_tenant());
+        pods.chain(self.placeholders.iter().filter_map(|pod| pod.as_tenant()))
+    }
+
+    /// Those that take room here, and are gone or take none in `after`.
+    pub fn departed(&self, after: &Self) -> Vec<Tenant> {
+        let stays = |old: &Arc<Pod>| after.pod(&old.meta.uid).is_some_and(|new| new.takes_room());
+        let pods = self
+            .pods
+            .iter()
+            .filter(|old| old.takes_room() && !stays(old));
+        let stays = |old: &Arc<Placeholder>| {
+            let mut left = after.placeholders.iter();
+            left.any(|new| new.meta.uid == old.meta.uid && new.as_tenant().is_some())
+        };
+        let placeholders = self.placeholders.iter().filter(|old| !stays(old));
+        let pods = pods.filter_map(|pod| pod.as_tenant());
+        pods.chain(placeholders.filter_map(|pod| pod.as_tenant()))
+            .collect()
     }
 
     pub fn pod(&self, uid: &str) -> Option<&Pod> {

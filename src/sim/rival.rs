@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::autoscaler::{CHECK_CAPACITY, VENDOR};
+use super::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
 use super::shapes::{Room, Size, footprint, group};
 use super::site::Site;
@@ -24,7 +24,14 @@ pub fn lose_a_worker(world: &mut World) -> Checked {
         return Ok(());
     };
     world.pools = Room::ENDLESS.without_spare_accelerators(world.all_room_in_use());
-    let rival = Site::new("rival", usize::MAX, rival_for(&workers), &mut world.env);
+    world.env.fleet_has_changed = true;
+    let class = world.env.rng.choice([CHECK_CAPACITY, RESERVE]).unwrap();
+    let rival = Site::new(
+        "rival",
+        usize::MAX,
+        rival_for(&workers, class),
+        &mut world.env,
+    );
     world.sites.push(rival);
     watch(world)?;
 
@@ -62,6 +69,10 @@ fn watch(world: &mut World) -> Checked {
     let is_busy = |world: &World| {
         let mut requests = world.sites.iter().flat_map(|site| &site.objects.requests);
         requests.any(|request| request.answer.is_pending() && request.class == CHECK_CAPACITY)
+            || world
+                .sites
+                .iter()
+                .any(|site| !site.objects.placeholders.is_empty())
             || world.ids().any(|id| world.is_due(id))
     };
     while (world.env.now < end || is_busy(world)) && calm::step(world, false)? {}
@@ -95,7 +106,7 @@ fn running_group(site: &Site) -> Option<Group> {
     accelerated.find(is_whole).cloned()
 }
 
-fn rival_for(workers: &Group) -> Objects {
+fn rival_for(workers: &Group, class: &str) -> Objects {
     let one_worker = Group {
         pods: 1,
         hosts: 1,
@@ -111,7 +122,7 @@ fn rival_for(workers: &Group) -> Objects {
         ..Objects::default()
     };
     let class = Class {
-        name: CHECK_CAPACITY.into(),
+        name: class.into(),
         ..Class::default()
     };
     objects.set_terms(Terms {

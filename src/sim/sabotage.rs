@@ -101,3 +101,26 @@ fn restartable_fails_if_pods_are_ungated_only_by_the_pass_that_chooses_them() {
         decision
     });
 }
+
+#[test]
+fn held_fails_if_a_placeholder_makes_way_before_its_pod_is_nominated() {
+    assert_broken("held:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        decision
+            .writes
+            .retain(|write| !matches!(write, Write::Nominate(_)));
+        decision
+    });
+}
+
+#[test]
+fn no_placeholder_leaks_fails_if_an_opt_out_leaves_them() {
+    assert_broken("no placeholder leaks:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        let is_opted_in = snapshot.lineage.opt_in().is_some();
+        decision
+            .writes
+            .retain(|write| is_opted_in || !matches!(write, Write::DeletePlaceholders(_)));
+        decision
+    });
+}

@@ -109,6 +109,10 @@ impl Room {
         Self([self.0[0], used.0[1], used.0[2]])
     }
 
+    pub fn gpus(self) -> u64 {
+        self.0[1]
+    }
+
     pub fn at_least(self, other: Self) -> Self {
         Self(std::array::from_fn(|pool| self.0[pool].max(other.0[pool])))
     }

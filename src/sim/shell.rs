@@ -51,6 +51,9 @@ impl World {
         let mut woken = Vec::new();
         if std::mem::take(&mut self.env.room_was_freed) {
             self.freed_at = Some(now);
+            self.env.fleet_has_changed = true;
+        }
+        if std::mem::take(&mut self.env.fleet_has_changed) {
             woken.extend(self.queue.take_watching());
         }
         let mut next_turn = None;
@@ -76,13 +79,19 @@ impl World {
     pub fn snapshot(&self, id: usize, has_turn: bool) -> Snapshot {
         let site = &self.sites[id];
         let view = site.caches.view();
+        let has_rounds = view
+            .status()
+            .is_some_and(|status| !status.state.waiting.is_empty());
+        let waits = has_rounds || view.pods.iter().any(|pod| pod.is_gated());
         Snapshot {
+            fleet: waits.then(|| Arc::new(self.fleet())).unwrap_or_default(),
             lineage: view.lineage(),
             policy: view.policy,
             claim: view.claim,
             pods: view.pods,
             requests: view.requests,
             templates: view.templates,
+            placeholders: view.placeholders,
             freed_at: self.freed_at,
             has_turn,
             refusal: site.task.refusal.clone(),
@@ -122,6 +131,7 @@ impl World {
     fn crash(&mut self) {
         self.env.log("raygate", "crashes");
         (self.queue, self.freed_at) = (Queue::default(), None);
+        self.env.departed.clear();
         for site in &mut self.sites {
             site.caches.catch_up();
             site.task = Task::default();

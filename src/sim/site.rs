@@ -91,7 +91,7 @@ impl Site {
     /// Ends a change: the watches will show the objects as they are now. Always true.
     pub fn commit(&mut self, env: &mut Env, line: impl AsRef<str>) -> bool {
         env.log(&self.name, line);
-        env.room_was_freed |= frees_room(self.caches.newest(), &self.objects);
+        env.note_change(self.caches.newest(), &self.objects);
         self.notes.ever_opted_in |= self.objects.is_opted_in();
         self.caches.record(&self.objects);
         true

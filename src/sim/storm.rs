@@ -8,6 +8,7 @@ use super::site::Site;
 use super::world::{Env, World};
 use super::writes::RIGHTS;
 use super::{Checked, promises, workloads};
+use crate::backend::reserve::Stage;
 use crate::model::request::Answer;
 
 const STEPS_FOR_EACH_WORKLOAD: std::ops::Range<usize> = 30..120;
@@ -33,6 +34,7 @@ fn step(world: &mut World, id: usize) -> Checked {
         35..43 => _ = site.kuberay(env),
         43..51 => while site.kuberay(env) {},
         51..53 => _ = world.advance_service(id),
+        53..67 if !site.objects.placeholders.is_empty() => answer_placeholders(world, id),
         53..67 => answer(world, id),
         67..74 => _ = world.nodes(id),
         74..79 => while world.nodes(id) {},
@@ -55,6 +57,27 @@ fn step(world: &mut World, id: usize) -> Checked {
         _ => edit(world, id),
     }
     Ok(())
+}
+
+fn answer_placeholders(world: &mut World, id: usize) {
+    let (site, env) = (&mut world.sites[id], &mut world.env);
+    let some = env.rng.choice(site.objects.placeholders.clone()).unwrap();
+    let name = &some.meta.name;
+    match env.rng.u8(..16) {
+        0 => {
+            site.objects
+                .placeholders
+                .retain(|pod| pod.meta.name != *name);
+            site.commit(env, format!("someone deletes placeholder {name}"));
+        }
+        1 if some.node.is_some() => {
+            let end = env.rng.choice([Stage::Expired, Stage::Failed]).unwrap();
+            site.change_placeholder(env, name, |pod| pod.stage = end);
+        }
+        1..5 => _ = world.move_placeholder(id),
+        5..7 => answer(world, id),
+        _ => while world.move_placeholder(id) {},
+    }
 }
 
 fn answer(world: &mut World, id: usize) {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::autoscaler::{ATOMIC, CHECK_CAPACITY, VENDOR};
+use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
+use super::placeholders::Provider;
 use super::shapes::{GPU, Room, Size, WORKERS, group};
 use super::site::Site;
 use super::world::{Core, Env, World};
@@ -30,6 +31,12 @@ pub fn random_world(seed: u64, core: Core) -> World {
     if env.rng.bool() {
         world.pools = Room::new(env.rng.u64(2..16), env.rng.u64(..10), env.rng.u64(..8));
     }
+    let providers = [
+        Provider::FixedNodes,
+        Provider::ClusterAutoscaler,
+        Provider::Karpenter,
+    ];
+    world.provider = env.rng.choice(providers).unwrap();
     for number in 0..workloads {
         let name = format!("c{number}");
         let objects = workload(&name, env);
@@ -167,7 +174,15 @@ pub fn terms(env: &mut Env) -> Terms {
 fn class(env: &mut Env) -> Class {
     let name = env
         .rng
-        .choice([ATOMIC, ATOMIC, CHECK_CAPACITY, VENDOR])
+        .choice([
+            ATOMIC,
+            ATOMIC,
+            CHECK_CAPACITY,
+            VENDOR,
+            RESERVE,
+            RESERVE,
+            AUTO,
+        ])
         .unwrap();
     Class {
         name: name.into(),

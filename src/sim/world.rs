@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use super::objects::Objects;
+use super::placeholders::Provider;
+use super::promises;
 use super::shapes::Room;
 use super::site::{Site, frees_room};
 use crate::decide::{Decision, Settings, Snapshot};
+use crate::model::fleet::Tenant;
 use crate::model::time::Moment;
 use crate::queue::{Bid, Queue};
 
@@ -27,6 +30,7 @@ pub struct World {
     pub env: Env,
     pub sites: Vec<Site>,
     pub pools: Room,
+    pub provider: Provider,
     pub core: Core,
     /// These two are in raygate's memory, and a crash loses them.
     pub queue: Queue,
@@ -40,6 +44,12 @@ pub struct Env {
     pub weather: Weather,
     /// Since raygate last looked.
     pub room_was_freed: bool,
+    /// Since raygate last looked, a pod or a placeholder has left, or a limit has changed.
+    pub fleet_has_changed: bool,
+    /// In raygate's memory.
+    pub departed: Vec<(Moment, Tenant)>,
+    /// A promise that was broken where no error can be returned.
+    pub violation: Option<String>,
     pub trace: Vec<String>,
     counter: u32,
 }
@@ -58,6 +68,16 @@ impl Env {
         self.counter
     }
 
+    pub fn note_change(&mut self, before: &Objects, after: &Objects) {
+        self.room_was_freed |= frees_room(before, after);
+        for tenant in before.departed(after) {
+            self.fleet_has_changed = true;
+            self.departed
+                .retain(|(at, _)| *at + Duration::from_mins(2) >= self.now);
+            self.departed.push((self.now, tenant));
+        }
+    }
+
     pub fn log(&mut self, who: &str, line: impl AsRef<str>) {
         let seconds = self.now.since(beginning()).as_secs_f64();
         self.trace
@@ -72,6 +92,9 @@ impl World {
             now: beginning(),
             weather: Weather::Storm,
             room_was_freed: false,
+            fleet_has_changed: false,
+            departed: Vec::new(),
+            violation: None,
             trace: Vec::new(),
             counter: 0,
         };
@@ -79,6 +102,7 @@ impl World {
             env,
             sites: Vec::new(),
             pools: Room::ENDLESS,
+            provider: Provider::ClusterAutoscaler,
             core,
             queue: Queue::default(),
             freed_at: None,
@@ -93,7 +117,10 @@ impl World {
     pub fn remove(&mut self, id: usize) {
         let site = self.sites.remove(id);
         self.env.log(&site.name, "is deleted");
-        self.env.room_was_freed |= frees_room(&site.objects, &Objects::default());
+        self.env.note_change(&site.objects, &Objects::default());
+        if let Err(violation) = promises::on_removal(self, &site.objects) {
+            self.env.violation = Some(violation);
+        }
         self.queue.use_turn(&site.key());
         self.queue.bid(&site.key(), Bid::default(), self.env.now);
     }

@@ -51,6 +51,9 @@ pub fn one_by_one(write: &Write) -> Vec<Write> {
         items.iter().map(|item| write(vec![item.clone()])).collect()
     }
     match write {
+        Write::CreatePlaceholders(new) => each(new, Write::CreatePlaceholders),
+        Write::DeletePlaceholders(old) => each(old, Write::DeletePlaceholders),
+        Write::Nominate(pods) => each(pods, Write::Nominate),
         Write::Ungate(patches) => each(patches, Write::Ungate),
         Write::HandOver(pods) => each(pods, Write::HandOver),
         Write::LetGo(pods) => each(pods, Write::LetGo),
@@ -77,7 +80,8 @@ impl Site {
             Write::CreateClaim | Write::DeleteClaim => self.needs(Right::Claims, None),
             Write::CreateTemplate(new) => self.needs(Right::Templates, Some(&new.request)),
             Write::CreateRequest(new) => self.needs(Right::Requests, Some(&new.name)),
-            Write::DeleteTemplate(_) | Write::DeleteRequest(_) => {
+            Write::CreatePlaceholders(new) => self.needs(Right::Requests, Some(&new[0].request)),
+            Write::DeleteTemplate(_) | Write::DeleteRequest(_) | Write::DeletePlaceholders(_) => {
                 self.needs(Right::Withdrawals, None)
             }
             Write::Suspend | Write::Resume | Write::FailJob => self.needs(Right::RayObjects, None),
@@ -109,8 +113,16 @@ impl Site {
     /// Whether its precondition fails, in a way that does not end the pass.
     fn is_moot(&self, write: &Write) -> bool {
         let truth = |pod: &Pod| self.objects.pod(&pod.meta.uid);
+        let placeholders = || self.objects.placeholders.iter();
         match write {
             Write::Ungate(patch) => truth(&patch[0].pod).is_none_or(|pod| !pod.is_gated()),
+            Write::Nominate(patch) => truth(&patch[0].pod).is_none_or(|pod| !pod.is_gated()),
+            Write::CreatePlaceholders(new) => {
+                placeholders().any(|pod| pod.meta.name == new[0].name)
+            }
+            Write::DeletePlaceholders(old) => {
+                !placeholders().any(|pod| pod.meta.uid == old[0].meta.uid)
+            }
             Write::Discard(seen) => {
                 truth(&seen[0]).is_none_or(|pod| pod.meta.version != seen[0].meta.version)
             }
@@ -152,6 +164,14 @@ impl Site {
                 .objects
                 .requests
                 .retain(|found| found.meta.name != *name),
+            Write::CreatePlaceholders(new) => self.create_placeholder(env, &new[0]),
+            Write::DeletePlaceholders(old) => self
+                .objects
+                .placeholders
+                .retain(|pod| pod.meta.uid != old[0].meta.uid),
+            Write::Nominate(patch) => self.change_pod(env, &patch[0].pod.meta.uid, |pod| {
+                pod.node.clone_from(&patch[0].node)
+            }),
             Write::Ungate(patch) => self.change_pod(env, &patch[0].pod.meta.uid, |pod| {
                 pod.gates.clear();
                 pod.round.clone_from(&patch[0].round);

@@ -20,6 +20,13 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
+{{/* Empty if placeholders are off. `helm upgrade --reuse-values` from before they existed brings no such values. */}}
+{{- define "raygate.pauseImage" -}}
+{{- if dig "enabled" true (default dict .Values.reserve) }}
+{{- dig "image" "registry.k8s.io/pause:3.10" (default dict .Values.reserve) }}
+{{- end }}
+{{- end }}
+
 {{/* What the controller's and the hook's pods have in common. */}}
 {{- define "raygate.pod" -}}
 securityContext:

@@ -1,7 +1,7 @@
 {{- define "raygate.rules" -}}
-- message: raygate may write only the head and worker pods of a RayCluster
+- message: raygate may write only the head and worker pods of a RayCluster, and delete its placeholders
   expression: >-
-    request.resource.resource != 'pods' || (
+    request.resource.resource != 'pods' || (object == null && request.namespace == 'raygate-placeholders') || (
     oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker']
     && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
     owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/'))
@@ -12,6 +12,12 @@
     request.resource.resource != 'pods' || object == null || (
     object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image)
     && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
+- message: raygate may change only nominatedNodeName in the status of a pod, while it has the gate
+  expression: >-
+    request.?subResource.orValue('') != 'status' || (
+    oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity')
+    && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair,
+    pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field]))))
 - message: raygate may change only suspend and activeDeadlineSeconds in the spec of a Ray object
   expression: >-
     request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)],
@@ -28,6 +34,9 @@ spec:
   matchConstraints:
     resourceRules:
       - {operations: [UPDATE, DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+      {{- if include "raygate.pauseImage" . }}
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods/status]}
+      {{- end }}
       - {operations: [UPDATE], apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs]}
   matchConditions:
     # The API server converts both objects three more times for a write that matches, so only a violation does.

@@ -34,6 +34,9 @@ spec:
             {{- if .Values.certManager.enabled }}
             - --external-certificate
             {{- end }}
+            {{- with include "raygate.pauseImage" . }}
+            - --pause-image={{ . }}
+            {{- end }}
             {{- with .Values.allowedClasses }}
             - --allowed-classes={{ join "," . }}
             {{- end }}

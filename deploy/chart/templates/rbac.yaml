@@ -18,7 +18,7 @@ rules:
   - {apiGroups: [raygate.dev], resources: [capacitypolicies], verbs: [list, watch]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
-  # Only to explain a wait. raygate runs without them.
+  # To explain a wait, and to tell whether placeholders can fit. raygate runs without them.
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]

@@ -1,8 +1,8 @@
 {{- define "raygate.hookMetadata" -}}
 metadata:
   name: raygate-uninstall
-  {{- if .namespaced }}
-  namespace: {{ quote .root.Release.Namespace }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
   {{- end }}
   labels: {{- include "raygate.labels" .root | nindent 4 }}
   annotations:
@@ -13,7 +13,7 @@ metadata:
 
 {{- if .Values.uninstallHook.enabled }}
 {{- $clusterScoped := include "raygate.hookMetadata" (dict "root" . "weight" 0) }}
-{{- $namespaced := include "raygate.hookMetadata" (dict "root" . "weight" 0 "namespaced" true) }}
+{{- $namespaced := include "raygate.hookMetadata" (dict "root" . "weight" 0 "namespace" .Release.Namespace) }}
 # The account and its rights exist only while the hook runs.
 apiVersion: v1
 kind: ServiceAccount
@@ -28,6 +28,12 @@ rules:
     resourceNames: [raygate]
     verbs: [delete]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [raygate], verbs: [delete]}
+  {{- if include "raygate.pauseImage" . }}
+  # Not by a Role in the placeholders' namespace, which could not be made if someone had deleted that.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], resourceNames: [raygate-placeholders], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, delete]}
@@ -60,7 +66,7 @@ subjects:
 ---
 apiVersion: batch/v1
 kind: Job
-{{ include "raygate.hookMetadata" (dict "root" . "weight" 1 "namespaced" true) }}
+{{ include "raygate.hookMetadata" (dict "root" . "weight" 1 "namespace" .Release.Namespace) }}
 spec:
   backoffLimit: 3
   # A hook that Helm has given up on must not run against a later installation.

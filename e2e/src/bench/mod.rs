@@ -2,6 +2,7 @@
 
 mod admission;
 mod figures;
+mod hand_over;
 mod kueue;
 mod queue;
 mod release;
@@ -17,6 +18,8 @@ use anyhow::{Result, ensure};
 pub enum Work {
     /// Grant to all ungated, beside a bare client
     Release,
+    /// Last placeholder running to all bound, beside a bare client
+    HandOver,
     /// The pod webhook, and last pod to first request
     Admission,
     /// Grant to all bound, and API writes, beside Kueue
@@ -57,6 +60,7 @@ pub async fn run(args: &Args) -> Result<()> {
     {
         match work {
             Work::Release => release::run(args.runs).await?,
+            Work::HandOver => hand_over::run(args.runs).await?,
             Work::Admission => admission::run(args.runs).await?,
             Work::Start => versus::start(args.runs, kueue).await?,
             Work::Waiting => versus::waiting(kueue).await?,

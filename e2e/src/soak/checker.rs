@@ -8,10 +8,13 @@ use super::workloads::GROWTH;
 use crate::json::Object;
 use crate::standin::autoscaler::CONSUME;
 
+pub const HOLDS_FOR: &str = "raygate.dev/holds-for";
+
 #[derive(Default)]
 pub struct Verdict {
     pub violations: Vec<String>,
     pub requests: usize,
+    pub placeholders: usize,
     pub releases: usize,
 }
 
@@ -37,6 +40,10 @@ struct Ledger {
     /// Released pods that were deleted, and to whose room no replacement has returned.
     lost: Vec<String>,
     started: BTreeSet<String>,
+    /// For each round, its cluster and the placeholders that have run.
+    held: BTreeMap<String, (String, BTreeSet<String>)>,
+    /// The pods that were given the node of a placeholder.
+    nominated: BTreeSet<String>,
     verdict: Verdict,
 }
 
@@ -76,6 +83,11 @@ pub fn check(log: &str) -> Verdict {
                     request.granted |= body.holds("Provisioned");
                     request.live &= verb != "delete";
                 }
+            }
+            ("create", "pods") => ledger.verdict.placeholders += 1,
+            ("update", "pods") if body["status"]["phase"] == "Running" => ledger.hold(body),
+            ("patch", "pods") if target["subresource"] == "status" => {
+                drop(ledger.nominated.insert(name.into()))
             }
             ("delete", "pods") => ledger.vacate(name),
             ("patch", "pods") if body.items().iter().any(|op| op["op"] == "remove") => {
@@ -135,6 +147,23 @@ impl Ledger {
         self.verdict.requests += 1;
     }
 
+    fn hold(&mut self, placeholder: &Value) {
+        let round = placeholder.label("raygate.dev/round").to_owned();
+        let (cluster, running) = self.held.entry(round).or_default();
+        *cluster = placeholder
+            .annotation(HOLDS_FOR)
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        // A request that is repeated has new placeholders for the same places.
+        let index = placeholder.name().rsplit('-').next().unwrap_or_default();
+        running.insert(format!(
+            "{}-{index}",
+            placeholder.label("raygate.dev/shape")
+        ));
+    }
+
     /// A pod that is deleted leaves its place to its replacement.
     fn vacate(&mut self, pod: &str) {
         let Some((round, request)) = self.released.remove(pod) else {
@@ -176,9 +205,9 @@ impl Ledger {
             }
             return;
         }
-        let consumed = self.requests.get_mut(annotation(CONSUME));
+        let mut granted = None;
         // Pods that follow a hand-over consume nothing, but their round has begun by then.
-        if let Some(request) = consumed {
+        if let Some(request) = self.requests.get_mut(annotation(CONSUME)) {
             request.consumers += 1;
             if !request.granted || request.consumers > request.size {
                 early(format!(
@@ -187,23 +216,29 @@ impl Ledger {
                 ));
             }
             let cluster = request.cluster.clone();
-            if !self.rounds.contains_key(round) {
-                let granted = self
-                    .requests
-                    .values()
-                    .filter(|r| r.cluster == cluster && r.live && r.granted);
-                let places = granted.map(|request| request.size).sum();
-                let whole = cluster
-                    .split('-')
-                    .find_map(|part| part.strip_prefix("of")?.parse().ok())
-                    .unwrap_or(0);
-                if self.started.insert(cluster) && places < whole {
-                    early(format!(
-                        "only {places} of the cluster's {whole} pods are granted"
-                    ));
-                }
-                self.rounds.insert(round.into(), places);
+            let own = self
+                .requests
+                .values()
+                .filter(|r| r.cluster == cluster && r.live && r.granted);
+            let places = own.map(|request| request.size).sum();
+            granted = Some((cluster, places));
+        } else if let Some((cluster, running)) = self.held.get(round) {
+            if !self.nominated.contains(pod) {
+                early("it was nominated for no placeholder's node".into());
             }
+            granted = Some((cluster.clone(), running.len() as u64));
+        }
+        if let Some((cluster, places)) = granted.filter(|_| !self.rounds.contains_key(round)) {
+            let mut parts = cluster.split('-');
+            let whole = parts
+                .find_map(|part| part.strip_prefix("of")?.parse().ok())
+                .unwrap_or(0);
+            if self.started.insert(cluster) && places < whole {
+                early(format!(
+                    "only {places} of the cluster's {whole} pods are granted"
+                ));
+            }
+            self.rounds.insert(round.into(), places);
         }
         match self.rounds.get_mut(round).filter(|places| **places > 0) {
             Some(places) => *places -= 1,

@@ -44,6 +44,8 @@ impl<'a> Storm<'a> {
             .add_replica(&[
                 ("kubeconfig", &self.proxy.kubeconfig),
                 ("lease-duration", "4s"),
+                // A class must not rest for longer than a workload waits.
+                ("scale-down-time", "1m"),
             ])
             .await
     }

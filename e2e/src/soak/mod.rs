@@ -85,12 +85,12 @@ pub async fn run(sandbox: &Sandbox, args: &Args) -> Result<String> {
         );
     }
     Ok(format!(
-        "No violation in {} workloads, {} requests and {} released pods, after {faults}.",
-        args.workloads, verdict.requests, verdict.releases
+        "No violation in {} workloads, {} requests, {} placeholders and {} released pods, after {faults}.",
+        args.workloads, verdict.requests, verdict.placeholders, verdict.releases
     ))
 }
 
-/// Every workload has been deleted by now.
+/// Every workload has been deleted by now. Placeholders are among the pods.
 fn leaks(world: &World) -> Vec<String> {
     let left = [CLUSTERS, PODS, CLAIMS, REQUESTS, TEMPLATES]
         .into_iter()

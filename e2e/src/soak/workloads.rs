@@ -8,6 +8,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::PATIENCE;
+use super::checker::HOLDS_FOR;
+use crate::installation::PLACEHOLDERS;
 use crate::json::Object;
 use crate::manifests::{Edit, cluster, cpu, gpu, job, service};
 use crate::sandbox::Sandbox;
@@ -45,6 +47,10 @@ pub async fn create_policies(world: &World) -> Result<()> {
             json!({"classes": [{"name": "check-capacity", "timeout": "3s"}, atomic], "retry": retry}),
         ),
         (
+            "reserve",
+            json!({"classes": [{"name": "reserve"}], "retry": retry}),
+        ),
+        (
             "suspend",
             json!({"classes": [atomic], "hold": "Suspend", "retry": retry}),
         ),
@@ -54,6 +60,12 @@ pub async fn create_policies(world: &World) -> Result<()> {
             .await?;
     }
     Ok(())
+}
+
+fn has_placeholders(world: &World, cluster: &Value) -> bool {
+    let own = format!("{}/{}", cluster.namespace(), cluster.name());
+    let all = world.within(PODS, PLACEHOLDERS);
+    all.iter().any(|pod| pod.annotation(HOLDS_FOR) == own)
 }
 
 impl fmt::Display for Workload {
@@ -93,9 +105,12 @@ impl Workload {
             Story::Upgrade => (SERVICES, service(&name, &groups)),
             Story::Runs | Story::Grows | Story::Abandoned => (CLUSTERS, cluster(&name, &groups)),
         };
-        let manifest = match random.u8(..4) {
-            0 => manifest.policy("fallback"),
-            1 => manifest.policy("suspend"),
+        // Three and five have no common factor, so every story meets placeholders.
+        let manifest = match (number % 3, random.u8(..4)) {
+            (0, _) => manifest.policy("reserve"),
+            (_, 0) => manifest.policy("fallback"),
+            (_, 1) => manifest.policy("suspend"),
+            (_, 2) => manifest.class("auto"),
             _ => manifest,
         };
         let manifest = manifest
@@ -126,6 +141,7 @@ impl Workload {
                 .iter()
                 .all(|kind| world.owned_by(*kind, cluster).is_empty());
             cluster.name() != old
+                && !has_placeholders(world, cluster)
                 && own.len() == pods
                 && own.iter().all(is_released)
                 && is_tidy
@@ -175,7 +191,9 @@ impl Workload {
         let world = &sandbox.world;
         if self.story == Story::Abandoned {
             let has_asked = |cluster: &Arc<Value>| {
-                !world.owned_by(REQUESTS, cluster).is_empty() || cluster.holds("CapacityGranted")
+                !world.owned_by(REQUESTS, cluster).is_empty()
+                    || has_placeholders(world, cluster)
+                    || cluster.holds("CapacityGranted")
             };
             return world
                 .until(PATIENCE, || {

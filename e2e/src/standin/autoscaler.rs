@@ -8,9 +8,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::packing::{Bin, demand, nodes_needed, place};
+use super::pending::{Layout, Recorder, is_pending};
 use super::rules;
 use crate::json::{Object, set_condition};
-use crate::lanes::{LANE_LABEL, Lanes, Pool, lane_of, pools};
+use crate::lanes::{LANE_LABEL, Lanes, Pool, lane_of, lane_of_pod, pools};
 use crate::world::{NODES, PODS, REQUESTS, TEMPLATES, World};
 
 pub const ATOMIC: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
@@ -27,13 +28,12 @@ const RETRY: Duration = Duration::from_mins(2);
 const SCALE_DOWN: Duration = Duration::from_mins(1);
 
 pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
+    let recorder = Recorder::new("cluster-autoscaler");
     let mut last_used = HashMap::new();
     loop {
         let (pods, requests, nodes) = (world.all(PODS), world.all(REQUESTS), world.all(NODES));
-        let namespaces = pods
-            .iter()
-            .chain(&requests)
-            .map(|object| lane_of(object.namespace()));
+        let namespaces = requests.iter().map(|request| lane_of(request.namespace()));
+        let namespaces = namespaces.chain(pods.iter().map(|pod| lane_of_pod(pod)));
         let active: BTreeSet<&str> = namespaces
             .chain(nodes.iter().map(|node| node.label(LANE_LABEL)))
             .collect();
@@ -41,9 +41,14 @@ pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
             .into_iter()
             .filter(|lane| !lanes.get(lane).autoscaler_off)
             .map(|lane| {
-                let in_lane = |object: &&Arc<Value>| lane_of(object.namespace()) == lane;
+                let is_to_answer = |request: &&Arc<Value>| {
+                    lane_of(request.namespace()) == lane
+                        && is_upstream(request)
+                        && !lanes.get(lane).ignores_requests
+                };
                 let scan = Scan {
                     world: &world,
+                    recorder: &recorder,
                     lane,
                     booking: lanes.get(lane).booking,
                     nodes: nodes
@@ -51,13 +56,12 @@ pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
                         .filter(|node| node.label(LANE_LABEL) == lane)
                         .cloned()
                         .collect(),
-                    pods: pods.iter().filter(in_lane).cloned().collect(),
-                    requests: requests
+                    pods: pods
                         .iter()
-                        .filter(in_lane)
-                        .filter(|request| is_upstream(request))
+                        .filter(|pod| lane_of_pod(pod) == lane)
                         .cloned()
                         .collect(),
+                    requests: requests.iter().filter(is_to_answer).cloned().collect(),
                 };
                 scan.run()
             });
@@ -89,6 +93,7 @@ fn is_upstream(request: &Value) -> bool {
 
 struct Scan<'a> {
     world: &'a World,
+    recorder: &'a Recorder,
     lane: &'a str,
     booking: Duration,
     nodes: Vec<Arc<Value>>,
@@ -119,21 +124,12 @@ pub fn pod_specs(world: &World, request: &Value) -> Result<Vec<Value>, String> {
 impl Scan<'_> {
     /// Returns the nodes, with whether each is in use.
     async fn run(self) -> Result<Vec<Bin>> {
-        let mut bins: Vec<Bin> = self.nodes.iter().map(|node| Bin::new(node)).collect();
-        let running = self
-            .pods
-            .iter()
-            .filter(|pod| !["Succeeded", "Failed"].contains(&pod["status"]["phase"].text()));
-        for pod in running {
-            if let Some(bin) = bins.iter_mut().find(|bin| bin.name == pod.node()) {
-                bin.take(&demand(&pod["spec"]));
-            }
+        let mut layout = Layout::new(&self.nodes, &self.pods);
+        self.book(&mut layout.bins).await?;
+        if !self.scale_up_for_pods(&mut layout).await? {
+            self.answer_one(layout.bins.clone()).await?;
         }
-        self.book(&mut bins).await?;
-        if !self.scale_up_for_pods(&mut bins).await? {
-            self.answer_one(bins.clone()).await?;
-        }
-        Ok(bins)
+        Ok(layout.bins)
     }
 
     async fn set(&self, request: &Value, conditions: &[(&str, bool, &str, &str)]) -> Result<()> {
@@ -176,30 +172,35 @@ impl Scan<'_> {
     }
 
     /// Ordinary autoscaling. Gated pods, and pods with the consume annotation, are ignored.
-    async fn scale_up_for_pods(&self, bins: &mut Vec<Bin>) -> Result<bool> {
-        let is_pending = |pod: &&Arc<Value>| {
-            pod.node().is_empty()
-                && pod.condition("PodScheduled")["reason"] == "Unschedulable"
-                && pod.annotation(CONSUME).is_empty()
-        };
-        let mut added: Vec<&str> = Vec::new();
-        for pod in self.pods.iter().filter(is_pending) {
-            if place(bins, &pod["spec"]) {
+    async fn scale_up_for_pods(&self, layout: &mut Layout) -> Result<bool> {
+        let is_its_business =
+            |pod: &&Arc<Value>| is_pending(pod) && pod.annotation(CONSUME).is_empty();
+        let (mut added, mut hopeless): (Vec<&str>, Vec<_>) = (Vec::new(), Vec::new());
+        for pod in self.pods.iter().filter(is_its_business) {
+            if layout.place(pod).is_some() {
                 continue;
             }
             let has_room = |pool: &&Pool| {
                 self.size(**pool) + added.iter().filter(|name| **name == pool.name).count()
                     < pool.max
             };
-            let fits =
-                |pool: &&Pool| nodes_needed(&pool.node(self.lane), &[&pod["spec"]]).is_some();
-            if let Some(pool) = pools(self.lane).iter().filter(has_room).find(fits) {
-                bins.push(Bin::new(
-                    &self.world.create(NODES, pool.node(self.lane)).await?,
-                ));
-                place(bins, &pod["spec"]);
-                added.push(pool.name);
-            }
+            let fits = |pool: &&Pool| layout.allows(pod, &Bin::new(&pool.node(self.lane)));
+            let Some(pool) = pools(self.lane).iter().filter(has_room).find(fits) else {
+                hopeless.push(pod);
+                continue;
+            };
+            layout.add_node_for(pod, &self.world.create(NODES, pool.node(self.lane)).await?);
+            added.push(pool.name);
+            self.recorder
+                .say(self.world, pod, "TriggeredScaleUp", pool.name)
+                .await?;
+        }
+        // A loop that buys anything tells of no refusal.
+        for pod in hopeless.into_iter().filter(|_| added.is_empty()) {
+            let why = "every node group is at its maximum, or does not suit it";
+            self.recorder
+                .say(self.world, pod, "NotTriggerScaleUp", why)
+                .await?;
         }
         Ok(!added.is_empty())
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::packing::HOSTNAME;
 use super::ray;
 use crate::json::{Object, now, set_condition};
 use crate::lanes::{GPU, LANE_LABEL, Lanes};
@@ -22,7 +23,12 @@ pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
             .iter()
             .filter(|taint| taint["key"] != "node.kubernetes.io/not-ready");
         new["spec"]["taints"] = taints.cloned().collect();
-        if new["spec"]["taints"].items().len() < node["spec"]["taints"].items().len() {
+        if node.label(HOSTNAME).is_empty() {
+            new["metadata"]["labels"][HOSTNAME] = node.name().into();
+        }
+        let is_untainted =
+            new["spec"]["taints"].items().len() < node["spec"]["taints"].items().len();
+        if is_untainted || node.label(HOSTNAME).is_empty() {
             world.replace(NODES, &new).await?;
         }
         return Ok(());
@@ -45,18 +51,24 @@ pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
     world.save_status(NODES, &node, &new).await
 }
 
-pub async fn run_pod(world: World, pod: Arc<Value>) -> Result<()> {
-    if !world
+pub async fn run_pod(world: World, lanes: Lanes, pod: Arc<Value>) -> Result<()> {
+    let Some(node) = world
         .get(NODES, "", pod.node())
-        .is_some_and(|node| node.holds("Ready"))
-    {
+        .filter(|node| node.holds("Ready"))
+    else {
         return Ok(());
-    }
+    };
     if pod.is_deleting() {
         return world.delete(PODS, &pod, true).await;
     }
     let mut new = (*pod).clone();
     match pod["status"]["phase"].text() {
+        "Pending"
+            if node.label("pool") == GPU.name
+                && lanes.get(node.label(LANE_LABEL)).gpu_kubelets_paused =>
+        {
+            return Ok(());
+        }
         "Pending" => {
             for kind in ["Initialized", "ContainersReady", "Ready"] {
                 set_condition(&mut new, kind, true, "", "");
@@ -72,6 +84,11 @@ pub async fn run_pod(world: World, pod: Arc<Value>) -> Result<()> {
                 .collect();
             (new["status"]["phase"], new["status"]["startTime"]) = ("Running".into(), now().into());
             new["status"]["podIP"] = "127.0.0.1".into();
+        }
+        "Running" if is_past_its_deadline(&pod) => {
+            set_condition(&mut new, "Ready", false, "PodFailed", "");
+            (new["status"]["phase"], new["status"]["reason"]) =
+                ("Failed".into(), "DeadlineExceeded".into());
         }
         "Running" if has_finished(&world, &pod) => {
             set_condition(&mut new, "Ready", false, "PodCompleted", "");
@@ -92,6 +109,11 @@ pub async fn run_pod(world: World, pod: Arc<Value>) -> Result<()> {
         _ => return Ok(()),
     }
     world.save_status(PODS, &pod, &new).await
+}
+
+fn is_past_its_deadline(pod: &Value) -> bool {
+    let deadline = pod["spec"]["activeDeadlineSeconds"].as_u64();
+    deadline.is_some_and(|seconds| pod["status"]["startTime"].age().as_secs() >= seconds)
 }
 
 fn has_ended_job(world: &World, pod: &Value) -> bool {

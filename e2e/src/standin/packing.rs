@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::json::Object;
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
 /// In thousandths, by resource name.
 pub type Amounts = BTreeMap<String, i128>;
 
@@ -33,7 +35,7 @@ fn thousandths(quantity: &Value) -> i128 {
     (number.parse::<f64>().unwrap_or_default() * unit * 1000.0).round() as i128
 }
 
-fn amounts(list: &Value) -> Amounts {
+pub fn amounts(list: &Value) -> Amounts {
     list.entries()
         .map(|(name, quantity)| (name.clone(), thousandths(quantity)))
         .collect()
@@ -94,7 +96,16 @@ impl Bin {
         }
     }
 
-    fn fits(&self, spec: &Value, demand: &Amounts) -> bool {
+    /// The value of a topology key here.
+    pub fn domain(&self, key: &str) -> &str {
+        if key == HOSTNAME {
+            &self.name
+        } else {
+            self.labels[key].text()
+        }
+    }
+
+    pub fn fits(&self, spec: &Value, demand: &Amounts) -> bool {
         let tolerates = |toleration: &Value, taint: &Value| {
             (toleration["key"].is_null() || toleration["key"] == taint["key"])
                 && (toleration["operator"] == "Exists"

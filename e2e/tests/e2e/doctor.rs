@@ -40,7 +40,7 @@ fn doctor_passes_a_sound_installation_and_removes_its_probe() {
     let list: Value =
         serde_json::from_str(&lane.raygate("doctor -o json --timeout 2m").unwrap()).unwrap();
     assert!(
-        list["items"].items().len() == 11
+        list["items"].items().len() == 13
             && list["items"]
                 .items()
                 .iter()
@@ -55,15 +55,26 @@ fn doctor_finds_each_fault() {
     let lane = Lane::private(&[REQUESTS]);
     lane.restart_raygate(&[&[("lease-duration", "4s")]]);
     let finds = |checks: &[&str], words: &str| assert_says(&fails(&lane, checks, "5s"), words);
+    finds(&[], "The classes auto and reserve need none");
+    lane.apply(cluster("c", &[]));
+    lane.reason("c", GRANTED, "RequestApiMissing");
     finds(
         &["ProvisioningRequest API"],
         "Apply the CRD of Cluster Autoscaler",
     );
     lane.set(|world| world.autoscaler_off = true);
     wait(lane.sandbox.install_crd(REQUESTS));
+    lane.reason("c", GRANTED, "NoAnswer");
     finds(&["Autoscaler"], "--enable-provisioning-requests");
+    lane.delete(CLUSTERS, "c");
     lane.nothing_is_asked();
     lane.set(|world| world.autoscaler_off = false);
+
+    let quota = format!("quota none --namespace={PLACEHOLDERS}");
+    lane.admin(&format!("create {quota} --hard=pods=0"))
+        .unwrap();
+    finds(&["Placeholders"], "quota");
+    lane.admin(&format!("delete {quota}")).unwrap();
 
     let rule = lane.installed("clusterrole/raygate")["rules"][3].clone();
     patch(&lane, "clusterrole/raygate", "/rules/3", &Value::Null);

@@ -5,6 +5,7 @@
 mod support;
 
 mod admission;
+mod auto;
 mod availability;
 mod certificates;
 mod chart;
@@ -19,10 +20,12 @@ mod jobs;
 mod kueue;
 mod metrics;
 mod outages;
+mod placeholders;
 mod queues;
 mod reasons;
 mod recorded;
 mod removal;
+mod reserve;
 mod rights;
 mod services;
 mod shapes;

@@ -59,6 +59,9 @@ fn helm_uninstall_with_clusters_held_strands_nothing() {
     lane.apply(cluster("running", &[]));
     let running = lane.running("running", 1);
     lane.requests(&[1, 1, 1, 2, 1]);
+    lane.set(|world| world.gpu_kubelets_paused = true);
+    lane.apply(cluster("reserving", &[gpu("g", 1)]).class("reserve"));
+    lane.bound_placeholders(2);
     lane.until("all wait", || {
         lane.get(CLUSTERS, "suspended").holds("RayClusterSuspended")
             && !lane.get(SERVICES, "service").condition(GRANTED).is_null()
@@ -76,6 +79,11 @@ fn helm_uninstall_with_clusters_held_strands_nothing() {
         &said,
         "RayCluster/gated in lane-1: 3 pods released, 2 requests withdrawn",
     );
+    assert_says(
+        &said,
+        "RayCluster/reserving in lane-1: 2 pods released, 2 requests withdrawn",
+    );
+    lane.set(|world| world.gpu_kubelets_paused = false);
     lane.until("all run", || {
         lane.all(CLUSTERS).iter().all(Object::was_whole)
     });
@@ -95,6 +103,10 @@ fn helm_uninstall_with_clusters_held_strands_nothing() {
             .admin(&format!("get {kinds} -o name"))
             .unwrap()
             .contains("raygate")
+    });
+    lane.until("the placeholders' namespace is gone", || {
+        lane.installed(&format!("namespace/{PLACEHOLDERS}"))
+            .is_null()
     });
     lane.kubectl(&["get", "capacitypolicy", policy]).unwrap();
 }

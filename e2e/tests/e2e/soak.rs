@@ -39,6 +39,14 @@ fn a_short_soak_ends_with_no_violation_and_the_checker_finds_planted_ones() {
             log.replace(r#""type":"Provisioned""#, r#""type":"Other""#),
             "has no granted place",
         ),
+        (
+            log.replace(r#""phase":"Running""#, r#""phase":"Other""#),
+            "its round has no granted place",
+        ),
+        (
+            log.replace(r#""subresource":"status""#, r#""subresource":"other""#),
+            "nominated for no",
+        ),
         (log.replace("-of", "-of9"), "pods are granted"),
         (
             format!("{log}{}", ask.with("/objectRef/name", "twin")),

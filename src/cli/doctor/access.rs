@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::{Finding, get, items};
 use crate::manifest;
-use crate::names::MANAGER;
+use crate::names::{MANAGER, PLACEHOLDER_NAMESPACE};
 
 const FIX: &str = "Apply raygate's RBAC again, with helm upgrade or kubectl apply.";
 
-pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
+pub async fn check(client: &Client, has_placeholders: bool) -> Result<Finding, kube::Error> {
     let binding = get(Api::<ClusterRoleBinding>::all(client.clone()), MANAGER).await?;
     let account = items(&binding["subjects"]).find(|subject| subject["kind"] == "ServiceAccount");
     let Some((namespace, name)) =
@@ -39,6 +39,11 @@ pub async fn check(client: &Client) -> Result<Finding, kube::Error> {
         rights(&manifest::object("Role"), namespace),
     ]
     .concat();
+    if has_placeholders {
+        let role = |kind| manifest::named(kind, PLACEHOLDER_NAMESPACE);
+        wanted.extend(rights(&role("ClusterRole"), ""));
+        wanted.extend(rights(&role("Role"), PLACEHOLDER_NAMESPACE));
+    }
     if super::webhooks::is_injected(client).await? {
         wanted.retain(|right| {
             let writes_secret = right["resource"] == "secrets"

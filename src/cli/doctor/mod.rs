@@ -3,7 +3,9 @@
 mod access;
 mod apis;
 mod autoscaler;
+mod classes;
 mod leader;
+mod placeholders;
 mod webhooks;
 
 use std::fmt::Debug;
@@ -63,6 +65,16 @@ impl Finding {
                 live::cause(&error),
                 "Check the API server, and run this again.",
             ),
+        }
+    }
+
+    /// A fault of ProvisioningRequests is none where placeholders work and no cluster asks for one.
+    fn unless_moot(self, is_moot: bool) -> Self {
+        match self {
+            Self::Fault { problem, fix } if is_moot => Self::Ok(format!(
+                "{problem}. The classes auto and reserve need none. For the others: {fix}"
+            )),
+            other => other,
         }
     }
 
@@ -143,9 +155,16 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
 async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> {
     let needs = |what: &str| Ok(Finding::Skipped(format!("it needs {what}")));
     let has_kuberay = report.add("KubeRay", apis::kuberay(client).await)?;
-    let has_requests = report.add("ProvisioningRequest API", apis::requests(client).await)?;
+    let flags = placeholders::Flags::read(client).await.unwrap_or_default();
+    let are_moot = flags.pause_image().is_some() && !classes::are_requests_missed(client).await;
+    let api = Finding::or_error(apis::requests(client).await);
+    let has_requests = !matches!(api, Finding::Fault { .. });
+    report.add("ProvisioningRequest API", Ok(api.unless_moot(are_moot)))?;
     report.add("raygate's CRDs", apis::own(client).await)?;
-    report.add("Permissions", access::check(client).await)?;
+    report.add(
+        "Permissions",
+        access::check(client, flags.pause_image().is_some()).await,
+    )?;
     report.add("Controller", leader::check(client).await)?;
     let registered = report.add(
         "Webhook configurations",
@@ -164,12 +183,33 @@ async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> 
     };
     report.add("Opt-in webhook", opt_in)?;
     report.add("Pod webhook", webhooks::pods(client).await)?;
+    let placeholders_work = match flags.pause_image() {
+        Some(image) => report.add("Placeholders", placeholders::check(client, image).await)?,
+        None => {
+            let off = "raygate's Deployment has no --pause-image, or cannot be read";
+            report.add("Placeholders", Ok(Finding::Skipped(off.into())))?;
+            false
+        }
+    };
     let answer = if has_requests {
         autoscaler::probe(client, args.timeout, signals::stop()?).await
     } else {
         needs("the ProvisioningRequest API")
     };
-    report.add("Autoscaler", answer)?;
+    let answer = Finding::or_error(answer);
+    let means = classes::Means {
+        placeholders_work,
+        requests_are_answered: matches!(answer, Finding::Ok(_)),
+        allowed: flags.allowed_classes(),
+    };
+    let is_unknown = has_requests && matches!(answer, Finding::Skipped(_));
+    report.add("Autoscaler", Ok(answer.unless_moot(are_moot)))?;
+    let classes = if is_unknown {
+        needs("the right to probe the autoscaler")
+    } else {
+        classes::check(client, &means).await
+    };
+    report.add("Classes", classes)?;
     Ok(())
 }
 

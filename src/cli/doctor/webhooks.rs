@@ -13,7 +13,7 @@ use crate::clock::now;
 use crate::model::kind::Kind;
 use crate::names;
 
-const DRY_RUN: PostParams = PostParams {
+pub const DRY_RUN: PostParams = PostParams {
     dry_run: true,
     field_manager: None,
 };

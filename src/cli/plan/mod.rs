@@ -32,7 +32,7 @@ pub struct Args {
     /// Plan as if every workload named this CapacityPolicy, which must be in the input
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
-    /// json and yaml print the PodTemplates and ProvisioningRequests as a List
+    /// json and yaml print the PodTemplates and ProvisioningRequests, or the placeholders, as a List
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::inventory::Inventory;
 use crate::advice;
-use crate::backend::{Plan, short_name};
+use crate::backend::reserve::{self, Setting};
+use crate::backend::{Plan, auto, short_name};
 use crate::k8s::bodies;
+use crate::model::attempts::Ground;
 use crate::model::opt_in::OptIn;
 use crate::model::pod_set::PodSet;
 use crate::model::terms::Terms;
@@ -22,6 +24,8 @@ pub struct WorkloadPlan<'a> {
     pub pod_sets: Vec<PodSet>,
     /// The usable classes in the policy's order, each with its requests in the order they are made.
     pub attempts: Vec<Plan>,
+    /// `None` unless it is opted in.
+    terms: Option<Terms>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -48,6 +52,7 @@ pub fn plan<'a>(
         workload,
         pod_sets: Vec::new(),
         attempts: Vec::new(),
+        terms: None,
         notes: Vec::new(),
         warnings: Vec::new(),
     };
@@ -88,8 +93,16 @@ pub fn plan<'a>(
     ));
     let mut skipped = Vec::new();
     for class in &terms.classes {
-        match Plan::new(&plan.pod_sets, class, &terms) {
-            Ok(attempt) => plan.attempts.push(attempt.in_asking_order()),
+        let ground = auto::ground(class, &plan.pod_sets, &terms, |_| None);
+        match Plan::new(&plan.pod_sets, &auto::taken(class, ground), &terms) {
+            Ok(attempt) => {
+                for note in notes(workload, &attempt, ground, &terms) {
+                    if !plan.notes.contains(&note) {
+                        plan.notes.push(note);
+                    }
+                }
+                plan.attempts.push(attempt.in_asking_order());
+            }
             Err(why) => skipped.push(format!(
                 "Class {} is skipped: {why}.",
                 short_name(&class.name)
@@ -103,7 +116,48 @@ pub fn plan<'a>(
         bail!("resourceClaims: {}", obstacle.message);
     }
     plan.notes.extend(skipped);
+    plan.terms = Some(terms);
     Ok(plan)
+}
+
+fn notes(
+    workload: &Workload,
+    attempt: &Plan,
+    ground: Option<Ground>,
+    terms: &Terms,
+) -> Vec<String> {
+    let mut notes = Vec::from_iter(ground.map(auto::explain));
+    if ground == Some(Ground::RequestsServe) {
+        notes.push(
+            "On Karpenter, and wherever nobody answers such a request, it takes reserve.".into(),
+        );
+    }
+    if attempt.backend.uses_placeholders() {
+        notes.push("Under reserve a request is one placeholder pod for each of its pods.".into());
+        notes.extend(reserve::not_carried_over(&setting(
+            workload, attempt, "", terms,
+        )));
+    }
+    notes
+}
+
+/// For a start. Where volumes are bound cannot be known offline.
+fn setting<'a>(
+    workload: &'a Workload,
+    attempt: &'a Plan,
+    round: &'a str,
+    terms: &'a Terms,
+) -> Setting<'a> {
+    static NO_VOLUMES: BTreeMap<String, Value> = BTreeMap::new();
+    Setting {
+        cluster: &workload.meta,
+        round,
+        pod_sets: attempt.pod_sets().collect(),
+        running: Vec::new(),
+        volumes: &NO_VOLUMES,
+        image: terms.pause_image.as_deref().unwrap_or_default(),
+        timeout: terms.schedule_timeout.0,
+    }
 }
 
 /// The flags replace the annotations that they stand for. A class annotation would hide the classes of `--policy`.
@@ -160,12 +214,12 @@ fn terms(
     policy.map_err(|problem| anyhow!(problem.message))
 }
 
-/// The templates and requests of each plan's first class.
+/// The templates and requests, or the placeholders, of each plan's first class.
 pub fn objects(plans: &[WorkloadPlan]) -> Vec<Value> {
     let mut objects = Vec::new();
     let mut namesakes: BTreeMap<String, u32> = BTreeMap::new();
     for plan in plans {
-        let Some(attempt) = plan.attempts.first() else {
+        let Some((attempt, terms)) = plan.attempts.first().zip(plan.terms.as_ref()) else {
             continue;
         };
         let Workload { kind, meta, .. } = plan.workload;
@@ -179,6 +233,14 @@ pub fn objects(plans: &[WorkloadPlan]) -> Vec<Value> {
         for (number, planned) in (1..).zip(&attempt.requests) {
             let name =
                 |suffix: String| names::child(&meta.name, &format!("{stem}-{number}{suffix}"));
+            if attempt.backend.uses_placeholders() {
+                let setting = setting(plan.workload, attempt, &stem, terms);
+                for set in &planned.pod_sets {
+                    let placeholders = reserve::placeholders(&name(String::new()), set, &setting);
+                    objects.extend(placeholders.iter().map(bodies::placeholder));
+                }
+                continue;
+            }
             let templates: Vec<String> = (1..=planned.pod_sets.len())
                 .map(|set| name(format!("-{set}")))
                 .collect();

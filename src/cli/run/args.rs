@@ -40,6 +40,9 @@ pub struct Args {
     /// The only classes that annotations and policies may use [default: all]
     #[arg(long, value_name = "CLASS,...", value_delimiter = ',', value_parser = class_name)]
     allowed_classes: Vec<String>,
+    /// The image of placeholder pods. Without it the class reserve is off. The chart sets it, and makes their namespace
+    #[arg(long, value_name = "IMAGE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pause_image: Option<String>,
     /// The format of the log. RUST_LOG sets its level
     #[arg(long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json"])]
     pub log_format: String,
@@ -63,6 +66,9 @@ pub struct Timing {
     /// When to report that the autoscaler has not answered, or that KubeRay has made no pods
     #[arg(long, value_name = "DURATION", default_value_t = Span(Timers::default().no_answer))]
     no_answer_after: Span,
+    /// When a placeholder that has no node, and of which no autoscaler has spoken, counts as refused. Lower it on fixed nodes
+    #[arg(long, value_name = "DURATION", default_value_t = Span(Timers::default().scale_up))]
+    no_scale_up_after: Span,
     /// When to leave released pods that still have no node to ordinary autoscaling
     #[arg(long, value_name = "DURATION", default_value_t = Span(Timers::default().hand_over))]
     hand_over_after: Span,
@@ -181,6 +187,7 @@ impl Args {
         );
         let timers = Timers {
             no_answer: timing.no_answer_after.0,
+            scale_up: timing.no_scale_up_after.0,
             hand_over: timing.hand_over_after.0,
             scale_down: timing.scale_down_time.0,
             dip: timing.dip_grace.0,
@@ -191,6 +198,7 @@ impl Args {
             install: Install {
                 allowed_classes: self.allowed_classes.clone(),
                 retry,
+                pause_image: self.pause_image.clone(),
             },
             timers,
         })

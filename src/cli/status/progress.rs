@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::backend;
 use crate::cli::output::duration;
 use crate::decide::Snapshot;
 use crate::model::claim::{Phase, Status};
@@ -86,6 +87,22 @@ pub fn next_retry(status: &Status, now: Moment) -> Option<Duration> {
         .map(|at| at.since(now))
 }
 
+fn is_asking(status: &Status) -> bool {
+    status
+        .state
+        .waiting
+        .iter()
+        .any(|round| round.asking().is_some())
+}
+
+/// Whether a round's placeholders have been refused and withdrawn.
+fn awaits_room(status: &Status) -> bool {
+    status
+        .state
+        .requests()
+        .any(|request| request.shortage.is_some())
+}
+
 /// Who does what next. `None` if nothing is awaited.
 pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<String> {
     let cluster = &snapshot.lineage.cluster.meta;
@@ -119,7 +136,10 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (Reason::RequestApiMissing | Reason::WriteRefused, _) => {
             "run raygate doctor, which prints the fix.".into()
         }
-        (Reason::NoCapacity, Some(wait)) => {
+        (Reason::NoCapacity, None) if awaits_room(status) => {
+            "raygate asks again when what the message names has changed.".into()
+        }
+        (Reason::NoCapacity, Some(wait)) if is_asking(status) => {
             format!(
                 "raygate asks again in {wait}, or as soon as a cluster that it manages frees room."
             )
@@ -139,6 +159,9 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         }
         (Reason::WaitingForNodes | Reason::HandedOver, _) => {
             "the nodes come up, and the scheduler binds the pods.".into()
+        }
+        _ if status.state.requests().any(|request| backend::of(&request.class).uses_placeholders()) => {
+            "placeholders get their nodes. The pods are released when all of them run.".into()
         }
         _ if status
             .state

@@ -1,7 +1,7 @@
 //! One workload as a tree: parent, clusters, rounds, requests.
 
 use super::progress::{self, Progress};
-use crate::backend::short_name;
+use crate::backend::{self, short_name};
 use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe};
 use crate::cli::target::Target;
 use crate::decide::Snapshot;
@@ -210,8 +210,13 @@ fn request(request: &Request, pod_sets: &[PodSet], now: Moment) -> Node {
     if let Some(words) = &request.words {
         details.push(format!("Answer: {} {}", words.reason, words.message));
     }
+    let what = if backend::of(&request.class).uses_placeholders() {
+        "Placeholders"
+    } else {
+        "Request"
+    };
     Node {
-        title: format!("Request {}: {answer}, asked {age} ago", safe(&request.name)),
+        title: format!("{what} {}: {answer}, asked {age} ago", safe(&request.name)),
         details,
         children: Vec::new(),
     }

@@ -4,7 +4,7 @@ use crate::crd::{convert_all, round as stored, values};
 use crate::model::attempts::{Attempts, SkippedClass};
 use crate::model::claim::Round;
 use crate::model::pod_set::PodSet;
-use crate::model::request::{Answer, Request, Words};
+use crate::model::request::{Answer, Request, Shortage, Words};
 use crate::model::round::{
     HeldBy, Released, ReleasedRound, Suspension, Unwinding, Waiting, WaitingRound,
 };
@@ -104,6 +104,11 @@ impl From<&Attempts> for stored::Attempt {
             next_retry: None,
             refusals: current.refusals,
             template_races: current.template_races,
+            idle_purchases: current.idle_purchases,
+            ground: current
+                .ground
+                .map(|ground| ground.to_string())
+                .unwrap_or_default(),
             paid_failures: failures.paid,
             proven: order.renewals.clone(),
             bottlenecks: order.bottlenecks.clone(),
@@ -154,6 +159,21 @@ impl From<&Request> for stored::Request {
             templates: request.templates,
             node_selector: request.additions.node_selector,
             tolerations: request.additions.tolerations,
+            bought: request.has_bought,
+            shortage: request.shortage.map(stored::Shortage::from),
+        }
+    }
+}
+
+impl From<Shortage> for stored::Shortage {
+    fn from(shortage: Shortage) -> Self {
+        Self {
+            shape: shortage.shape_id().map(str::to_owned),
+            contended: matches!(shortage, Shortage::Contention { .. }),
+            rivals_below: match shortage {
+                Shortage::Rivals { below, .. } => Some(below),
+                _ => None,
+            },
         }
     }
 }

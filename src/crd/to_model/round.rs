@@ -6,7 +6,7 @@ use crate::crd::{convert_all, round as stored, values};
 use crate::model::attempts::{AskingOrder, Attempt, Attempts, Failures, SkippedClass};
 use crate::model::pod_set::PodSet;
 use crate::model::reason::{Explanation, Reason};
-use crate::model::request::{Answer, PodAdditions, Request, Words};
+use crate::model::request::{Answer, PodAdditions, Request, Shortage, Words};
 use crate::model::round::{
     Asking, ChosenPods, HeldBy, Placing, Released, ReleasedRound, Returning, Suspension, Unwinding,
     Waiting, WaitingRound,
@@ -112,6 +112,8 @@ impl From<stored::Attempt> for Attempts {
                 position: attempt.class_index as usize,
                 refusals: attempt.refusals,
                 template_races: attempt.template_races,
+                idle_purchases: attempt.idle_purchases,
+                ground: attempt.ground.parse().ok(),
             },
             failures: Failures {
                 count: attempt.number.saturating_sub(1),
@@ -170,6 +172,19 @@ impl From<stored::Request> for Request {
                 node_selector: request.node_selector,
                 tolerations: request.tolerations,
             },
+            has_bought: request.bought,
+            shortage: request.shortage.map(Shortage::from),
+        }
+    }
+}
+
+impl From<stored::Shortage> for Shortage {
+    fn from(shortage: stored::Shortage) -> Self {
+        match (shortage.shape, shortage.rivals_below) {
+            (None, _) => Self::Limit,
+            (Some(shape_id), Some(below)) => Self::Rivals { shape_id, below },
+            (Some(shape_id), None) if shortage.contended => Self::Contention { shape_id },
+            (Some(shape_id), None) => Self::Unexplained { shape_id },
         }
     }
 }

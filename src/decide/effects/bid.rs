@@ -8,6 +8,7 @@ use crate::model::request::Request;
 use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::Terms;
 use crate::queue::{Bid, Repeat, Vacancy};
+use crate::ray::pod::Pod;
 
 pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
     let mut bid = Bid {
@@ -21,7 +22,7 @@ pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
         .filter(|round| round.short_since.is_none())
     {
         if let Some(asking) = round.asking() {
-            bid.repeat = bid.repeat.max(repeat(asking, facts));
+            bid.repeat = bid.repeat.max(repeat(round, asking, facts, terms));
             bid.awaits_answer |= asking
                 .requests
                 .iter()
@@ -32,21 +33,35 @@ pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
 }
 
 fn vacancy(state: &State, facts: &Facts) -> Option<Vacancy> {
-    let homes: u32 = state.homes.iter().map(|home| home.pods).sum();
-    let on_nodes = || facts.snapshot.pods.iter().filter(|pod| pod.holds_node());
-    if on_nodes().count() < homes as usize {
-        Some(Vacancy::Open)
-    } else if on_nodes().filter(|pod| pod.is_live()).count() < homes as usize {
-        Some(Vacancy::Coming)
-    } else {
-        None
-    }
+    // The pods of these rounds have no home yet, and would hide one that is lost.
+    let placing = state
+        .released
+        .iter()
+        .filter(|round| round.placing().is_some());
+    let placing: Vec<&String> = placing.map(|round| &round.id).collect();
+    let is_new = |pod: &Pod| pod.round.as_ref().is_some_and(|id| placing.contains(&id));
+    let of_group = |group: &Option<String>| {
+        let homes = state.homes.iter().filter(|home| home.group == *group);
+        let had = homes.map(|home| home.pods as usize).sum();
+        let pods = facts.snapshot.pods.iter();
+        let on_nodes = pods.filter(|pod| pod.group == *group && pod.holds_node() && !is_new(pod));
+        if on_nodes.clone().count() < had {
+            Some(Vacancy::Open)
+        } else {
+            (on_nodes.filter(|pod| pod.is_live()).count() < had).then_some(Vacancy::Coming)
+        }
+    };
+    state
+        .homes
+        .iter()
+        .filter_map(|home| of_group(&home.group))
+        .max()
 }
 
-fn repeat(asking: &Asking, facts: &Facts) -> Repeat {
+fn repeat(round: &WaitingRound, asking: &Asking, facts: &Facts, terms: &Terms) -> Repeat {
     if asking.refused().next().is_none() {
         Repeat::Never
-    } else if is_worth_repeating(asking, facts) {
+    } else if is_worth_repeating(round, asking, facts, terms) {
         Repeat::Now
     } else {
         Repeat::IfRoomIsFreed

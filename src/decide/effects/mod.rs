@@ -2,14 +2,16 @@
 //! and the bid for a turn. Each can be derived again after a crash.
 
 mod bid;
+mod placeholders;
 mod pods;
 mod ray_objects;
 mod requests;
 mod wake;
 
 pub use self::bid::bid;
+pub use self::placeholders::{delete_all as delete_placeholders, void_nominations};
 pub use self::pods::{largest_first, new_head_of_running_cluster};
-pub use self::requests::{delete_unused, presumed_absent, withdrawals};
+pub use self::requests::{delete_unused, presumed_absent};
 pub use self::wake::wake_at;
 use super::decision::Write;
 use super::observe::{Facts, HeldPods};
@@ -24,6 +26,7 @@ pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Term
     }
     writes.extend(pods::hand_overs(state, facts));
     writes.extend(pods::unwindings(state, facts));
+    writes.extend(placeholders::hand_overs(state, facts));
     writes.extend(pods::releases(state, held, facts, terms));
     writes.extend(Write::for_pods(
         Write::Discard,
@@ -31,5 +34,12 @@ pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Term
     ));
     writes.extend(ray_objects::suspension(state, facts, terms));
     writes.extend(terms.and_then(|terms| ray_objects::job_failure(state, facts, terms)));
+    writes
+}
+
+/// Deletes whatever asks for room and is listed by no round.
+pub fn withdrawals(state: &State, facts: &Facts) -> Vec<Write> {
+    let mut writes = placeholders::withdrawals(state, facts);
+    writes.extend(requests::withdrawals(state, facts));
     writes
 }

@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::placeholders::handing_over;
 use crate::backend;
 use crate::decide::decision::{Ungate, Write};
 use crate::decide::observe::{Facts, Fate, HeldPods, consumers, fates, members};
 use crate::decide::snapshot::Snapshot;
 use crate::model::claim::State;
 use crate::model::condition::{self, CAPACITY_GRANTED};
+use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Consumes, Request};
 use crate::model::round::{Released, ReleasedRound, Returning};
 use crate::model::terms::Terms;
@@ -82,7 +84,18 @@ pub fn releases(
             });
         }
     }
-    largest_first(patches)
+    // The scheduler drops the nomination of a pod that it tries before the one that it follows.
+    let nominated: Vec<&PodSet> = handing_over(state)
+        .flat_map(|round| &round.pod_sets)
+        .collect();
+    let is_followed = |patch: &Ungate| {
+        let shape = patch.pod.footprint.as_shape();
+        nominated
+            .iter()
+            .any(|set| set.shape.follows(shape).is_some())
+    };
+    let (leaders, others) = patches.into_iter().partition(is_followed);
+    [largest_first(leaders), largest_first(others)].concat()
 }
 
 fn patches_of(round: &ReleasedRound, gated: &BTreeMap<&str, &Arc<Pod>>) -> Vec<Ungate> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::placeholders;
 use crate::decide::decision::Write;
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, is_reserving};
 use crate::decide::snapshot::Snapshot;
 use crate::decide::step::current_plan;
 use crate::model::claim::State;
@@ -90,6 +91,12 @@ pub fn creations(state: &State, facts: &Facts, terms: &Terms) -> Vec<Write> {
 /// A template is made again whenever it is missing. A request is made only by the decision that
 /// names it, because GKE stalls on a name that is used twice.
 fn creations_of(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Write> {
+    if round.requests().iter().any(is_reserving) {
+        let creations = |plan| placeholders::creations(round, &plan, facts, terms);
+        return current_plan(round, terms)
+            .map(creations)
+            .unwrap_or_default();
+    }
     let is_new = |request: &Request| match facts.stored_state() {
         Some(before) => !before.requests().any(|old| old.name == request.name),
         // A rebuilt claim adopts those that exist.
@@ -102,8 +109,9 @@ fn creations_of(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Write
             .iter()
             .any(|found| found.name == *template)
     };
-    let needs_objects =
-        |request: &Request| is_new(request) || request.templates.iter().any(is_missing);
+    let needs_objects = |request: &Request| {
+        request.shortage.is_none() && (is_new(request) || request.templates.iter().any(is_missing))
+    };
 
     let mut writes = Vec::new();
     if !round.requests().iter().any(needs_objects) {

@@ -1,10 +1,10 @@
 //! When to look again if nothing else happens. Every timer that a step reads is listed here, and
 //! the simulation stalls if one is not.
 
-use crate::decide::observe::{Facts, HeldPods, occupied_until};
+use crate::decide::observe::{Facts, HeldPods, is_reserving, occupied_until, verdict};
 use crate::decide::step::{CACHE_LAG, collected_at};
 use crate::model::claim::Status;
-use crate::model::request::Answer;
+use crate::model::request::{Answer, Request};
 use crate::model::round::{HeldBy, Released, ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::{Hold, Terms};
 use crate::model::time::Moment;
@@ -61,11 +61,9 @@ fn of_waiting(round: &WaitingRound, facts: &Facts, terms: Option<&Terms>) -> Vec
             let class = terms.classes.get(round.attempts.current.position);
             timers.extend(class.and_then(|class| Some(asking.since + class.timeout?.0)));
             timers.extend(asking.repeat_at);
-            let unanswered = asking
-                .requests
-                .iter()
-                .filter(|request| request.answer == Answer::Unanswered);
-            timers.extend(unanswered.map(|request| request.asked_at + facts.timers.no_answer));
+            for request in &asking.requests {
+                timers.extend(of_request(request, round, facts, terms));
+            }
         }
     }
     timers.extend(terms.deadline.map(|deadline| round.opened_at + deadline.0));
@@ -78,6 +76,34 @@ fn of_waiting(round: &WaitingRound, facts: &Facts, terms: Option<&Terms>) -> Vec
             .filter_map(|class| class.until),
     );
     timers
+}
+
+fn of_request(
+    request: &Request,
+    round: &WaitingRound,
+    facts: &Facts,
+    terms: &Terms,
+) -> Vec<Moment> {
+    if request.answer == Answer::Unanswered {
+        let patience = facts.timers.no_answer;
+        let of_auto = facts
+            .snapshot
+            .attention
+            .gives_up_at(request.asked_at, patience);
+        let is_auto = round.attempts.current.ground.is_some();
+        return [request.asked_at + patience]
+            .into_iter()
+            .chain(is_auto.then_some(of_auto))
+            .collect();
+    }
+    if !is_reserving(request) || !request.answer.is_pending() {
+        return Vec::new();
+    }
+    let refused_at = verdict(request, &round.pod_sets, facts).changes_at;
+    [request.asked_at + terms.schedule_timeout.0]
+        .into_iter()
+        .chain(refused_at)
+        .collect()
 }
 
 fn of_released(round: &ReleasedRound, facts: &Facts, terms: Option<&Terms>) -> Vec<Moment> {

@@ -4,6 +4,7 @@ mod activity;
 mod held_pods;
 mod released_pods;
 mod replicas;
+mod reservations;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ pub use self::released_pods::{
     occupied_until,
 };
 pub use self::replicas::Replica;
+pub use self::reservations::{Outlook, is_reserving, setting, verdict};
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
 use crate::model::time::Moment;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, is_reserving, verdict};
 use crate::model::claim::State;
+use crate::model::pod_set::PodSet;
 use crate::model::reason::Reason;
 use crate::model::request::{Answer, Request, Words};
 use crate::model::round::Waiting;
@@ -15,38 +16,48 @@ pub const CACHE_LAG: Duration = Duration::from_secs(3);
 pub fn read(mut state: State, facts: &Facts) -> State {
     for round in &mut state.waiting {
         if let Waiting::Asking(asking) = &mut round.state {
-            update_all(&mut asking.requests, facts);
+            update_all(&mut asking.requests, &round.pod_sets, facts);
             asking
                 .requests
                 .retain(|request| request.answer != Answer::Withdrawn);
         }
     }
     for round in &mut state.released {
-        update_all(&mut round.requests, facts);
+        update_all(&mut round.requests, &round.pod_sets, facts);
     }
     state
 }
 
-fn update_all(requests: &mut [Request], facts: &Facts) {
-    for request in requests {
-        if request.answer != Answer::Withdrawn {
-            (request.answer, request.words) = latest(request, facts);
-        }
+fn update_all(requests: &mut [Request], pod_sets: &[PodSet], facts: &Facts) {
+    let is_open =
+        |request: &&mut Request| request.answer != Answer::Withdrawn && request.shortage.is_none();
+    for request in requests.iter_mut().filter(is_open) {
+        (request.answer, request.words) = if is_reserving(request) {
+            let verdict = verdict(request, pod_sets, facts);
+            request.has_bought = verdict.has_bought;
+            rejection(request, facts).unwrap_or((verdict.answer, verdict.words))
+        } else {
+            latest(request, facts)
+        };
     }
+}
+
+fn rejection(request: &Request, facts: &Facts) -> Option<(Answer, Option<Words>)> {
+    let refusal = facts.snapshot.refusal.as_ref();
+    let own = refusal.filter(|refusal| refusal.request.as_ref() == Some(&request.name))?;
+    let words = Words {
+        reason: Reason::RequestRejected.to_string(),
+        message: own.message.clone(),
+    };
+    Some((Answer::Rejected, Some(words)))
 }
 
 fn latest(request: &Request, facts: &Facts) -> (Answer, Option<Words>) {
     if let Some(object) = facts.snapshot.request(&request.name) {
         return (object.answer, object.words.clone());
     }
-    if let Some(refusal) = &facts.snapshot.refusal
-        && refusal.request.as_ref() == Some(&request.name)
-    {
-        let words = Words {
-            reason: Reason::RequestRejected.to_string(),
-            message: refusal.message.clone(),
-        };
-        return (Answer::Rejected, Some(words));
+    if let Some(rejection) = rejection(request, facts) {
+        return rejection;
     }
     let may_still_appear =
         request.answer == Answer::Unanswered && !facts.is_due(request.asked_at + CACHE_LAG);

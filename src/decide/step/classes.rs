@@ -4,13 +4,16 @@ use std::mem::take;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use crate::backend::Plan;
+use crate::backend::{Plan, auto};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
-use crate::model::attempts::Attempt;
+use crate::model::attempts::{Attempt, Ground};
+use crate::model::kind::Kind;
+use crate::model::pod_set::PodSet;
 use crate::model::reason::Explanation;
+use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, Waiting, WaitingRound};
-use crate::model::terms::{Class, Terms};
+use crate::model::terms::{Class, Retry, Terms};
 use crate::model::time::Moment;
 use crate::names::digest;
 
@@ -27,6 +30,7 @@ pub enum Choice {
 
 pub struct Usable {
     pub plan: Plan,
+    ground: Option<Ground>,
     key: String,
     position: usize,
     /// The search passed the end of the list to find it.
@@ -34,7 +38,7 @@ pub struct Usable {
 }
 
 /// Stays with the current class if it can, else takes the next that can serve.
-pub fn choose(round: &WaitingRound, terms: &Terms) -> Choice {
+pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
     let mut keys: Vec<String> = terms.classes.iter().map(Class::key).collect();
     let first = first_to_try(&round.attempts.current, &keys);
     let mut skipped_until = Vec::new();
@@ -46,12 +50,15 @@ pub fn choose(round: &WaitingRound, terms: &Terms) -> Choice {
             skipped_until.push(skip.until);
             continue;
         }
-        match Plan::new(&round.pod_sets, class, terms) {
+        let of_cluster = |atomic: &Plan| against_requests(round, atomic, facts);
+        let ground = auto::ground(class, &round.pod_sets, terms, of_cluster);
+        match Plan::new(&round.pod_sets, &auto::taken(class, ground), terms) {
             Err(why) => contradictions.push(format!("{}: {why}", class.name)),
             Ok(plan) => {
                 let key = keys.swap_remove(position);
                 return Choice::Usable(Usable {
                     plan,
+                    ground,
                     key,
                     position,
                     wrapped: position < first,
@@ -64,6 +71,38 @@ pub fn choose(round: &WaitingRound, terms: &Terms) -> Choice {
         None if !skipped_until.is_empty() => Choice::Spent,
         None => Choice::Impossible(explain::no_usable_class(&contradictions)),
     }
+}
+
+/// What the Kubernetes cluster has shown against ProvisioningRequests. A round does not go back to them.
+fn against_requests(round: &WaitingRound, atomic: &Plan, facts: &Facts) -> Option<Ground> {
+    let (snapshot, patience) = (facts.snapshot, facts.timers.no_answer);
+    let earlier = round.attempts.current.ground;
+    if matches!(
+        earlier,
+        Some(Ground::NoRequestApi | Ground::Karpenter | Ground::Unanswered)
+    ) {
+        return earlier;
+    }
+    if snapshot.absent.contains(&Kind::ProvisioningRequest) {
+        return Some(Ground::NoRequestApi);
+    }
+    let is_unanswered = |request: &Request| request.answer == Answer::Unanswered;
+    let is_ignored = |request: &Request| {
+        is_unanswered(request)
+            && facts.is_due(snapshot.attention.gives_up_at(request.asked_at, patience))
+    };
+    if round.requests().iter().any(is_ignored) {
+        return Some(Ground::Unanswered);
+    }
+    if !round.requests().iter().all(is_unanswered) {
+        return None;
+    }
+    let is_karpenters = |set: &PodSet| !snapshot.fleet.pools_for(&set.shape).is_empty();
+    if atomic.pod_sets().any(is_karpenters) {
+        return Some(Ground::Karpenter);
+    }
+    let others_were_ignored = snapshot.attention.has_ignored_for(patience, facts.now);
+    others_were_ignored.then_some(Ground::Unanswered)
 }
 
 /// The list may have been edited since the class was chosen.
@@ -85,6 +124,7 @@ pub fn switch_to(
 ) -> WaitingRound {
     let attempt = &mut round.attempts.current;
     attempt.position = class.position;
+    attempt.ground = class.ground;
     attempt.class.clone_from(&class.plan.class.name);
     if attempt.class_key.as_ref() == Some(&class.key) {
         return round;
@@ -103,7 +143,7 @@ pub fn switch_to(
             Waiting::Asking(Asking::new(facts.now, asking.requests))
         }
         _ if class.wrapped && failures > 0 => Waiting::BackingOff {
-            until: backoff(&round.id, failures - 1, facts, terms),
+            until: backoff(&round.id, failures - 1, facts, terms.retry),
         },
         _ => Waiting::Collecting,
     };
@@ -112,16 +152,17 @@ pub fn switch_to(
 
 /// The plan of the class that a round has just been stepped with.
 pub fn current_plan(round: &WaitingRound, terms: &Terms) -> Option<Plan> {
-    let class = terms.classes.get(round.attempts.current.position)?;
-    Plan::new(&round.pod_sets, class, terms).ok()
+    let attempt = &round.attempts.current;
+    let class = auto::taken(terms.classes.get(attempt.position)?, attempt.ground);
+    Plan::new(&round.pod_sets, &class, terms).ok()
 }
 
 /// The end of a wait that has been doubled `doublings` times, less up to a fifth. The jitter is
 /// drawn from the round's id, so that a decision stays a function of its inputs.
-pub fn backoff(round_id: &str, doublings: u32, facts: &Facts, terms: &Terms) -> Moment {
-    let longest = terms.retry.max_delay.0;
+pub fn backoff(round_id: &str, doublings: u32, facts: &Facts, retry: Retry) -> Moment {
+    let longest = retry.max_delay.0;
     let mut delays = ExponentialBuilder::new()
-        .with_min_delay(terms.retry.initial_delay.0)
+        .with_min_delay(retry.initial_delay.0)
         .with_max_delay(longest)
         .without_max_times()
         .build();

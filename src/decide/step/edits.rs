@@ -38,6 +38,9 @@ pub fn notice(
     match &mut round.state {
         Waiting::Exhausted { .. } => return reopen(round, facts),
         Waiting::BackingOff { until } => *until = facts.now.min(*until),
+        Waiting::Asking(asking) if asking.shortage().is_some() => {
+            asking.repeat_at = Some(facts.now)
+        }
         Waiting::Asking(asking) => asking.repeat_at = asking.repeat_at.map(|at| at.min(facts.now)),
         // A count that was carried over from an earlier round is at its limit.
         Waiting::Collecting | Waiting::Blocked

@@ -5,7 +5,7 @@ use crate::advice;
 use crate::backend::{self, Plan, Remedy};
 use crate::decide::decision::Measure;
 use crate::decide::explain;
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, is_reserving, verdict};
 use crate::model::attempts::{Attempts, Failures, SkippedClass};
 use crate::model::pod_set::PodSet;
 use crate::model::reason::Explanation;
@@ -90,7 +90,13 @@ fn find(
     facts: &Facts,
 ) -> Option<Failure> {
     let requests = || asking.requests.iter();
-    let paid = requests().any(|request| request.answer.was_granted() && is_costly(request));
+    let has_nodes = |request: &Request| {
+        let is_starting = || is_reserving(request) && verdict(request, pods, facts).is_starting;
+        request.answer.was_granted() || request.has_bought || is_starting()
+    };
+    let is_late = |request: &Request| is_reserving(request) && request.answer.is_pending();
+    let paid =
+        requests().any(|request| has_nodes(request) && (is_costly(request) || is_late(request)));
     let failure = |why, needs_edit| {
         Some(Failure {
             why,

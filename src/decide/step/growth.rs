@@ -208,7 +208,7 @@ fn step_round(
         _ => return Next::Waits(round),
     };
     if let Some(class) = &class {
-        round.why = release::explain_grant(&round, class, terms, journal);
+        round.why = release::explain_grant(&round, class, facts, terms, journal);
     }
     Next::Released(release::choose(
         round,

@@ -8,12 +8,12 @@ use super::journal::Journal;
 use crate::backend;
 use crate::decide::decision::Measure;
 use crate::decide::explain;
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, is_reserving, verdict};
 use crate::model::attempts::{Attempts, PaidFailures};
 use crate::model::claim::State;
 use crate::model::pod_set::PodSet;
 use crate::model::reason::Reason;
-use crate::model::request::Request;
+use crate::model::request::{Answer, Request};
 use crate::model::round::{Released, ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::Terms;
 
@@ -77,9 +77,6 @@ fn is_purchase(
     facts: &Facts,
     terms: Option<&Terms>,
 ) -> bool {
-    let latest = facts.snapshot.request(&request.name);
-    let was_granted =
-        request.answer.was_granted() || latest.is_some_and(|object| object.answer.was_granted());
     let has_accelerators = |set: &PodSet| match terms {
         Some(terms) => terms.accelerators.are_in(&set.shape),
         None => set.shape.has_accelerators(),
@@ -87,7 +84,19 @@ fn is_purchase(
     let covered: Vec<&PodSet> = pod_sets.iter().filter(|set| request.covers(set)).collect();
     // What a lost claim's request was for may be unknown. It is then taken for the worst.
     let is_costly = covered.is_empty() || covered.into_iter().any(has_accelerators);
-    was_granted && backend::of(&request.class).buys_nodes() && is_costly
+    is_costly && has_bought(request, pod_sets, facts)
+}
+
+fn has_bought(request: &Request, pod_sets: &[PodSet], facts: &Facts) -> bool {
+    if is_reserving(request) {
+        // A refusal is counted where it is taken in. A scale-up that it halves uses the nodes.
+        let latest = verdict(request, pod_sets, facts);
+        return latest.has_bought && latest.answer != Answer::Refused;
+    }
+    let latest = facts.snapshot.request(&request.name);
+    let was_granted =
+        request.answer.was_granted() || latest.is_some_and(|object| object.answer.was_granted());
+    was_granted && backend::of(&request.class).buys_nodes()
 }
 
 /// Whether its pods reached their nodes, though they may be gone or going by now.
@@ -109,7 +118,8 @@ fn after_waiting(
 ) -> State {
     let paid = old.attempts.failures.paid;
     if let Some(round) = state.waiting.iter_mut().find(|round| round.id == old.id) {
-        let is_charged = round.attempts.failures.paid > paid;
+        let is_charged = round.attempts.failures.paid > paid
+            || round.attempts.current.idle_purchases > old.attempts.current.idle_purchases;
         if dropped && !is_charged {
             announce(&old.attempts, journal);
             charge(round, terms);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::journal::Journal;
-use crate::backend::{self, RequestObject};
+use crate::backend::{self, RequestObject, auto};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::attempts::Attempts;
@@ -49,7 +49,7 @@ fn waiting_rounds(facts: &Facts, terms: &Terms, journal: &mut Journal) -> Vec<Wa
         let Some(class) = terms
             .classes
             .iter()
-            .find(|class| class.name == object.class)
+            .find(|class| auto::may_take(class, &object.class))
         else {
             continue;
         };

@@ -1,15 +1,16 @@
 //! Turns a waiting round into a released one.
 
 use super::asking;
+use super::classes::current_plan;
 use super::journal::Journal;
 use crate::advice;
 use crate::decide::decision::Measure;
 use crate::decide::explain;
-use crate::decide::observe::{Facts, HeldPods, Replica};
+use crate::decide::observe::{Facts, HeldPods, Replica, is_reserving};
 use crate::model::claim::State;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
-use crate::model::request::{PodAdditions, Request};
+use crate::model::request::{Answer, PodAdditions, Request};
 use crate::model::round::{ChosenPods, Placing, Released, ReleasedRound, WaitingRound};
 use crate::model::terms::{Class, Terms};
 
@@ -31,6 +32,10 @@ pub fn choose<'r, 'a: 'r>(
     if let Some(class) = class {
         for request in &mut requests {
             request.additions = additions(request, class, facts);
+            // Its placeholders go as its pods come.
+            if is_reserving(request) {
+                request.answer = Answer::Withdrawn;
+            }
         }
     }
     journal.event(&round.why);
@@ -65,6 +70,7 @@ fn additions(request: &Request, class: &Class, facts: &Facts) -> PodAdditions {
 pub fn explain_grant(
     round: &WaitingRound,
     class: &Class,
+    facts: &Facts,
     terms: &Terms,
     journal: &mut Journal,
 ) -> Explanation {
@@ -79,11 +85,15 @@ pub fn explain_grant(
     let is_requested = |set: &&PodSet| round.requests().iter().any(|request| request.covers(set));
     let granted = Needs::of(round.pod_sets.iter().filter(is_requested));
     let more = if round.is_start() { "" } else { " more" };
-    explain::granted(
+    let why = explain::granted(
         &class.name,
         format!("{granted}{more}"),
         all.pods - granted.pods,
-    )
+    );
+    match current_plan(round, terms) {
+        Some(plan) => asking::with_remarks(why, round, &plan, facts, terms),
+        None => why,
+    }
 }
 
 /// Keeps the released rounds in the order of their opening.

@@ -101,7 +101,7 @@ pub fn step(
     let mut needs_its_pods = true;
     match outcome {
         Outcome::Granted(class) if pods_exist => {
-            round.why = release::explain_grant(&round, &class, terms, journal);
+            round.why = release::explain_grant(&round, &class, facts, terms, journal);
             return release_all(state, round, Some(&class), pods, facts, journal);
         }
         Outcome::Abandoned if pods_exist => {

@@ -6,7 +6,7 @@ use super::classes::{self, Choice};
 use super::journal::Journal;
 use super::{asking, failure};
 use crate::advice;
-use crate::backend::Plan;
+use crate::backend::{Plan, auto};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::attempts::AskingOrder;
@@ -70,11 +70,14 @@ fn try_a_class(
     let skipped = &mut round.attempts.failures.skipped;
     skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
 
-    let round = match classes::choose(&round, terms) {
+    let round = match classes::choose(&round, facts, terms) {
         Choice::Usable(usable) => {
             let round = classes::switch_to(round, &usable, facts, terms);
             match why_blocked(&round, &usable.plan, facts) {
-                Some(why) => round.enter(Waiting::Blocked, why),
+                Some(why) => {
+                    let why = why.and_maybe(round.attempts.current.ground.map(auto::explain));
+                    round.enter(Waiting::Blocked, why)
+                }
                 None => return ask_when_due(round, &usable.plan, facts, terms, journal),
             }
         }
@@ -99,7 +102,8 @@ fn why_blocked(round: &WaitingRound, plan: &Plan, facts: &Facts) -> Option<Expla
     if let Some(why) = plan.obstacle() {
         return Some(why);
     }
-    if !plan.requests.is_empty() && snapshot.absent.contains(&Kind::ProvisioningRequest) {
+    let needs_api = !plan.requests.is_empty() && !plan.backend.uses_placeholders();
+    if needs_api && snapshot.absent.contains(&Kind::ProvisioningRequest) {
         return Some(explain::request_api_missing());
     }
     let missing = advice::missing_volume(&round.pod_sets, snapshot.volumes.as_ref()?)?;
@@ -124,8 +128,17 @@ fn ask_when_due(
     };
     let review = failure::review(asking, round.attempts, plan, &round.pod_sets, facts);
     round.attempts = review.attempts;
-    let Some(found) = review.failure else {
-        return asking::step(round, review.asking, plan, facts, terms, journal);
+    let reserving = asking::Reserving { plan, facts, terms };
+    let (mut round, reviewed) = match review
+        .failure
+        .or_else(|| reserving.stock_out(&round, &review.asking))
+    {
+        Some(found) => (round, Err(found)),
+        None => reserving.after_refusal(round, review.asking, journal),
+    };
+    let found = match reviewed {
+        Ok(asking) => return asking::step(round, asking, plan, facts, terms, journal),
+        Err(found) => found,
     };
     // Storing the failure wakes the cluster, and that decision begins with the next class.
     round.attempts = failure::charge(round.attempts, &found, facts, journal);

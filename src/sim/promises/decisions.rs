@@ -5,7 +5,7 @@ use crate::decide::{Decision, Snapshot, Write};
 use crate::model::claim::Status;
 use crate::model::reason::Reason;
 use crate::sim::Checked;
-use crate::sim::autoscaler::VENDOR;
+use crate::sim::autoscaler::{RESERVE, VENDOR};
 
 pub fn on_decision(view: &Snapshot, decision: &Decision) -> Checked {
     let stored = || view.claim.as_ref()?.stored();
@@ -38,7 +38,10 @@ fn keeps_its_turn_no_longer_than_needed(status: Option<&Status>, decision: &Deci
                 .resources
                 .accelerators()
                 .is_zero();
-            if request.answer.is_pending() && request.class != VENDOR && !has_accelerators {
+            if request.answer.is_pending()
+                && ![VENDOR, RESERVE].contains(&request.class.as_str())
+                && !has_accelerators
+            {
                 due_soon.push(&request.name);
             }
         }

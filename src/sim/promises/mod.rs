@@ -12,11 +12,13 @@ macro_rules! promise {
 }
 
 mod decisions;
+mod placeholders;
 mod rest;
 mod statuses;
 mod writes;
 
 pub use self::decisions::on_decision;
+pub use self::placeholders::on_removal;
 pub use self::rest::{at_rest, same_result};
 pub use self::statuses::on_status;
 pub use self::writes::on_write;
@@ -26,6 +28,7 @@ use crate::decide::Snapshot;
 use crate::model::terms::Terms;
 
 pub fn always(world: &World) -> Checked {
+    world.env.violation.clone().map_or(Ok(()), Err)?;
     for site in &world.sites {
         let pods = || site.objects.live_pods();
         for consumes in pods().filter_map(|pod| pod.consumes.as_ref()) {

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use super::{cannot_use_nodes, is_finished, terms};
+use super::{cannot_use_nodes, is_finished, placeholders, terms};
 use crate::decide::{Settings, Snapshot, service_condition};
 use crate::model::claim::Phase;
 use crate::model::condition::{CAPACITY_GRANTED, SCALE_UP_PENDING, find, holds};
 use crate::model::reason::Reason;
+use crate::model::request::Shortage;
+use crate::model::round::WaitingRound;
 use crate::sim::Checked;
 use crate::sim::autoscaler::VENDOR;
 use crate::sim::objects::Objects;
@@ -28,6 +30,7 @@ pub fn at_rest(world: &World) -> Checked {
             "thrifty: at rest {} would still write {later:?}",
             site.name
         );
+        placeholders::none_leaks(&site.objects)?;
         nothing_outlives_its_use(&site.objects, &view)?;
         runs_or_says_why(site, &view, world.env.weather)?;
         its_service_says_the_same(site, world)?;
@@ -57,10 +60,18 @@ fn nothing_outlives_its_use(objects: &Objects, view: &Snapshot) -> Checked {
     Ok(())
 }
 
+/// It is exhausted, or has made its last purchase and waits for other clusters to end.
 fn gave_up(objects: &Objects) -> bool {
-    objects
-        .status()
-        .is_some_and(|status| status.report.phase == Phase::Exhausted)
+    let awaits_rivals = |round: &WaitingRound| {
+        let has_no_timer = round
+            .asking()
+            .is_some_and(|asking| asking.repeat_at.is_none());
+        let mut shortages = round.requests().iter().map(|request| &request.shortage);
+        has_no_timer && shortages.any(|shortage| matches!(shortage, Some(Shortage::Rivals { .. })))
+    };
+    objects.status().is_some_and(|status| {
+        status.report.phase == Phase::Exhausted || status.state.waiting.iter().any(awaits_rivals)
+    })
 }
 
 fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {

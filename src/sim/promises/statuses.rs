@@ -1,16 +1,18 @@
 //! What every stored status must satisfy.
 
-use super::{cannot_use_nodes, terms};
+use super::{cannot_use_nodes, placeholders, terms};
 use crate::decide::Snapshot;
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
+use crate::model::pod_set::count_pods;
 use crate::model::reason::Reason;
 use crate::model::request::Answer;
+use crate::model::resources::Resources;
 use crate::model::round::{Released, ReleasedRound};
 use crate::model::terms::{ReleaseMode, Terms, WhenExhausted};
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
-use crate::sim::autoscaler::{CHECK_CAPACITY, VENDOR};
+use crate::sim::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
 use crate::sim::site::Site;
 
 pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Status) -> Checked {
@@ -98,7 +100,11 @@ fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRou
     {
         return Ok(());
     }
-    has_room_for_its_pods(site, view, terms, round)?;
+    if round.attempts.current.class == RESERVE {
+        placeholders::on_release(view, terms, round)?;
+    } else {
+        has_room_for_its_pods(site, view, terms, round)?;
+    }
 
     let is_together = terms
         .classes
@@ -192,19 +198,28 @@ fn every_purchase_is_counted(
         {
             continue;
         }
-        for request in old
-            .requests()
-            .iter()
-            .filter(|request| request.answer == Answer::Granted)
-        {
-            let pod_sets = &site.notes.requests[&request.name].pod_sets;
-            let was_bought = request.class != CHECK_CAPACITY
-                && pod_sets
-                    .iter()
-                    .any(|(resources, _)| !resources.accelerators().is_zero());
+        let is_counted = new.attempts.failures.paid > old.attempts.failures.paid
+            || new.attempts.current.idle_purchases > old.attempts.current.idle_purchases;
+        for request in old.requests() {
+            let has_accelerators = |resources: &Resources| !resources.accelerators().is_zero();
+            let was_bought = if request.class == RESERVE {
+                // A scale-up that a refusal halves goes on to use the nodes.
+                let is_halved =
+                    !new.is_start() && count_pods(&new.pod_sets) < count_pods(&old.pod_sets);
+                request.has_bought
+                    && !is_halved
+                    && has_accelerators(&request.needs(&old.pod_sets).resources)
+            } else {
+                request.answer == Answer::Granted
+                    && request.class != CHECK_CAPACITY
+                    && site.notes.requests[&request.name]
+                        .pod_sets
+                        .iter()
+                        .any(|(each, _)| has_accelerators(each))
+            };
             let is_kept = after.state.requests().any(|kept| kept.name == request.name);
             promise!(
-                !was_bought || is_kept || new.attempts.failures.paid > old.attempts.failures.paid,
+                !was_bought || is_kept || is_counted,
                 "thrifty: {} was bought and dropped, and is not counted",
                 request.name
             );

@@ -1,6 +1,6 @@
 //! What every write must satisfy, just before it takes effect.
 
-use super::{cannot_use_nodes, terms};
+use super::{cannot_use_nodes, placeholders, terms};
 use crate::backend::NewRequest;
 use crate::decide::{Snapshot, Ungate, Write};
 use crate::model::claim::{Claim, Role};
@@ -17,6 +17,8 @@ pub fn on_write(site: &Site, view: &Snapshot, write: &Write) -> Checked {
     );
     match write {
         Write::Ungate(patch) => return on_ungate(site, view, &patch[0]),
+        Write::CreatePlaceholders(new) => return placeholders::on_creation(site, view, &new[0]),
+        Write::DeletePlaceholders(old) => return placeholders::on_deletion(site, &old[0]),
         Write::CreateRequest(new) => return on_request(site, view, new),
         Write::Discard(pod) | Write::GiveBack(pod) => {
             return on_deletion(site, view, site.objects.pod(&pod[0].meta.uid).unwrap());
@@ -74,6 +76,7 @@ fn on_ungate(site: &Site, view: &Snapshot, patch: &Ungate) -> Checked {
         "held: {name} is released in no round"
     );
 
+    placeholders::on_ungate(site, view, patch)?;
     if let Some(consumes) = &patch.consumes {
         promise!(
             site.notes

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 pub use self::print::{describe, round_title};
 use super::objects::Objects;
-use super::shapes::{Size, group};
+use super::placeholders::{Provider, notice};
+use super::shapes::{Room, Size, group};
 use super::site::Site;
 use super::workloads;
 use super::world::{Weather, World};
@@ -123,6 +124,55 @@ impl Case {
 
     pub fn refuse(&mut self, number: u32) -> &mut Self {
         self.answer(number, Answer::Refused, "")
+    }
+
+    /// Lets the placeholders get their nodes and run, or be refused.
+    pub fn placeholders(&mut self) -> &mut Self {
+        while self.0.move_placeholder(0) {}
+        self.set_purchases(false)
+    }
+
+    pub fn bought_their_nodes(&mut self) -> &mut Self {
+        self.set_purchases(true)
+    }
+
+    fn set_purchases(&mut self, are_bought: bool) -> &mut Self {
+        let purchase = notice(&self.0.env, false);
+        self.change(|objects| {
+            for pod in objects
+                .placeholders
+                .iter_mut()
+                .filter(|pod| pod.node.is_some())
+            {
+                Arc::make_mut(pod).notices = Vec::from_iter(are_bought.then(|| purchase.clone()));
+            }
+        })
+    }
+
+    pub fn holds_a_gpu(&self) -> bool {
+        let mut all = self.0.sites[0].objects.placeholders.iter();
+        all.any(|pod| pod.node.is_some() && pod.footprint.as_shape().has_accelerators())
+    }
+
+    /// Limits the pool of GPUs.
+    pub fn gpus(&mut self, count: u64) -> &mut Self {
+        self.0.pools = Room::new(100, count, 0);
+        self
+    }
+
+    pub fn in_a_stock_out(&mut self) -> &mut Self {
+        self.0.env.weather = Weather::StockOut;
+        self
+    }
+
+    pub fn on_fixed_nodes(&mut self) -> &mut Self {
+        self.0.provider = Provider::FixedNodes;
+        self
+    }
+
+    pub fn on_karpenter(&mut self) -> &mut Self {
+        self.0.provider = Provider::Karpenter;
+        self
     }
 
     pub fn place(&mut self, names: &[&str]) -> &mut Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::backend::short_name;
-use crate::decide::{Decision, Ungate, Write};
+use crate::decide::{Decision, Nomination, Ungate, Write};
 use crate::model::claim::{Round, Status};
 use crate::model::pod_set::count_pods;
 use crate::model::round::{Released, Waiting};
@@ -117,6 +117,22 @@ pub fn describe(write: &Write) -> String {
             )
         }
         Write::DeleteRequest(name) => format!("delete request {}", number(name)),
+        Write::CreatePlaceholders(new) => {
+            let resources = &new[0].body["spec"]["containers"][0]["resources"]["requests"];
+            format!(
+                "create {} placeholders of request {}: {resources}",
+                new.len(),
+                number(&new[0].request)
+            )
+        }
+        Write::DeletePlaceholders(old) => format!("delete {} placeholders", old.len()),
+        Write::Nominate(pods) => {
+            let line = |new: &Nomination| match new.node {
+                Some(_) => format!("nominate {}", new.pod.meta.name),
+                None => format!("take back the nomination of {}", new.pod.meta.name),
+            };
+            pods.iter().map(line).collect::<Vec<_>>().join(", ")
+        }
         Write::Ungate(patches) => format!(
             "ungate {}",
             patches.iter().map(patch).collect::<Vec<_>>().join(", ")

@@ -38,11 +38,23 @@ impl Write {
 impl Lane {
     /// Every write that raygate has tried in this lane, in order.
     pub fn writes(&self) -> Vec<Write> {
+        self.writes_that(|line| line.contains(&format!("/namespaces/{}/", self.name)))
+    }
+
+    /// The same with the writes to the lane's placeholders.
+    pub fn writes_with_placeholders(&self) -> Vec<Write> {
+        let holds_for = format!("holds-for\":\"{}/", self.name);
+        let made = self.writes_that(|line| line.contains(&holds_for));
+        let mut marks = vec![holds_for, format!("/namespaces/{}/", self.name)];
+        marks.extend(made.iter().map(|write| format!("/pods/{}", write.name)));
+        self.writes_that(|line| marks.iter().any(|mark| line.contains(mark)))
+    }
+
+    fn writes_that(&self, is_meant: impl Fn(&str) -> bool) -> Vec<Write> {
         let log = std::fs::read_to_string(self.sandbox.file("audit.log")).unwrap();
-        let marker = format!("/namespaces/{}/", self.name);
-        let lines = log.split_inclusive('\n').filter(|line| {
-            line.ends_with('\n') && line.contains(&marker) && line.contains(RAYGATE_USER)
-        });
+        let lines = log.split_inclusive('\n');
+        let lines = lines
+            .filter(|line| line.ends_with('\n') && is_meant(line) && line.contains(RAYGATE_USER));
         let read = |line: &str| {
             let entry: Value = serde_json::from_str(line).unwrap();
             let target = &entry["objectRef"];

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::{Mutex, MutexGuard};
 use raygate_e2e::json::set_condition;
 use raygate_e2e::lanes::{Conditions, LANE_LABEL};
-use raygate_e2e::sandbox::{Options, Sandbox, has_real_autoscaler, has_real_kuberay};
+use raygate_e2e::sandbox::{Options, Sandbox, has_real_autoscaler};
 use tokio::runtime::Runtime;
 
 use super::*;
@@ -243,11 +243,7 @@ impl Lane {
 
     #[track_caller]
     pub fn find<T>(&self, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-        let limit = Duration::from_secs(if has_real_autoscaler() || has_real_kuberay() {
-            240
-        } else {
-            75
-        });
+        let limit = Duration::from_secs(if has_real_programs() { 240 } else { 75 });
         let began = std::time::Instant::now();
         loop {
             if let Some(found) = probe() {
@@ -384,7 +380,7 @@ impl Lane {
         {
             eprintln!("{} {}: {}", object["kind"], object.name(), object["status"]);
         }
-        for pod in self.all(PODS) {
+        for pod in [self.all(PODS), self.placeholders()].concat() {
             eprintln!(
                 "pod {} gated={} node={:?} {}",
                 pod.name(),
@@ -422,6 +418,10 @@ impl Drop for Lane {
                     &Value::Null,
                 )
                 .await;
+            for pool in raygate_e2e::lanes::pools(&self.name) {
+                let path = NODE_POOLS.path("", &format!("{}-{}", self.name, pool.name));
+                let _ = world.call("DELETE", &path, &Value::Null).await;
+            }
             if !has_real_autoscaler() {
                 let nodes = format!(
                     "{}?labelSelector={LANE_LABEL}%3D{}",
@@ -431,5 +431,8 @@ impl Drop for Lane {
                 let _ = world.call("DELETE", &nodes, &Value::Null).await;
             }
         });
+        if !std::thread::panicking() {
+            self.no_placeholder_is_left();
+        }
     }
 }

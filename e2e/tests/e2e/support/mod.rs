@@ -1,12 +1,14 @@
 mod audit;
 mod lane;
 mod operator;
+mod placeholders;
 
 pub use std::time::Duration;
 
+pub use audit::Write;
 pub use lane::*;
 pub use operator::*;
-pub use raygate_e2e::installation::{NAMESPACE, source};
+pub use raygate_e2e::installation::{NAMESPACE, PLACEHOLDERS, source};
 pub use raygate_e2e::json::Object;
 pub use raygate_e2e::manifests::*;
 pub use raygate_e2e::standin::autoscaler::{ATOMIC, CHECK_CAPACITY, CONSUME};
@@ -25,6 +27,11 @@ pub fn skipped(why: &str) -> bool {
         std::thread::current().name().unwrap_or_default()
     );
     std::io::stderr().write_all(line.as_bytes()).is_ok()
+}
+
+pub fn has_real_programs() -> bool {
+    use raygate_e2e::sandbox::{has_real_autoscaler, has_real_karpenter, has_real_kuberay};
+    has_real_autoscaler() || has_real_karpenter() || has_real_kuberay()
 }
 
 /// For a test that answers requests itself or shortens the autoscaler's timers.

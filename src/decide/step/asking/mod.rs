@@ -2,15 +2,17 @@
 
 mod progress;
 mod refusal;
+mod reserving;
 
-pub use self::progress::{is_granted, node_selector};
+pub use self::progress::{is_granted, node_selector, with_remarks};
+pub use self::reserving::Reserving;
 use super::classes;
 use super::journal::Journal;
 use super::waiting::Outcome;
 use crate::advice;
 use crate::backend::{Plan, PlannedRequest};
 use crate::decide::decision::Measure;
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, Outlook};
 use crate::model::attempts::AskingOrder;
 use crate::model::pod_set::PodSet;
 use crate::model::reason::Reason;
@@ -65,14 +67,11 @@ pub fn step(
         .deadline
         .is_some_and(|deadline| facts.is_due(round.opened_at + deadline.0));
     if round.short_since.is_none() && !is_too_late {
-        (round, asking) = repeat_refused(round, asking, facts, terms, journal);
-        for planned in next_to_ask(&asking, &round.attempts.order, plan) {
-            asking
-                .requests
-                .push(new_request(planned, plan, &round.id, facts, journal));
-        }
+        (round, asking) = ask(round, asking, plan, facts, terms, journal);
     }
+
     let why = progress::explain(&round, &asking, plan, facts);
+    let why = with_remarks(why, &round, plan, facts, terms);
     let why = why.and_maybe(advice::lacks_timeout(
         terms,
         round.attempts.current.position,
@@ -83,6 +82,34 @@ pub fn step(
         Outcome::Waiting
     };
     (round.enter(Waiting::Asking(asking), why), outcome)
+}
+
+/// Repeats what was refused, and makes the requests whose time has come.
+fn ask(
+    round: WaitingRound,
+    asking: Asking,
+    plan: &Plan,
+    facts: &Facts,
+    terms: &Terms,
+    journal: &mut Journal,
+) -> (WaitingRound, Asking) {
+    let expects_room = has_eased(&round, &asking, facts, terms);
+    let (round, mut asking) = repeat_refused(round, asking, facts, terms, journal);
+    let order = &round.attempts.order;
+    let mut next = next_to_ask(&asking, order, plan);
+    if !plan.backend.uses_placeholders() {
+        let new = |planned: &&PlannedRequest| new_request(planned, plan, &round.id, facts, journal);
+        asking.requests.extend(next.iter().map(new));
+        return (round, asking);
+    }
+    // The accelerators would idle while a head that is known to fit got its node after them.
+    let is_known = |planned: &PlannedRequest| {
+        plan.is_costly(planned) || order.renewals.contains(&planned.fingerprint)
+    };
+    if expects_room && plan.requests.iter().all(is_known) {
+        next = plan.requests.iter().collect();
+    }
+    Reserving { plan, facts, terms }.ask(round, asking, &next, journal)
 }
 
 /// Shapes without accelerators often share a pool. Waiting clusters that each kept the grant of one
@@ -114,13 +141,13 @@ fn repeat_refused(
         asking.repeat_at = None;
         return (round, asking);
     }
-    if asking.repeat_at.is_none() {
+    if asking.repeat_at.is_none() && asking.shortage().is_none() {
         let refusals = &mut round.attempts.current.refusals;
-        asking.repeat_at = Some(classes::backoff(&round.id, *refusals, facts, terms));
+        asking.repeat_at = Some(classes::backoff(&round.id, *refusals, facts, terms.retry));
         *refusals = refusals.saturating_add(1);
         journal.measure(&round.attempts, Measure::Denied(Reason::NoCapacity));
     }
-    if facts.snapshot.has_turn && is_worth_repeating(&asking, facts) {
+    if facts.snapshot.has_turn && is_worth_repeating(&round, &asking, facts, terms) {
         asking
             .requests
             .retain(|request| request.answer != Answer::Refused);
@@ -130,12 +157,32 @@ fn repeat_refused(
 }
 
 /// Whether the backoff is over, or room has been freed since a refused request was made.
-pub fn is_worth_repeating(asking: &Asking, facts: &Facts) -> bool {
+pub fn is_worth_repeating(
+    round: &WaitingRound,
+    asking: &Asking,
+    facts: &Facts,
+    terms: &Terms,
+) -> bool {
     let freed_at = facts.snapshot.freed_at;
-    let room_was_freed = asking
-        .refused()
-        .any(|request| freed_at > Some(request.asked_at));
-    room_was_freed || asking.repeat_at.is_some_and(|at| facts.is_due(at))
+    // Any freed room is worth a request, which costs nothing. Placeholders wait for enough of it.
+    let may_fit_now =
+        |request: &Request| request.shortage.is_none() && freed_at > Some(request.asked_at);
+    asking.refused().any(may_fit_now)
+        || asking.repeat_at.is_some_and(|at| facts.is_due(at))
+        || has_eased(round, asking, facts, terms)
+}
+
+fn has_eased(round: &WaitingRound, asking: &Asking, facts: &Facts, terms: &Terms) -> bool {
+    asking.shortage().is_some_and(|shortage| {
+        classes::current_plan(round, terms).is_some_and(|plan| {
+            let outlook = Outlook {
+                round_id: &round.id,
+                plan: &plan,
+                facts,
+            };
+            outlook.has_eased(shortage)
+        })
+    })
 }
 
 /// The order of asking. Each stage waits until those before it are granted.
@@ -191,13 +238,17 @@ fn new_request(
         let content = digest(&(&set.shape_id, &set.shape));
         names::child(&facts.cluster.meta.name, &format!("{round_id}-{content}"))
     };
+    let described = planned
+        .pod_sets
+        .iter()
+        .filter(|_| !plan.backend.uses_placeholders());
     Request {
         name: journal.new_request_name(facts),
         class: plan.class.name.clone(),
         asked_at: facts.now,
         fingerprint: planned.fingerprint.clone(),
         shape_ids: planned.shape_ids(),
-        templates: planned.pod_sets.iter().map(template_name).collect(),
+        templates: described.map(template_name).collect(),
         ..Request::default()
     }
 }

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::refusal;
-use crate::backend::{self, Plan};
+use crate::backend::{self, Plan, auto, reserve};
 use crate::decide::explain;
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, setting};
 use crate::model::Strings;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, WaitingRound};
-use crate::model::terms::Class;
+use crate::model::terms::{Class, Terms};
 
 /// Whether pods can be released on it.
 pub fn is_granted(request: &Request, class: &Class, facts: &Facts) -> bool {
@@ -66,6 +66,23 @@ pub fn explain(round: &WaitingRound, asking: &Asking, plan: &Plan, facts: &Facts
         Some(words) => waiting.and(&format!("It says: {}", words.message)),
         None => waiting,
     }
+}
+
+/// Adds why `auto` took this class, and what placeholders cannot allow for.
+pub fn with_remarks(
+    why: Explanation,
+    round: &WaitingRound,
+    plan: &Plan,
+    facts: &Facts,
+    terms: &Terms,
+) -> Explanation {
+    let why = why.and_maybe(round.attempts.current.ground.map(auto::explain));
+    if !plan.backend.uses_placeholders() {
+        return why;
+    }
+    why.and_maybe(reserve::not_carried_over(&setting(
+        &round.id, plan, facts, terms,
+    )))
 }
 
 /// Whether the round awaits just what it had been refused. The condition then stays as it is.

@@ -6,7 +6,7 @@ use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
-use crate::model::request::Request;
+use crate::model::request::{Request, Shortage};
 use crate::model::round::WaitingRound;
 
 pub fn explain(
@@ -27,12 +27,24 @@ pub fn explain(
         .filter(|set| is_refused(set))
         .map(|set| &set.shape);
     let nodes = facts.snapshot.nodes.as_deref();
-    let mut words = refused.iter().filter_map(|request| request.words.as_ref());
-    let vendors_cause = words.next().filter(|_| plan.backend.pace == Pace::Queued);
-    let cause = match vendors_cause {
-        Some(words) => Some(format!("It says: {} {}", words.reason, words.message)),
-        None => nodes.and_then(|seen| advice::never_offered(shapes, seen)),
+    let words = refused.iter().find_map(|request| request.words.as_ref());
+    let unseen = || nodes.and_then(|seen| advice::never_offered(shapes, seen));
+    let shortage = refused.iter().find_map(|request| request.shortage.as_ref());
+    let cause = match (shortage, words) {
+        (Some(Shortage::Limit), Some(words)) => Some(words.message.clone()),
+        (Some(Shortage::Rivals { .. } | Shortage::Contention { .. }), _) => {
+            Some(explain::OTHERS_HOLD_ROOM.to_owned())
+        }
+        (_, Some(words)) if plan.backend.pace == Pace::Queued => Some(explain::quote(words)),
+        _ => unseen(),
     };
     let why = explain::no_capacity(class, &needs, cause.as_deref());
-    why.and_maybe(advice::preempts_nothing(plan, is_refused))
+    let is_unexplained = matches!(shortage, Some(Shortage::Unexplained { .. }));
+    why.and_maybe(words.filter(|_| is_unexplained).map(explain::quote))
+        .and_maybe(advice::preempts_nothing(plan, is_refused))
+}
+
+pub fn bought_in_vain(refused: &Request, round: &WaitingRound, plan: &Plan) -> Explanation {
+    let why = explain::bought_in_vain(&plan.class.name, &refused.needs(&round.pod_sets));
+    why.and_maybe(refused.words.as_ref().map(explain::quote))
 }

@@ -1,0 +1,50 @@
+//! Placeholder pods take the room, under any autoscaler or none, and hand it to Ray's pods.
+//!
+//! A request of this class is no object. It is the placeholders that carry its name.
+
+mod answer;
+mod limits;
+mod placeholder;
+mod pod;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use self::answer::{Refusal, Verdict, judge};
+pub use self::limits::exceeded_limit;
+#[cfg(test)]
+pub use self::placeholder::Stage;
+pub use self::placeholder::{Notice, Placeholder};
+pub use self::pod::{NewPlaceholder, Setting, name_of, not_carried_over, placeholders};
+use super::{Backend, Grant, Pace, Remedy, Scope, provisioning_request};
+use crate::model::reason::Reason;
+use crate::model::request::Answer;
+use crate::model::terms::ReleaseMode;
+
+pub const RESERVE: Backend = Backend {
+    name: "reserve",
+    short_name: "reserve",
+    complete: |class| {
+        // A refusal withdraws all of a round's placeholders, so no part may have gone ahead.
+        class.release = ReleaseMode::Together;
+        class.node_selector_from_details.clear();
+    },
+    scope: Scope::AllPods,
+    pod_sets_per_request: usize::MAX,
+    joins_replicas: false,
+    cannot_express: |shape| {
+        shape.uses_claim_templates().then(|| {
+            Reason::Unsupported.says(
+                "The pods use a ResourceClaimTemplate, whose devices a placeholder cannot hold. Ask \
+                 for the devices as extended resources, or opt out with raygate.dev/class: none.",
+            )
+        })
+    },
+    pace: Pace::AtOnce,
+    // `judge` reads the answer out of the placeholders.
+    read_answer: |_| (Answer::Unanswered, None),
+    remedy: |_| Remedy::NextClass,
+    grant: Grant::HeldNodes,
+    select_nodes: provisioning_request::select_nodes,
+    forbids_eviction: false,
+};

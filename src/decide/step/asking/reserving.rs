@@ -1,0 +1,204 @@
+//! What is particular to asking with placeholders. They keep what they get, and autoscalers buy what
+//! they can, so a refusal withdraws them all, and may have cost money.
+
+use super::super::classes;
+use super::super::failure::Failure;
+use super::super::journal::Journal;
+use super::{new_request, refusal};
+use crate::backend::reserve::Refusal;
+use crate::backend::{Plan, PlannedRequest};
+use crate::decide::decision::Measure;
+use crate::decide::explain;
+use crate::decide::observe::{Facts, Outlook, is_reserving, verdict};
+use crate::model::reason::Reason;
+use crate::model::request::{Answer, Request, Shortage};
+use crate::model::round::{Asking, WaitingRound};
+use crate::model::terms::Terms;
+
+pub struct Reserving<'a> {
+    pub plan: &'a Plan,
+    pub facts: &'a Facts<'a>,
+    pub terms: &'a Terms,
+}
+
+impl Reserving<'_> {
+    fn outlook<'r>(&'r self, round: &'r WaitingRound) -> Outlook<'r> {
+        Outlook {
+            round_id: &round.id,
+            plan: self.plan,
+            facts: self.facts,
+        }
+    }
+
+    /// Takes in a new refusal. It is a failure if it bought nodes, and no other cluster is its cause.
+    pub fn after_refusal(
+        &self,
+        mut round: WaitingRound,
+        asking: Asking,
+        journal: &mut Journal,
+    ) -> (WaitingRound, Result<Asking, Failure>) {
+        let Some((mut refused, refusal)) = self.new_refusal(&round, &asking) else {
+            return (round, Ok(asking));
+        };
+        let counts =
+            |request: &&Request| request.name == refused.name || !self.plan.is_cheap(request);
+        let has_bought = asking
+            .requests
+            .iter()
+            .filter(counts)
+            .any(|request| request.has_bought);
+        let shortage = self.shortage(&round, &refused, &refusal, has_bought);
+        round = self.put_first(round, &asking, &refused);
+        if has_bought && matches!(shortage, Shortage::Unexplained { .. }) {
+            let failure = Failure {
+                why: refusal::bought_in_vain(&refused, &round, self.plan),
+                paid: true,
+                needs_edit: false,
+            };
+            return (round, Err(failure));
+        }
+
+        let attempt = &mut round.attempts.current;
+        attempt.idle_purchases += u32::from(has_bought);
+        let only_rivals_help = matches!(shortage, Shortage::Rivals { .. })
+            && attempt.idle_purchases >= self.terms.retry.paid_limit;
+        let mut retry = self.terms.retry;
+        // Placeholders that kept coming back would keep idle nodes from ever scaling down.
+        if has_bought || refusal.kept_nodes_busy {
+            retry.max_delay.0 = retry.max_delay.0.max(self.facts.timers.scale_down);
+        }
+        let repeat_at = classes::backoff(&round.id, attempt.refusals, self.facts, retry);
+        (refused.has_bought, refused.shortage) = (false, Some(shortage));
+        let asking = Asking {
+            since: asking.since,
+            requests: vec![refused],
+            repeat_at: (!only_rivals_help).then_some(repeat_at),
+        };
+        (count_refusal(round, journal), Ok(asking))
+    }
+
+    fn new_refusal(&self, round: &WaitingRound, asking: &Asking) -> Option<(Request, Refusal)> {
+        let refused = asking.refused().find(|request| is_reserving(request))?;
+        let refusal = verdict(refused, &round.pod_sets, self.facts).refusal?;
+        Some((refused.clone(), refusal))
+    }
+
+    fn shortage(
+        &self,
+        round: &WaitingRound,
+        refused: &Request,
+        refusal: &Refusal,
+        has_bought: bool,
+    ) -> Shortage {
+        let outlook = self.outlook(round);
+        // Where other rounds come and go all the time, they would excuse every purchase.
+        let has_excuses_left = round.attempts.current.idle_purchases < self.terms.retry.paid_limit;
+        if (has_excuses_left || !has_bought) && outlook.was_contended(refusal, refused) {
+            let shape_id = refusal.shape_id.clone();
+            return Shortage::Contention { shape_id };
+        }
+        outlook.shortage(refusal, refused)
+    }
+
+    /// What was refused is asked for first next time, so that the rest is not bought again.
+    fn put_first(
+        &self,
+        mut round: WaitingRound,
+        asking: &Asking,
+        refused: &Request,
+    ) -> WaitingRound {
+        let renewals = &mut round.attempts.order.renewals;
+        renewals.retain(|fingerprint| *fingerprint != refused.fingerprint);
+        for request in &asking.requests {
+            let is_proven = request.answer == Answer::Granted && self.plan.is_cheap(request);
+            if is_proven && !renewals.contains(&request.fingerprint) {
+                renewals.push(request.fingerprint.clone());
+            }
+        }
+        round
+    }
+
+    /// Makes the requests of `next`, unless a NodePool's limit shows that the round cannot fit.
+    pub fn ask(
+        &self,
+        round: WaitingRound,
+        mut asking: Asking,
+        next: &[&PlannedRequest],
+        journal: &mut Journal,
+    ) -> (WaitingRound, Asking) {
+        if asking.refused().next().is_some() {
+            return self.with_current_limit(round, asking);
+        }
+        let new = |planned: &PlannedRequest, journal: &mut Journal| Request {
+            // There is no object for an autoscaler to overlook.
+            answer: Answer::Accepted,
+            ..new_request(planned, self.plan, &round.id, self.facts, journal)
+        };
+        let outlook = self.outlook(&round);
+        let exceeded = (!next.is_empty())
+            .then(|| outlook.exceeded_limit())
+            .flatten();
+        let Some((set, words)) = exceeded else {
+            asking
+                .requests
+                .extend(next.iter().map(|planned| new(planned, journal)));
+            return (round, asking);
+        };
+        let hopeless = self
+            .plan
+            .requests
+            .iter()
+            .filter(|planned| planned.covers(set));
+        let refused = hopeless.map(|planned| Request {
+            answer: Answer::Refused,
+            words: Some(words.clone()),
+            shortage: Some(Shortage::Limit),
+            ..new(planned, journal)
+        });
+        (asking.requests, asking.repeat_at) = (refused.collect(), None);
+        (count_refusal(round, journal), asking)
+    }
+
+    /// The limit may have been edited, and still be too low.
+    fn with_current_limit(
+        &self,
+        round: WaitingRound,
+        mut asking: Asking,
+    ) -> (WaitingRound, Asking) {
+        for request in &mut asking.requests {
+            if request.shortage == Some(Shortage::Limit)
+                && let Some((_, words)) = self.outlook(&round).exceeded_limit()
+            {
+                request.words = Some(words);
+            }
+        }
+        (round, asking)
+    }
+
+    /// Placeholders that do not all run in time have met a stock-out.
+    pub fn stock_out(&self, round: &WaitingRound, asking: &Asking) -> Option<Failure> {
+        let timeout = self.terms.schedule_timeout;
+        let is_late = |request: &&Request| {
+            is_reserving(request)
+                && request.answer.is_pending()
+                && self.facts.is_due(request.asked_at + timeout.0)
+        };
+        let late = asking.requests.iter().find(is_late)?;
+        Some(Failure {
+            why: explain::placeholders_late(
+                &late.needs(&round.pod_sets),
+                timeout,
+                late.words.as_ref(),
+            ),
+            paid: true,
+            needs_edit: false,
+        })
+    }
+}
+
+fn count_refusal(mut round: WaitingRound, journal: &mut Journal) -> WaitingRound {
+    let refusals = &mut round.attempts.current.refusals;
+    *refusals = refusals.saturating_add(1);
+    journal.measure(&round.attempts, Measure::Denied(Reason::NoCapacity));
+    round
+}

@@ -1,0 +1,170 @@
+//! The class `reserve`, from the first placeholder to the hand-over.
+
+use super::*;
+
+const RESERVE: &str = "classes: [{name: reserve}]";
+
+/// The head's placeholder runs, and those of the two workers have been made.
+fn holding_the_head(policy: &str) -> Case {
+    let mut case = Case::asking(policy);
+    case.placeholders().settle();
+    case
+}
+
+#[test]
+fn the_gpus_get_placeholders_once_the_heads_runs() {
+    let mut case = Case::asking(RESERVE);
+    case.placeholders();
+    assert_snapshot!(case.decide(), @"
+    status  Held, Requested
+    round   Asking: start, 3 pods
+              request 1: Granted
+              request 2: Accepted
+    write   create 2 placeholders of request 2: {"cpu":"4","nvidia.com/gpu":"1"}
+    wake    in 20m
+    ");
+}
+
+#[test]
+fn the_hand_over_is_nominate_delete_ungate() {
+    let mut case = holding_the_head(RESERVE);
+    case.placeholders();
+    assert_snapshot!(case.decide(), @"
+    status  Placing, WaitingForNodes
+    round   Placing: start, 3 pods
+              request 1: Withdrawn
+              request 2: Withdrawn
+    write   nominate head-1, nominate gpu-2, nominate gpu-3
+    write   delete 3 placeholders
+    write   ungate gpu-2, gpu-3
+    write   ungate head-1
+    event   Granted
+    wake    in 2m
+    ");
+}
+
+#[test]
+fn a_refusal_withdraws_every_placeholder() {
+    let mut case = holding_the_head(RESERVE);
+    case.gpus(0).placeholders();
+    assert_snapshot!(case.decide(), @"
+    status  Held, NoCapacity
+    round   Asking: start, 3 pods
+              request 2: Refused
+    write   delete 3 placeholders
+    event   NoCapacity
+    repeat  IfRoomIsFreed
+    wake    in 26s447ms
+    ");
+}
+
+#[test]
+fn after_a_refusal_the_gpus_go_first_so_that_the_heads_node_is_not_bought_again() {
+    let mut case = holding_the_head(RESERVE);
+    case.gpus(0)
+        .placeholders()
+        .settle()
+        .wait("30s")
+        .settle()
+        .wait("1s");
+    assert_snapshot!(case.decide(), @"
+    status  Held, NoCapacity
+    round   Asking: start, 3 pods
+              request 3: Accepted
+    write   create 2 placeholders of request 3: {"cpu":"4","nvidia.com/gpu":"1"}
+    wake    in 20m
+    ");
+}
+
+#[test]
+fn a_refusal_that_bought_a_node_is_a_paid_failure() {
+    let mut case = holding_the_head(RESERVE);
+    case.gpus(1).placeholders().bought_their_nodes();
+    assert_snapshot!(case.decide(), @"
+    status  Held, NoCapacity
+    round   Collecting: start, 3 pods, 1 failed, 1 paid
+    write   delete 3 placeholders
+    event   NoCapacity
+    wake    in 20m
+    ");
+}
+
+#[test]
+fn a_cluster_that_never_fits_buys_nodes_only_until_the_paid_limit() {
+    let mut case = Case::asking(RESERVE);
+    case.gpus(1);
+    let mut purchases = 0;
+    for _ in 0..20 {
+        purchases += usize::from(case.placeholders().bought_their_nodes().holds_a_gpu());
+        case.settle().wait("10m").settle();
+    }
+    assert_eq!((purchases, case.decide().as_str()), (3, "nothing"));
+}
+
+#[test]
+fn on_fixed_nodes_a_minute_of_silence_is_a_refusal() {
+    let mut case = holding_the_head(RESERVE);
+    case.on_fixed_nodes().gpus(1).placeholders();
+    assert_snapshot!(case.decide(), @"wake    in 1m");
+    case.wait("1m");
+    assert_snapshot!(case.decide(), @"
+    status  Held, NoCapacity
+    round   Asking: start, 3 pods
+              request 2: Refused
+    write   delete 3 placeholders
+    event   NoCapacity
+    repeat  IfRoomIsFreed
+    wake    in 26s447ms
+    ");
+}
+
+#[test]
+fn a_node_pools_limit_refuses_with_no_placeholder() {
+    let mut case = Case::new("classes: [{name: auto}]");
+    case.on_karpenter().gpus(1).kuberay();
+    assert_snapshot!(case.decide(), @"
+    status  Held, NoCapacity
+    round   Asking: start, 3 pods
+              request 1: Refused
+    event   NoCapacity
+    repeat  IfRoomIsFreed
+    ");
+}
+
+#[test]
+fn auto_takes_reserve_when_its_request_is_ignored() {
+    let mut case = Case::asking("classes: [{name: auto}]");
+    case.wait("2m");
+    assert_snapshot!(case.decide(), @"
+    status  Held, Requested
+    round   Asking: start, 3 pods
+              request 2: Accepted
+    write   delete request 1
+    write   delete template 7f44ef07c7
+    write   create 1 placeholders of request 2: {"cpu":"2"}
+    wake    in 20m
+    ");
+}
+
+#[test]
+fn a_nomination_does_not_outlive_its_round() {
+    let mut case = Case::asking(RESERVE);
+    case.edit_pod("gpu-2", |pod| pod.node = Some("n".into()));
+    assert_snapshot!(case.decide(), @"
+    write   take back the nomination of gpu-2
+    wake    in 20m
+    ");
+}
+
+#[test]
+fn a_class_that_times_out_while_its_placeholders_sit_on_dead_nodes_has_cost_money() {
+    let mut case = holding_the_head("classes: [{name: reserve, timeout: 1m}]");
+    case.in_a_stock_out().placeholders().wait("1m");
+    assert_snapshot!(case.decide(), @"
+    status  Held, ClassTimedOut
+    round   Collecting: start, 3 pods, 1 failed, 1 paid
+    write   delete 3 placeholders
+    event   ClassTimedOut
+    wake    in 20m
+    ");
+}

@@ -1,0 +1,54 @@
+//! What is kept of a node.
+
+use k8s_openapi::api::core::v1::Taint;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+
+use crate::model::Strings;
+use crate::model::meta::Meta;
+use crate::model::resources::Resources;
+use crate::model::shape::Shape;
+use crate::model::time::Moment;
+use crate::names::NODE_POOL;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub created: Moment,
+    pub labels: Strings,
+    /// Without those that tell of its health, which pass.
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+}
+
+impl Node {
+    pub fn read(object: &DynamicObject) -> Self {
+        let mut taints =
+            Vec::<Taint>::deserialize(&object.data["spec"]["taints"]).unwrap_or_default();
+        taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        let allocatable = Resources::deserialize(&object.data["status"]["allocatable"]);
+        Self {
+            created: Meta::read(&object.metadata).created,
+            labels: object.labels().clone(),
+            taints,
+            allocatable: allocatable.unwrap_or_default(),
+        }
+    }
+
+    /// The Karpenter NodePool that bought it.
+    pub fn pool(&self) -> Option<&String> {
+        self.labels.get(NODE_POOL)
+    }
+
+    /// False only if such a pod could surely not run here, even with the node empty.
+    pub fn admits(&self, shape: &Shape) -> bool {
+        let has_label = |(key, values): &(&str, Vec<&str>)| {
+            let own = self.labels.get(*key);
+            own.is_some_and(|own| values.contains(&own.as_str()))
+        };
+        let mut amounts = shape.resources.0.iter();
+        amounts.all(|(name, amount)| self.allocatable.get(name) >= *amount)
+            && shape.tolerates(&self.taints)
+            && shape.required_labels().iter().all(has_label)
+    }
+}

@@ -1,0 +1,77 @@
+//! What is kept of a Karpenter NodePool.
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint};
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+
+use crate::model::Strings;
+use crate::model::quantity::Quantity;
+use crate::model::resources::Resources;
+use crate::model::shape::Shape;
+use crate::names::NODE_POOL;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodePool {
+    pub name: String,
+    pub labels: Strings,
+    pub requirements: Vec<NodeSelectorRequirement>,
+    pub taints: Vec<Taint>,
+    /// The most that its nodes can add up to. A resource that is not named has no limit.
+    pub limits: Resources,
+}
+
+impl NodePool {
+    pub fn read(object: &DynamicObject) -> Self {
+        let template = &object.data["spec"]["template"];
+        let mut labels = Strings::deserialize(&template["metadata"]["labels"]).unwrap_or_default();
+        labels.insert(NODE_POOL.to_owned(), object.name_any());
+        let mut limits = Resources::deserialize(&object.data["spec"]["limits"]).unwrap_or_default();
+        // A limit that is lowered removes no node.
+        let bought =
+            Resources::deserialize(&object.data["status"]["resources"]).unwrap_or_default();
+        for (name, limit) in &mut limits.0 {
+            *limit = bought.get(name).max(*limit);
+        }
+        Self {
+            name: object.name_any(),
+            labels,
+            requirements: Vec::deserialize(&template["spec"]["requirements"]).unwrap_or_default(),
+            taints: Vec::deserialize(&template["spec"]["taints"]).unwrap_or_default(),
+            limits,
+        }
+    }
+
+    pub fn limit(&self, resource: &str) -> Option<Quantity> {
+        self.limits.0.get(resource).copied()
+    }
+
+    /// False only if its nodes could surely not run such a pod. Their sizes are the cloud's secret.
+    pub fn may_serve(&self, shape: &Shape, is_custom: impl Fn(&str) -> bool) -> bool {
+        let may_have = |key: &str, value: &str| {
+            if let Some(own) = self.labels.get(key) {
+                return own == value;
+            }
+            let mut rules = self
+                .requirements
+                .iter()
+                .filter(|rule| rule.key == key)
+                .peekable();
+            let is_named = rules.peek().is_some();
+            (is_named || !is_custom(key)) && rules.all(|rule| allows(rule, value))
+        };
+        let mut required = shape.required_labels().into_iter();
+        shape.tolerates(&self.taints)
+            && required.all(|(key, values)| values.iter().any(|value| may_have(key, value)))
+    }
+}
+
+fn allows(rule: &NodeSelectorRequirement, value: &str) -> bool {
+    let is_listed = rule.values.iter().flatten().any(|listed| listed == value);
+    match rule.operator.as_str() {
+        "In" => is_listed,
+        "NotIn" => !is_listed,
+        "DoesNotExist" => false,
+        _ => true,
+    }
+}

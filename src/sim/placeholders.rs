@@ -1,0 +1,135 @@
+//! What the scheduler, the autoscaler and the kubelet do with placeholders.
+
+use std::sync::Arc;
+
+use kube::api::DynamicObject;
+use serde::Deserialize;
+
+use super::shapes::{GPU, Room};
+use super::site::Site;
+use super::world::{Env, Weather, World};
+use crate::backend::reserve::{NewPlaceholder, Notice, Placeholder, Stage};
+use crate::model::fleet::{Fleet, NodePool};
+use crate::model::request::Words;
+use crate::model::resources::Resources;
+
+/// Who answers a placeholder that has no node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Provider {
+    FixedNodes,
+    ClusterAutoscaler,
+    /// Its NodePool shows the limit of GPUs.
+    Karpenter,
+}
+
+pub fn room_of(placeholder: &Placeholder) -> Room {
+    Room::of(&placeholder.footprint.as_shape().resources, 1)
+}
+
+pub fn notice(env: &Env, is_refusal: bool) -> Notice {
+    Notice {
+        pod_uid: String::new(),
+        autoscaler: "autoscaler".into(),
+        at: env.now.whole_seconds(),
+        is_refusal,
+        is_purchase: !is_refusal,
+        words: Words::default(),
+    }
+}
+
+impl Site {
+    pub fn create_placeholder(&mut self, env: &mut Env, new: &NewPlaceholder) {
+        let placeholder = Placeholder {
+            meta: self.new_meta(&new.name, env),
+            cluster: self.key(),
+            ..Placeholder::read(&DynamicObject::deserialize(&*new.body).unwrap())
+        };
+        self.objects.placeholders.push(Arc::new(placeholder));
+    }
+
+    /// Always true.
+    pub fn change_placeholder(
+        &mut self,
+        env: &mut Env,
+        name: &str,
+        change: impl FnOnce(&mut Placeholder),
+    ) -> bool {
+        let mut all = self.objects.placeholders.iter_mut();
+        let placeholder = Arc::make_mut(all.find(|pod| pod.meta.name == name).unwrap());
+        change(placeholder);
+        let refusals: Vec<bool> = placeholder
+            .notices
+            .iter()
+            .map(|notice| notice.is_refusal)
+            .collect();
+        let line = format!(
+            "placeholder {name} is {:?}, refused: {refusals:?}",
+            placeholder.stage
+        );
+        self.commit(env, line)
+    }
+}
+
+impl World {
+    /// Takes one placeholder of the cluster one step. Returns whether any could move.
+    pub fn move_placeholder(&mut self, id: usize) -> bool {
+        if self.sites[id].objects.placeholders.is_empty() {
+            return false;
+        }
+        let in_use = self.room_in_use();
+        let (site, env) = (&mut self.sites[id], &mut self.env);
+        let has_autoscaler = self.provider != Provider::FixedNodes;
+        let fits = |pod: &Placeholder| room_of(pod).fits(in_use, self.pools);
+        let is_sold_out = |pod: &Placeholder| {
+            env.weather == Weather::StockOut && pod.footprint.as_shape().has_accelerators()
+        };
+        let can_move = |pod: &&Arc<Placeholder>| match pod.stage {
+            Stage::New => true,
+            Stage::Unschedulable => fits(pod) || (has_autoscaler && pod.notices.is_empty()),
+            Stage::Starting => !is_sold_out(pod),
+            Stage::Running | Stage::Expired | Stage::Failed => false,
+        };
+        let movable: Vec<_> = site
+            .objects
+            .placeholders
+            .iter()
+            .filter(can_move)
+            .cloned()
+            .collect();
+        let Some(old) = env.rng.choice(movable) else {
+            return false;
+        };
+        let mut new = Placeholder::clone(&old);
+        match old.stage {
+            Stage::Starting => {
+                (new.stage, new.started) = (Stage::Running, Some(env.now.whole_seconds()))
+            }
+            _ if fits(&old) => {
+                let is_bought = has_autoscaler && env.rng.bool();
+                new.notices = Vec::from_iter(is_bought.then(|| notice(env, false)));
+                (new.stage, new.node) = (Stage::Starting, Some(format!("node-{}", old.meta.uid)));
+            }
+            Stage::New => new.stage = Stage::Unschedulable,
+            _ => new.notices = vec![notice(env, true)],
+        }
+        site.change_placeholder(env, &old.meta.name, |pod| *pod = new)
+    }
+
+    pub fn fleet(&self) -> Fleet {
+        let limit = self.pools.gpus().to_string().parse().unwrap();
+        let pool = NodePool {
+            limits: Resources([(GPU.into(), limit)].into()),
+            ..NodePool::default()
+        };
+        Fleet {
+            nodes: Some([].into()),
+            pools: Vec::from_iter((self.provider == Provider::Karpenter).then(|| Arc::new(pool))),
+            tenants: self
+                .sites
+                .iter()
+                .flat_map(|site| site.objects.tenants())
+                .collect(),
+            departed: self.env.departed.clone(),
+        }
+    }
+}
