@@ -120,7 +120,7 @@ impl Narrator<'_> {
         ])?;
         for name in named.split_whitespace().collect::<BTreeSet<_>>() {
             // Had kubectl applied the annotation, applying the manifest's own Namespace would remove it.
-            let namespace = json!({"metadata": {"name": name}}).class("atomic-scale-up");
+            let namespace = json!({"metadata": {"name": name}}).class("auto");
             if self
                 .sandbox
                 .world
@@ -131,7 +131,7 @@ impl Narrator<'_> {
                 self.sandbox.world.create(NAMESPACES, namespace).await?;
             }
             say(&format!(
-                "\nNamespace {name} is opted in with atomic-scale-up; an annotation in the manifest wins over that."
+                "\nNamespace {name} is opted in with auto; an annotation in the manifest wins over that."
             ))?;
         }
         say(self.sandbox.kubectl(&["apply", "-f", &file])?.trim_end())?;

@@ -236,7 +236,8 @@ pub fn summary(snapshot: &Snapshot, writes: &[Write]) -> String {
             Write::HandOver(stranded) => pods += stranded.len(),
             Write::DeleteRequest(_) => requests += 1,
             Write::DeletePlaceholders(pods) => {
-                requests += BTreeSet::from_iter(pods.iter().map(|pod| &pod.request)).len();
+                let names: BTreeSet<&String> = pods.iter().map(|pod| &pod.request).collect();
+                requests += names.len();
             }
             _ => {}
         }

@@ -20,7 +20,7 @@ fn the_gpus_get_placeholders_once_the_heads_runs() {
     round   Asking: start, 3 pods
               request 1: Granted
               request 2: Accepted
-    write   create 2 placeholders of request 2: {"cpu":"4","nvidia.com/gpu":"1"}
+    write   create 2 placeholders of request 2: 4 cpu, 1 nvidia.com/gpu
     wake    in 20m
     ");
 }
@@ -71,20 +71,35 @@ fn after_a_refusal_the_gpus_go_first_so_that_the_heads_node_is_not_bought_again(
     status  Held, NoCapacity
     round   Asking: start, 3 pods
               request 3: Accepted
-    write   create 2 placeholders of request 3: {"cpu":"4","nvidia.com/gpu":"1"}
+    write   create 2 placeholders of request 3: 4 cpu, 1 nvidia.com/gpu
     wake    in 20m
     ");
 }
 
 #[test]
-fn a_refusal_that_bought_a_node_is_a_paid_failure() {
+fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
     let mut case = holding_the_head(RESERVE);
     case.gpus(1).placeholders().bought_their_nodes();
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
-    round   Collecting: start, 3 pods, 1 failed, 1 paid
+    round   Asking: start, 3 pods, 0 failed, 1 paid
+              request 2: Refused
     write   delete 3 placeholders
     event   NoCapacity
+    repeat  IfRoomIsFreed
+    wake    in 26s447ms
+    ");
+    case.wait("30s")
+        .settle()
+        .wait("1s")
+        .settle()
+        .placeholders()
+        .bought_their_nodes();
+    assert_snapshot!(case.decide(), @"
+    status  Held, NoCapacity
+    round   Asking: start, 3 pods, 0 failed, 1 paid
+              request 3: Accepted
+    write   create 2 placeholders of request 3: 4 cpu, 1 nvidia.com/gpu
     wake    in 20m
     ");
 }
@@ -96,7 +111,7 @@ fn a_cluster_that_never_fits_buys_nodes_only_until_the_paid_limit() {
     let mut purchases = 0;
     for _ in 0..20 {
         purchases += usize::from(case.placeholders().bought_their_nodes().holds_a_gpu());
-        case.settle().wait("10m").settle();
+        case.settle().wait("10m").settle().wait("1s").settle();
     }
     assert_eq!((purchases, case.decide().as_str()), (3, "nothing"));
 }
@@ -141,7 +156,7 @@ fn auto_takes_reserve_when_its_request_is_ignored() {
               request 2: Accepted
     write   delete request 1
     write   delete template 7f44ef07c7
-    write   create 1 placeholders of request 2: {"cpu":"2"}
+    write   create 1 placeholders of request 2: 2 cpu
     wake    in 20m
     ");
 }

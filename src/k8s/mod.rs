@@ -6,10 +6,7 @@ mod cache;
 mod failure;
 mod lease;
 pub mod live;
-mod placeholders;
 pub mod slim;
-mod surroundings;
-mod table;
 
 pub use self::apply::Applier;
 pub use self::cache::{Cache, Concerned, Listing};

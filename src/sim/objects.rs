@@ -53,7 +53,7 @@ impl Objects {
 
     /// Those that take room here, and are gone or take none in `after`.
     pub fn departed(&self, after: &Self) -> Vec<Tenant> {
-        let stays = |old: &Arc<Pod>| after.pod(&old.meta.uid).is_some_and(|new| new.takes_room());
+        let stays = |old: &Arc<Pod>| after.pod(&old.meta.uid).is_some_and(Pod::takes_room);
         let pods = self
             .pods
             .iter()

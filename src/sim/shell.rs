@@ -84,7 +84,11 @@ impl World {
             .is_some_and(|status| !status.state.waiting.is_empty());
         let waits = has_rounds || view.pods.iter().any(|pod| pod.is_gated());
         Snapshot {
-            fleet: waits.then(|| Arc::new(self.fleet())).unwrap_or_default(),
+            fleet: if waits {
+                Arc::new(self.fleet())
+            } else {
+                Arc::default()
+            },
             lineage: view.lineage(),
             policy: view.policy,
             claim: view.claim,

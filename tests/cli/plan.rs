@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 
 use crate::{example, raygate};
 
-const OPT_IN: &str = "raygate.dev/class: atomic-scale-up";
+const OPT_IN: &str = "raygate.dev/class: auto";
 
 #[test]
 fn the_examples() {
@@ -81,7 +81,7 @@ fn the_opt_in_comes_from_a_flag_then_the_annotation_then_the_namespace() {
         ("", plain.clone() + namespace, "Class a.b"),
         (
             "",
-            own.replace("atomic-scale-up", "none") + namespace,
+            own.replace(OPT_IN, "raygate.dev/class: none") + namespace,
             "not opted in",
         ),
         ("", plain, "not opted in"),
@@ -149,7 +149,7 @@ fn each_error_names_the_file_the_document_and_the_field() {
         ("memory: 24Gi", "memory: 24GB"),
         ("{pool: gpu}", "{pool: 4}"),
         ("headGroupSpec", "headGroup"),
-        ("atomic-scale-up", "atomic"),
+        ("class: auto", "class: atomic"),
         (OPT_IN, "raygate.dev/policy: gone"),
         (OPT_IN, "parameters.raygate.dev/seconds: 600"),
         ("name: train", "name: \"\\e[2J\""),
@@ -188,4 +188,23 @@ fn control_characters_do_not_reach_the_terminal() {
             "{text:?}"
         );
     }
+}
+
+#[test]
+fn under_reserve_the_list_is_one_placeholder_for_each_pod() {
+    let list = raygate(
+        "plan -f examples/raycluster.yaml -n ml --class reserve -o json",
+        "",
+    )
+    .ok();
+    let list: serde_json::Value = serde_json::from_str(&list).unwrap();
+    let pods = list["items"].as_array().unwrap();
+    let gpus = |pod: &serde_json::Value| {
+        pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    };
+    assert_eq!(
+        pods.iter().map(gpus).collect::<Vec<_>>(),
+        [false, true, true, true, true]
+    );
+    assert_snapshot!(serde_json::to_string_pretty(&pods[1]).unwrap());
 }

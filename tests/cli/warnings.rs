@@ -98,7 +98,9 @@ fn a_rule_that_no_request_can_express_is_named() {
         &[under("atomic-scale-up", &near_head)],
         "required pod affinity",
     );
-    assert_eq!(warnings(&[under("check-capacity", &near_head)]), "");
+    for class in ["check-capacity", "reserve", "auto"] {
+        assert_eq!(warnings(&[under(class, &near_head)]), "");
+    }
 
     let spread = json!({"topologySpreadConstraints": [{"topologyKey": "topology.kubernetes.io/zone",
         "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": role("worker")}]});

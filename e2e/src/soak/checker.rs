@@ -87,7 +87,7 @@ pub fn check(log: &str) -> Verdict {
             ("create", "pods") => ledger.verdict.placeholders += 1,
             ("update", "pods") if body["status"]["phase"] == "Running" => ledger.hold(body),
             ("patch", "pods") if target["subresource"] == "status" => {
-                drop(ledger.nominated.insert(name.into()))
+                ledger.nominated.insert(name.into());
             }
             ("delete", "pods") => ledger.vacate(name),
             ("patch", "pods") if body.items().iter().any(|op| op["op"] == "remove") => {
@@ -150,12 +150,8 @@ impl Ledger {
     fn hold(&mut self, placeholder: &Value) {
         let round = placeholder.label("raygate.dev/round").to_owned();
         let (cluster, running) = self.held.entry(round).or_default();
-        *cluster = placeholder
-            .annotation(HOLDS_FOR)
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_owned();
+        let named = placeholder.annotation(HOLDS_FOR).rsplit('/').next();
+        named.unwrap_or_default().clone_into(cluster);
         // A request that is repeated has new placeholders for the same places.
         let index = placeholder.name().rsplit('-').next().unwrap_or_default();
         running.insert(format!(

@@ -72,7 +72,6 @@ fn on_karpenter_it_reserves_without_waiting_for_an_answer() {
     let Some(lane) = Lane::on_karpenter() else {
         return;
     };
-    lane.settle();
     lane.apply(job("j", &[gpu("g", 2)]).class("auto"));
     let name = lane
         .find("it has a cluster", || lane.all(CLUSTERS).pop())

@@ -37,7 +37,7 @@ fn affinity_to_the_head_is_named_with_a_class_that_can_serve_it() {
         follows_head,
     );
     lane.apply(cluster("c", &[workers]));
-    assert_blames(&refusal(&lane, "c"), &["pod affinity", "check-capacity"]);
+    assert_blames(&refusal(&lane, "c"), &["pod affinity", "auto or reserve"]);
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_spread_over_node_groups_is_named_with_a_class_that_can_serve_it() {
     lane.apply(cluster("c", &[workers]));
     assert_blames(
         &refusal(&lane, "c"),
-        &["spread over pool", "check-capacity"],
+        &["spread over pool", "auto or reserve"],
     );
 }
 

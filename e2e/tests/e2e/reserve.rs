@@ -166,9 +166,9 @@ fn a_scale_up_past_the_limit_gets_what_fits(lane: &Lane) {
 on_both!(clusters_that_ask_together_for_one_pool_run_one_after_the_other);
 fn clusters_that_ask_together_for_one_pool_run_one_after_the_other(lane: &Lane) {
     let mut waiting = vec!["a", "b", "c"];
-    waiting
-        .iter()
-        .for_each(|name| drop(lane.apply(reserving(name, 6))));
+    for name in &waiting {
+        lane.apply(reserving(name, 6));
+    }
     while !waiting.is_empty() {
         let runs = |name: &&str| lane.get(CLUSTERS, name).holds(PLACED);
         let name = waiting.remove(lane.find("one runs", || waiting.iter().position(runs)));
@@ -186,8 +186,6 @@ fn a_node_pools_limit_refuses_before_anything_is_bought_until_it_is_raised() {
     let Some(lane) = Lane::on_karpenter() else {
         return;
     };
-    // A later cluster shows that raygate has seen the NodePools, whose watch is another than the pods'.
-    lane.settle();
     lane.apply(reserving("c", 9));
     let said = lane.reason("c", GRANTED, "NoCapacity");
     assert_says(

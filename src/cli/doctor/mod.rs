@@ -183,14 +183,11 @@ async fn check(client: &Client, args: &Args, report: &mut Report) -> Result<()> 
     };
     report.add("Opt-in webhook", opt_in)?;
     report.add("Pod webhook", webhooks::pods(client).await)?;
-    let placeholders_work = match flags.pause_image() {
-        Some(image) => report.add("Placeholders", placeholders::check(client, image).await)?,
-        None => {
-            let off = "raygate's Deployment has no --pause-image, or cannot be read";
-            report.add("Placeholders", Ok(Finding::Skipped(off.into())))?;
-            false
-        }
+    let dry_run = match flags.pause_image() {
+        Some(image) => placeholders::check(client, image).await,
+        None => needs("--pause-image in raygate's Deployment, and the right to read that"),
     };
+    let placeholders_work = report.add("Placeholders", dry_run)? && flags.pause_image().is_some();
     let answer = if has_requests {
         autoscaler::probe(client, args.timeout, signals::stop()?).await
     } else {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use crate::backend::short_name;
 use crate::decide::{Decision, Nomination, Ungate, Write};
 use crate::model::claim::{Round, Status};
+use crate::model::parse;
 use crate::model::pod_set::count_pods;
+use crate::model::resources::Resources;
 use crate::model::round::{Released, Waiting};
 use crate::model::time::{Moment, Span};
 use crate::queue::Repeat;
@@ -118,7 +120,8 @@ pub fn describe(write: &Write) -> String {
         }
         Write::DeleteRequest(name) => format!("delete request {}", number(name)),
         Write::CreatePlaceholders(new) => {
-            let resources = &new[0].body["spec"]["containers"][0]["resources"]["requests"];
+            let requests = &new[0].body["spec"]["containers"][0]["resources"]["requests"];
+            let resources: Resources = parse(requests).unwrap();
             format!(
                 "create {} placeholders of request {}: {resources}",
                 new.len(),

@@ -1,7 +1,7 @@
 //! Lanes for the class `reserve`, and what their placeholders do.
 
 use raygate_e2e::lanes::{Pool, lane_of_pod, pools};
-use raygate_e2e::sandbox::has_real_autoscaler;
+use raygate_e2e::sandbox::{has_real_autoscaler, has_real_karpenter};
 
 use super::*;
 
@@ -30,6 +30,18 @@ impl Lane {
                     .create(NODE_POOLS, pool.node_pool(&lane.name)),
             );
         }
+        let is_ready = |pool: &Pool| {
+            let stored =
+                lane.sandbox
+                    .world
+                    .get(NODE_POOLS, "", &format!("{}-{}", lane.name, pool.name));
+            stored.is_some_and(|pool| pool.holds("Ready") || !has_real_karpenter())
+        };
+        lane.until("the NodePools are ready", || {
+            pools(&lane.name).iter().all(is_ready)
+        });
+        // They reach raygate by another watch than pods do.
+        lane.settle();
         Some(lane)
     }
 

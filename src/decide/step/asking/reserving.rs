@@ -30,7 +30,7 @@ impl Reserving<'_> {
         }
     }
 
-    /// Takes in a new refusal. It is a failure if it bought nodes, and no other cluster is its cause.
+    /// Takes in a new refusal. It is a failure if it bought nodes again, and no other cluster is its cause.
     pub fn after_refusal(
         &self,
         mut round: WaitingRound,
@@ -50,16 +50,24 @@ impl Reserving<'_> {
         let shortage = self.shortage(&round, &refused, &refusal, has_bought);
         round = self.put_first(round, &asking, &refused);
         if has_bought && matches!(shortage, Shortage::Unexplained { .. }) {
-            let failure = Failure {
-                why: refusal::bought_in_vain(&refused, &round, self.plan),
-                paid: true,
-                needs_edit: false,
-            };
-            return (round, Err(failure));
+            let why = refusal::bought_in_vain(&refused, &round, self.plan);
+            let failures = &mut round.attempts.failures;
+            if failures.paid > 0 {
+                let failure = Failure {
+                    why,
+                    paid: true,
+                    needs_edit: false,
+                };
+                return (round, Err(failure));
+            }
+            // The first may have a passing cause, and its nodes are there for the next try.
+            journal.event(&why);
+            (failures.paid, failures.last) = (1, Some(why));
+        } else {
+            round.attempts.current.idle_purchases += u32::from(has_bought);
         }
 
-        let attempt = &mut round.attempts.current;
-        attempt.idle_purchases += u32::from(has_bought);
+        let attempt = &round.attempts.current;
         let only_rivals_help = matches!(shortage, Shortage::Rivals { .. })
             && attempt.idle_purchases >= self.terms.retry.paid_limit;
         let mut retry = self.terms.retry;

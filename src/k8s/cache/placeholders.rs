@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kube::api::DynamicObject;
 
-use super::live;
 use crate::backend::reserve::{Notice, Placeholder};
+use crate::k8s::live;
 use crate::model::meta::Key;
 
 #[derive(Default)]
