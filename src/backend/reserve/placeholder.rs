@@ -132,13 +132,26 @@ fn stage(pod: &Value) -> (Stage, Option<Words>) {
     }
 }
 
+/// Karpenter gives a cause for each of its NodePools, in no order. Most only say that the pool is
+/// meant for other pods.
+fn to_the_point(message: &Value) -> Value {
+    let is_about_other_pods = |cause: &&str| {
+        cause.contains("incompatible requirements") || cause.contains("did not tolerate")
+    };
+    let causes = message.as_str().unwrap_or_default().split("; ");
+    let (others, own): (Vec<&str>, Vec<&str>) = causes.partition(is_about_other_pods);
+    let mut kept = if own.is_empty() { others } else { own };
+    kept.sort_unstable();
+    kept.join("; ").into()
+}
+
 impl Notice {
     /// `None` for any other Event.
     pub fn read(event: &DynamicObject) -> Option<Self> {
         let data = &event.data;
         let reporters = [&data["source"]["component"], &data["reportingComponent"]];
         let autoscaler = reporters.into_iter().find_map(Value::as_str)?;
-        let words = words(&data["reason"], &data["message"]);
+        let words = words(&data["reason"], &to_the_point(&data["message"]));
         let (is_refusal, is_purchase) = match words.reason.as_str() {
             "TriggeredScaleUp" => (false, true),
             "NotTriggerScaleUp" => (true, false),

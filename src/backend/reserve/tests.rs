@@ -356,3 +356,14 @@ fn a_pod_that_follows_another_is_refused_only_once_nothing_moves() {
         Answer::Refused
     );
 }
+
+#[test]
+fn of_karpenters_causes_those_of_the_pools_that_suit_the_pod_are_kept() {
+    let message =
+        "did not tolerate taint; over the limits of gpu; incompatible requirements, key pool";
+    let raw = json!({"source": {"component": "karpenter"}, "reason": "FailedScheduling", "message": message, "involvedObject": {"uid": "u"}});
+    assert_eq!(
+        Notice::read(&object(raw)).unwrap().words.message,
+        "over the limits of gpu"
+    );
+}
