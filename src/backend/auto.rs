@@ -42,8 +42,8 @@ pub fn ground(
         Rule::Spread(_) => Ground::Spread,
     };
     let of_pods = atomic.inexpressible_rule(pods, |_| true).map(of_rule);
-    let of_claims = atomic.obstacle().map(|_| Ground::ClaimTemplate);
-    Some(match against_requests(&atomic).or(of_pods).or(of_claims) {
+
+    Some(match against_requests(&atomic).or(of_pods) {
         None => Ground::RequestsServe,
         Some(_) if terms.pause_image.is_none() => Ground::ReserveIsOff,
         Some(ground) => ground,
@@ -73,7 +73,6 @@ pub fn explain(ground: Ground) -> String {
         Ground::Unanswered => "nobody answers ProvisioningRequests",
         Ground::Affinity => "no atomic request can express the affinity between these pods",
         Ground::Spread => "an atomic request grows one node group, and these pods must spread",
-        Ground::ClaimTemplate => "no atomic request can express a ResourceClaimTemplate",
     };
     let backend = if ground.calls_for_placeholders() {
         &RESERVE

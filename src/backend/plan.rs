@@ -119,7 +119,7 @@ impl Plan {
         for request in &self.requests {
             for set in request.pod_sets.iter().filter(|set| is_meant(set)) {
                 let mut elsewhere = pods.iter().filter(|other| !request.covers(other));
-                if let Some(key) = elsewhere.find_map(|other| set.shape.follows(&other.shape)) {
+                if let Some(key) = elsewhere.find_map(|other| set.shape.is_tied_to(&other.shape)) {
                     return Some(Rule::Affinity(key.to_owned()));
                 }
                 if let Some(key) = set
@@ -244,12 +244,13 @@ fn split(pod_sets: Vec<PodSet>, backend: &Backend) -> Vec<Vec<PodSet>> {
 /// Those without accelerators, and those with. An affinity between shapes keeps all together, so that
 /// the autoscaler chooses a place that suits them all.
 fn split_by_cost(pod_sets: Vec<PodSet>, terms: &Terms) -> Vec<Vec<PodSet>> {
-    let follows_any = |set: &PodSet| {
-        pod_sets
+    let is_tied = |set: &PodSet| {
+        let mut others = pod_sets
             .iter()
-            .any(|other| set.shape.follows(&other.shape).is_some())
+            .filter(|other| other.shape_id != set.shape_id);
+        others.any(|other| set.shape.is_tied_to(&other.shape).is_some())
     };
-    let are_tied = pod_sets.iter().any(follows_any);
+    let are_tied = pod_sets.iter().any(is_tied);
     let is_cheap = |set: &PodSet| are_tied || !terms.accelerators.are_in(&set.shape);
     let (cheap, costly): (Vec<_>, Vec<_>) = pod_sets.into_iter().partition(is_cheap);
     [costly, cheap]

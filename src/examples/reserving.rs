@@ -89,17 +89,14 @@ fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
     repeat  IfRoomIsFreed
     wake    in 26s447ms
     ");
-    case.wait("30s")
-        .settle()
-        .wait("1s")
-        .settle()
-        .placeholders()
-        .bought_their_nodes();
+    case.wait("30s").decide();
+    case.wait("1s").decide();
+    case.placeholders().bought_their_nodes();
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
-    round   Asking: start, 3 pods, 0 failed, 1 paid
-              request 3: Accepted
-    write   create 2 placeholders of request 3: 4 cpu, 1 nvidia.com/gpu
+    round   Collecting: start, 3 pods, 1 failed, 2 paid
+    write   delete 2 placeholders
+    event   NoCapacity
     wake    in 20m
     ");
 }

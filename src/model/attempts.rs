@@ -47,7 +47,6 @@ pub enum Ground {
     Unanswered,
     Affinity,
     Spread,
-    ClaimTemplate,
 }
 
 impl Ground {

@@ -54,6 +54,14 @@ impl Shape {
             .map(topology_key)
     }
 
+    /// The topology key of a required affinity that keeps its pods beside those of `other`.
+    pub fn is_tied_to(&self, other: &Self) -> Option<&str> {
+        let mut rules = items(self.required("podAffinity"));
+        rules
+            .find(|rule| selects(rule, &other.labels))
+            .map(topology_key)
+    }
+
     /// A topology wider than a node, of which `count` such pods need several domains.
     pub fn spreads_over(&self, count: u32) -> Option<&str> {
         let is_binding = |rule: &&Value| {
@@ -110,18 +118,27 @@ impl Shape {
         let mut labels: Vec<_> = selected
             .map(|(key, value)| (key.as_str(), vec![value.as_str()]))
             .collect();
-        let terms = self
-            .required("nodeAffinity")
-            .and_then(|rule| rule.get("nodeSelectorTerms"));
-        // Several terms are alternatives, and none of them is required.
-        if let [term] = items(terms).collect::<Vec<_>>()[..] {
-            for rule in items(term.get("matchExpressions")).filter(|rule| rule["operator"] == "In")
-            {
-                let values = items(rule.get("values")).filter_map(Value::as_str);
-                labels.push((rule["key"].as_str().unwrap_or_default(), values.collect()));
-            }
+        for rule in self.node_rules("In") {
+            let values = items(rule.get("values")).filter_map(Value::as_str);
+            labels.push((rule["key"].as_str().unwrap_or_default(), values.collect()));
         }
         labels
+    }
+
+    pub fn forbids_label(&self, key: &str) -> bool {
+        self.node_rules("DoesNotExist")
+            .any(|rule| rule["key"] == key)
+    }
+
+    /// The expressions with this operator that every node must satisfy.
+    fn node_rules(&self, operator: &str) -> impl Iterator<Item = &Value> {
+        let affinity = self.required("nodeAffinity");
+        let terms: Vec<_> =
+            items(affinity.and_then(|rule| rule.get("nodeSelectorTerms"))).collect();
+        // Several terms are alternatives, and none of them is required.
+        let only = terms.first().filter(|_| terms.len() == 1);
+        let rules = items(only.and_then(|term| term.get("matchExpressions")));
+        rules.filter(move |rule| rule["operator"] == operator)
     }
 
     /// Whether the two require different values of some node label.

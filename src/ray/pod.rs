@@ -170,9 +170,10 @@ impl Pod {
             .is_some_and(|consumes| consumes.request == name)
     }
 
-    /// Whether it has a node, or the scheduler may give it one or keeps one for it.
+    /// Whether it has a node, or a grant of one. Any other pod may be pending for ever.
     pub fn takes_room(&self) -> bool {
-        self.holds_node() || (self.is_live() && (self.gates.is_empty() || self.node.is_some()))
+        let is_granted = self.node.is_some() || (self.gates.is_empty() && self.round.is_some());
+        self.holds_node() || (self.is_live() && is_granted)
     }
 
     pub fn as_tenant(&self) -> Option<Tenant> {
@@ -190,5 +191,19 @@ impl Pod {
     /// How a claim records it.
     pub fn short_uid(&self) -> &str {
         short_uid(&self.meta.uid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pending_pod_takes_room_only_if_it_was_granted_some() {
+        let granted = Pod {
+            round: Some("r".into()),
+            ..Pod::default()
+        };
+        assert!(granted.takes_room() && !Pod::default().takes_room());
     }
 }

@@ -31,6 +31,7 @@ pub fn notice(env: &Env, is_refusal: bool) -> Notice {
         pod_uid: String::new(),
         autoscaler: "autoscaler".into(),
         at: env.now.whole_seconds(),
+        is_karpenters: false,
         is_refusal,
         is_purchase: !is_refusal,
         words: Words::default(),

@@ -7,6 +7,7 @@ use super::placeholder::{Notice, Placeholder, Stage};
 use crate::model::fleet::Fleet;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Request, Words};
+use crate::model::shape::Shape;
 use crate::model::time::Moment;
 
 /// An autoscaler writes one Event for each pod. The others get this long to follow a refusal.
@@ -72,7 +73,7 @@ pub fn judge(
     if wanted > 0 && in_stage(Stage::Running).count() >= wanted {
         return with(Answer::Granted, None);
     }
-    let Some(refused_at) = refused_at(&own, request, pod_sets, patience) else {
+    let Some(refused_at) = refused_at(&own, request, pod_sets, fleet, patience) else {
         return pending;
     };
     if now < refused_at {
@@ -106,42 +107,58 @@ fn refused_at(
     own: &[&Placeholder],
     request: &Request,
     pod_sets: &[PodSet],
+    fleet: &Fleet,
     patience: Duration,
 ) -> Option<Moment> {
     let stuck = || own.iter().filter(|pod| is_stuck(pod));
     stuck().next()?;
-    // A pod that depends on where others land is refused until they have.
-    let depends_on_others = |pod: &Placeholder| {
-        let mut sets = pod_sets.iter();
-        sets.any(|set| set.shape_id == pod.shape_id && set.shape.depends_on_other_pods())
+    let shapes = |is_meant: &dyn Fn(&Shape) -> bool| -> Vec<&String> {
+        let meant = pod_sets.iter().filter(|set| is_meant(&set.shape));
+        meant.map(|set| &set.shape_id).collect()
     };
-    let refusals = stuck().filter(|pod| !depends_on_others(pod));
-    let first_refusal = refusals
-        .flat_map(|pod| &pod.notices)
-        .map(|notice| notice.at)
-        .min();
-    if let Some(at) = first_refusal {
-        let has_heard = |pod: &&Placeholder| pod.node.is_some() || !pod.notices.is_empty();
-        let is_all_said = own.iter().all(has_heard);
-        return Some(if is_all_said {
-            Moment::default()
-        } else {
-            at + LAST_EVENTS
-        });
+    let for_karpenter = shapes(&|shape| !fleet.pools_for(shape).is_empty());
+    // A pod that depends on where others land is refused until they have.
+    let dependent = shapes(&Shape::depends_on_other_pods);
+
+    let mut refusals = Vec::new();
+    for pod in stuck().filter(|pod| !dependent.contains(&&pod.shape_id)) {
+        // Karpenter also refuses the pods that another autoscaler is to serve.
+        let counts =
+            |notice: &&Notice| !notice.is_karpenters || for_karpenter.contains(&&pod.shape_id);
+        refusals.extend(pod.notices.iter().filter(counts));
+    }
+    if let Some(first) = refusals.into_iter().min_by_key(|notice| notice.at) {
+        return Some(stands_at(first, own, patience));
     }
 
-    // Silence is the answer of fixed nodes.
-    if own
-        .iter()
-        .any(|pod| !is_stuck(pod) && pod.stage != Stage::Running)
-    {
+    // Silence is the answer of fixed nodes. Karpenter is silent only about pods that it accepts.
+    let is_accepted =
+        |pod: &Placeholder| pod.notices.is_empty() && for_karpenter.contains(&&pod.shape_id);
+    let may_move =
+        |pod: &&Placeholder| pod.stage != Stage::Running && (!is_stuck(pod) || is_accepted(pod));
+    if own.iter().any(may_move) {
         return None;
     }
-    let last_move = own
+    let moves = own
         .iter()
-        .map(|pod| pod.started.unwrap_or(pod.meta.created))
-        .max()?;
-    Some(last_move.max(request.asked_at) + patience)
+        .map(|pod| pod.started.unwrap_or(pod.meta.created));
+    Some(moves.max()?.max(request.asked_at) + patience)
+}
+
+/// When a refusal is final.
+fn stands_at(refusal: &Notice, own: &[&Placeholder], patience: Duration) -> Moment {
+    // Until a node is launched, Karpenter counts the largest type that it might be against the limit.
+    let is_launching = |pod: &&Placeholder| {
+        pod.node.is_none() && pod.notices.iter().any(|notice| notice.is_purchase)
+    };
+    if refusal.is_karpenters && own.iter().any(is_launching) {
+        return refusal.at + patience;
+    }
+    let has_heard = |pod: &&Placeholder| pod.node.is_some() || !pod.notices.is_empty();
+    if own.iter().all(has_heard) {
+        return Moment::default();
+    }
+    refusal.at + LAST_EVENTS
 }
 
 fn refusal(own: &[&Placeholder]) -> Option<(Option<Words>, Refusal)> {

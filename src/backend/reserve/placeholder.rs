@@ -53,6 +53,7 @@ pub struct Notice {
     pub pod_uid: String,
     pub autoscaler: String,
     pub at: Moment,
+    pub is_karpenters: bool,
     pub is_refusal: bool,
     /// Whether it tells of a node that did not exist.
     pub is_purchase: bool,
@@ -152,13 +153,17 @@ impl Notice {
         let reporters = [&data["source"]["component"], &data["reportingComponent"]];
         let autoscaler = reporters.into_iter().find_map(Value::as_str)?;
         let words = words(&data["reason"], &to_the_point(&data["message"]));
+        // Clouds rename Karpenter, and schedulers too.
+        let said = data["message"].as_str().unwrap_or_default();
+        let is_karpenters =
+            autoscaler.contains("karpenter") || said.starts_with("Failed to schedule pod,");
         let (is_refusal, is_purchase) = match words.reason.as_str() {
             "TriggeredScaleUp" => (false, true),
             "NotTriggerScaleUp" => (true, false),
             // Karpenter also nominates nodes that exist.
             "Nominated" => (false, !words.message.contains(" node/")),
-            // Karpenter shares this reason with the scheduler, and clouds rename Karpenter.
-            "FailedScheduling" if autoscaler != "default-scheduler" => (true, false),
+            // Karpenter shares this reason with the scheduler.
+            "FailedScheduling" if is_karpenters => (true, false),
             _ => return None,
         };
         let created = Meta::read(&event.metadata).created;
@@ -166,6 +171,7 @@ impl Notice {
             pod_uid: data["involvedObject"]["uid"].as_str()?.to_owned(),
             autoscaler: autoscaler.to_owned(),
             at: Moment::deserialize(&data["lastTimestamp"]).unwrap_or(created),
+            is_karpenters,
             is_refusal,
             is_purchase,
             words,

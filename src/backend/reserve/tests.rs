@@ -6,13 +6,16 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::backend::{Plan, auto};
 use crate::model::Strings;
+use crate::model::attempts::Ground;
 use crate::model::fleet::{Fleet, Node, NodePool, Tenant};
 use crate::model::footprint::Footprint;
 use crate::model::meta::{Key, Meta};
 use crate::model::pod_set::PodSet;
 use crate::model::request::Request;
 use crate::model::rules::REQUIRED;
+use crate::model::terms::{Class, Terms};
 use crate::model::time::Moment;
 
 const GPU: &str = "nvidia.com/gpu";
@@ -276,6 +279,10 @@ fn event(component: &str, reason: &str) -> Option<Notice> {
 
 /// The answer for unschedulable placeholders of one shape, each with these Events.
 fn answer(set: &PodSet, events: &[&[(&str, &str)]], now: Moment) -> Answer {
+    answer_in(&fleet(&[limited("a", 4)]), set, events, now)
+}
+
+fn answer_in(fleet: &Fleet, set: &PodSet, events: &[&[(&str, &str)]], now: Moment) -> Answer {
     let unschedulable =
         json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}});
     let placeholder = |events: &&[(&str, &str)]| {
@@ -298,7 +305,7 @@ fn answer(set: &PodSet, events: &[&[(&str, &str)]], now: Moment) -> Answer {
         &request,
         std::slice::from_ref(set),
         &all,
-        &Fleet::default(),
+        fleet,
         patience,
         now,
     )
@@ -312,7 +319,7 @@ const BOUGHT: (&str, &str) = ("cluster-autoscaler", "TriggeredScaleUp");
 fn a_refusal_waits_a_moment_for_the_events_of_the_other_pods() {
     let two = pods("w", 2, json!({}));
     assert_eq!(
-        answer(&two, &[&[REFUSED], &[BOUGHT]], at(0)),
+        answer(&two, &[&[REFUSED], &[REFUSED]], at(0)),
         Answer::Refused
     );
     assert_eq!(answer(&two, &[&[REFUSED], &[]], at(1)), Answer::Accepted);
@@ -366,4 +373,74 @@ fn of_karpenters_causes_those_of_the_pools_that_suit_the_pod_are_kept() {
         Notice::read(&object(raw)).unwrap().words.message,
         "over the limits of gpu"
     );
+}
+
+#[test]
+fn a_scheduler_of_another_name_is_no_autoscaler() {
+    assert_eq!(
+        event("gke.io/optimize-utilization-scheduler", "FailedScheduling"),
+        None
+    );
+    let renamed = json!({"source": {"component": "eks-auto-mode/compute"}, "reason": "FailedScheduling",
+        "message": "Failed to schedule pod, no room", "involvedObject": {"uid": "u"}});
+    assert!(Notice::read(&object(renamed)).unwrap().is_refusal);
+}
+
+#[test]
+fn karpenter_may_take_a_refusal_back_while_it_launches_nodes() {
+    let (two, events) = (
+        pods("w", 2, json!({})),
+        [&[REFUSED][..], &[("karpenter", "Nominated")]],
+    );
+    assert_eq!(answer(&two, &events, at(59)), Answer::Accepted);
+    assert_eq!(answer(&two, &events, at(60)), Answer::Refused);
+}
+
+#[test]
+fn karpenters_refusal_of_a_pod_that_keeps_off_its_nodes_is_only_silence() {
+    let absent =
+        json!({"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]});
+    for spec in [
+        json!({"nodeSelector": {"eks.amazonaws.com/nodegroup": "gpu"}}),
+        json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [absent]}}}}),
+    ] {
+        let one = pods("w", 1, spec);
+        assert_eq!(answer(&one, &[&[REFUSED]], at(59)), Answer::Accepted);
+        assert_eq!(answer(&one, &[&[REFUSED]], at(60)), Answer::Refused);
+    }
+}
+
+#[test]
+fn silence_is_no_refusal_where_a_node_pool_suits() {
+    let one = pods("w", 1, json!({}));
+    assert_eq!(answer(&one, &[&[]], at(999)), Answer::Accepted);
+    assert_eq!(
+        answer_in(&fleet(&[]), &one, &[&[]], at(60)),
+        Answer::Refused
+    );
+}
+
+#[test]
+fn an_affinity_that_head_and_workers_share_ties_them() {
+    let in_cluster = json!({"topologyKey": "zone", "labelSelector": {"matchExpressions": [{"key": "role", "operator": "Exists"}]}});
+    let workers = pods(
+        "worker",
+        2,
+        json!({"affinity": {"podAffinity": {REQUIRED: [in_cluster]}}}),
+    );
+    let mut head = pods("head", 1, json!({}));
+    head.shape.resources.0.remove(GPU);
+    let all = [head, workers];
+    let entry = Class {
+        name: auto::AUTO.into(),
+        ..Class::default()
+    };
+    let terms = Terms {
+        pause_image: Some("pause".into()),
+        ..Terms::default()
+    };
+    let ground = auto::ground(&entry, &all, &terms, |_| None);
+    assert_eq!(ground, Some(Ground::Affinity));
+    let plan = Plan::new(&all, &auto::taken(&entry, ground), &terms).unwrap();
+    assert_eq!(plan.requests.len(), 1);
 }

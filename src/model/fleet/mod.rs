@@ -15,6 +15,13 @@ use super::quantity::Quantity;
 use super::shape::Shape;
 use super::time::Moment;
 
+/// Only the nodes of a cloud's own node groups have these.
+const NODE_GROUP_LABELS: [&str; 3] = [
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+];
+
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
     /// `None` if raygate may not read them.
@@ -25,7 +32,7 @@ pub struct Fleet {
     pub departed: Vec<(Moment, Tenant)>,
 }
 
-/// A pod that has a node, or that the scheduler may give one.
+/// A pod that has a node, or that has been granted one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tenant {
     pub cluster: Key,
@@ -50,8 +57,11 @@ impl Fleet {
     pub fn pools_for(&self, shape: &Shape) -> Vec<&NodePool> {
         let pools = || self.pools.iter().map(Arc::as_ref);
         // The cloud's own labels have a domain, and a pool need not name them.
-        let is_custom =
-            |key: &str| !key.contains('/') || pools().any(|pool| pool.labels.contains_key(key));
+        let is_custom = |key: &str| {
+            !key.contains('/')
+                || NODE_GROUP_LABELS.contains(&key)
+                || pools().any(|pool| pool.labels.contains_key(key))
+        };
         pools()
             .filter(|pool| pool.may_serve(shape, is_custom))
             .collect()

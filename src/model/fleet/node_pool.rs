@@ -62,6 +62,7 @@ impl NodePool {
         };
         let mut required = shape.required_labels().into_iter();
         shape.tolerates(&self.taints)
+            && !shape.forbids_label(NODE_POOL)
             && required.all(|(key, values)| values.iter().any(|value| may_have(key, value)))
     }
 }

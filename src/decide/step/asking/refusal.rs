@@ -39,8 +39,11 @@ pub fn explain(
         _ => unseen(),
     };
     let why = explain::no_capacity(class, &needs, cause.as_deref());
-    let is_unexplained = matches!(shortage, Some(Shortage::Unexplained { .. }));
-    why.and_maybe(words.filter(|_| is_unexplained).map(explain::quote))
+    let is_quoted = matches!(
+        shortage,
+        Some(Shortage::Unexplained { .. } | Shortage::Rivals { .. })
+    );
+    why.and_maybe(words.filter(|_| is_quoted).map(explain::quote))
         .and_maybe(advice::preempts_nothing(plan, is_refused))
 }
 

@@ -49,10 +49,13 @@ impl Reserving<'_> {
             .any(|request| request.has_bought);
         let shortage = self.shortage(&round, &refused, &refusal, has_bought);
         round = self.put_first(round, &asking, &refused);
-        if has_bought && matches!(shortage, Shortage::Unexplained { .. }) {
+        // Rivals hold some room in any busy pool, also in one that is out of stock.
+        let has_tried_enough = round.attempts.current.idle_purchases >= self.terms.retry.paid_limit;
+        let falls_back = has_tried_enough && self.terms.classes.len() > 1;
+        if has_bought && (falls_back || matches!(shortage, Shortage::Unexplained { .. })) {
             let why = refusal::bought_in_vain(&refused, &round, self.plan);
             let failures = &mut round.attempts.failures;
-            if failures.paid > 0 {
+            if falls_back || failures.paid > 0 {
                 let failure = Failure {
                     why,
                     paid: true,
@@ -69,6 +72,7 @@ impl Reserving<'_> {
 
         let attempt = &round.attempts.current;
         let only_rivals_help = matches!(shortage, Shortage::Rivals { .. })
+            && self.terms.classes.len() == 1
             && attempt.idle_purchases >= self.terms.retry.paid_limit;
         let mut retry = self.terms.retry;
         // Placeholders that kept coming back would keep idle nodes from ever scaling down.
