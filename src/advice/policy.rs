@@ -57,7 +57,7 @@ pub fn lacks_timeout(terms: &Terms, position: usize) -> Option<String> {
         format!(
             "Class {} has no timeout, so the next class, {}, is reached only by a failure, and a \
              lack of room is none. Give it a timeout.",
-            short_name(&class.name),
+            backend::labelled(&class.name, class.label.as_ref()),
             short_name(&next.name)
         )
     })

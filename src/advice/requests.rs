@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::backend::auto::AUTO;
 use crate::backend::reserve::RESERVE;
-use crate::backend::{Pace, Plan, Rule, short_name};
+use crate::backend::{Pace, Plan, Rule, labelled};
 use crate::model::pod_set::PodSet;
 use crate::model::terms::Terms;
 use crate::names::{CONSUME, clip, near_miss, nearest};
@@ -15,7 +15,7 @@ pub fn inexpressible_rule(
     pods: &[PodSet],
     is_meant: impl Fn(&PodSet) -> bool,
 ) -> Option<String> {
-    let class = short_name(&plan.class.name);
+    let class = labelled(&plan.class.name, plan.class.label.as_ref());
     let remedy = if plan.backend.uses_placeholders() {
         "Request all the pods".to_owned()
     } else {
@@ -43,7 +43,7 @@ pub fn preempts_nothing(plan: &Plan, is_meant: impl Fn(&PodSet) -> bool) -> Opti
     Some(format!(
         "Held pods preempt nothing under class {}, whatever their priority class ({priority}). To \
          preempt, use class {}.",
-        short_name(&plan.class.name),
+        labelled(&plan.class.name, plan.class.label.as_ref()),
         RESERVE.name
     ))
 }
@@ -88,7 +88,7 @@ pub fn queued_apart(plan: &Plan) -> Option<String> {
         format!(
             "Class {} queues each of the {requests} requests apart, so they may be granted hours \
              apart, and in different zones. Give the pods one shape, or select one zone.",
-            short_name(&plan.class.name)
+            labelled(&plan.class.name, plan.class.label.as_ref())
         )
     })
 }

@@ -73,6 +73,7 @@ pub fn explain(ground: Ground) -> String {
         Ground::Unanswered => "nobody answers ProvisioningRequests",
         Ground::Affinity => "no atomic request can express the affinity between these pods",
         Ground::Spread => "an atomic request grows one node group, and these pods must spread",
+        Ground::FreedRoom => "another cluster has freed nodes that these pods fit on",
     };
     let backend = if ground.calls_for_placeholders() {
         &RESERVE

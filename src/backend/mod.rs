@@ -66,7 +66,7 @@ pub enum Scope {
     PodsWithAccelerators,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// One answer in each loop of the autoscaler, so clusters take turns.
     OnePerLoop,
@@ -128,6 +128,12 @@ impl Backend {
 pub fn of(class: &str) -> &'static Backend {
     let named = NAMED.into_iter().find(|backend| backend.name == class);
     named.unwrap_or(&vendor::VENDOR)
+}
+
+/// A class's short name, after the label that a policy gives it.
+pub fn labelled(class: &str, label: Option<&String>) -> String {
+    let name = short_name(class);
+    label.map_or_else(|| name.to_owned(), |label| format!("{label} ({name})"))
 }
 
 pub fn short_name(class: &str) -> &str {

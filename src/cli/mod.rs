@@ -5,6 +5,7 @@ mod doctor;
 mod orders;
 mod output;
 mod plan;
+mod queue;
 mod run;
 mod scene;
 mod signals;
@@ -40,6 +41,8 @@ enum Command {
     Plan(plan::Args),
     /// List claims, or show why one workload is waiting
     Status(status::Args),
+    /// Show who runs and who waits, in order, for each set of clusters that want the same nodes
+    Queue(queue::Args),
     /// Check the installation and the autoscaler, and print the fix for each fault
     Doctor(doctor::Args),
     /// Start a waiting or exhausted workload's attempts again, now
@@ -91,6 +94,7 @@ fn execute(
     match command {
         Command::Plan(args) => plan::run(&args, connection.namespace.as_deref()),
         Command::Status(args) => block_on(status::run(&args, &connection)),
+        Command::Queue(args) => block_on(queue::run(&args, &connection)),
         Command::Doctor(args) => block_on(doctor::run(&args, &connection)),
         Command::Retry(args) => block_on(orders::retry(&args, &connection)),
         Command::Release(args) => block_on(orders::release(&args, &connection)),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::StreamExt;
 use futures::stream::{BoxStream, SelectAll};
 use kube::Client;
@@ -143,6 +143,14 @@ impl Scene {
     fn clear(&mut self, kind: Kind) {
         self.objects.remove(&kind);
         self.pods.retain(|_, _| kind != Kind::Pod);
+    }
+
+    pub fn ensure_installed(&self) -> Result<()> {
+        ensure!(
+            !self.absent.contains(&Kind::CapacityClaim),
+            "this cluster has no CapacityClaim CRD, so raygate is not installed. Check with: raygate doctor"
+        );
+        Ok(())
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &DynamicObject> {

@@ -20,6 +20,7 @@ use crate::k8s::{Cache, Candidate, Term, live};
 use crate::metrics::{Metrics, Totals};
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta, OwnerRef};
+use crate::queue::Pacing;
 use crate::ray::cluster::TemplateId;
 use crate::ray::lineage::Lineage;
 
@@ -46,6 +47,10 @@ impl Controller {
         metrics: Arc<Metrics>,
         repeat_interval: Duration,
     ) -> Arc<Self> {
+        let pacing = Pacing {
+            interval: repeat_interval,
+            patience: settings.timers.no_answer,
+        };
         let controller = Arc::new(Self {
             client,
             settings,
@@ -54,12 +59,12 @@ impl Controller {
             cache: RwLock::default(),
             progress: Notify::new(),
             workers: Workers::default(),
-            turns: Turns::default(),
+            turns: Turns::new(pacing),
         });
         for &kind in Kind::ALL {
             tokio::spawn(watch::run(controller.clone(), kind));
         }
-        tokio::spawn(turns::run(controller.clone(), repeat_interval));
+        tokio::spawn(turns::run(controller.clone()));
         controller
     }
 
@@ -69,6 +74,7 @@ impl Controller {
             self.warm().await;
             loop {
                 if candidate.campaign(&self.term).await {
+                    self.turns.restart(self.cache.read().keys(Kind::RayCluster));
                     let work = self.cache.read().all_work();
                     self.wake(work);
                 }
@@ -121,16 +127,22 @@ impl Controller {
 
     pub fn scrape(&self) -> Result<String, std::fmt::Error> {
         self.metrics.leader.set(self.term.is_running().into());
+        if !self.term.is_running() {
+            self.metrics.by_tenant.stop_counting();
+        }
         let cache = self.cache.read();
         let mut totals = Totals::default();
         let owned = cache.claims().filter(|claim| claim.meta.owner.is_some());
-        for status in owned.filter_map(|claim| claim.stored()) {
-            totals.add_claim(status, now());
+        for (claim, status) in owned.filter_map(|claim| Some((claim, claim.stored()?))) {
+            totals.add_claim(&claim.meta.namespace, status, now());
         }
         cache.pods().for_each(|pod| totals.add_pod(pod));
         cache
             .placeholders()
             .for_each(|pod| totals.add_placeholder(pod));
+        self.metrics
+            .by_tenant
+            .forget_unless(|namespace| cache.namespace(namespace).is_some());
         self.metrics.encode(&totals)
     }
 

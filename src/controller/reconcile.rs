@@ -104,20 +104,25 @@ async fn cluster(
     key: &Key,
     memory: &mut Memory,
 ) -> Result<Option<Moment>, Failure> {
-    // There is one thread, and no await before the bid is made, so room that is freed meanwhile is not missed.
-    let has_turn = controller.turns.use_turn(key);
+    // There is one thread, and no await before the bid is made, so the standings are current.
     let Some(snapshot) = controller.cache.read().snapshot(key) else {
         controller.turns.bid(key, Bid::default());
+        controller.metrics.set_idle(key, &[]);
         return Ok(None);
     };
     memory.pods = snapshot.pods.len().try_into().unwrap_or(u32::MAX);
     let snapshot = Snapshot {
-        has_turn,
+        standings: controller.turns.standings(key),
         refusal: memory.refusal.clone(),
         ..snapshot
     };
-    let decision = decide::decide(&snapshot, &controller.settings, now());
-    controller.turns.bid(key, decision.bid);
+    let mut decision = decide::decide(&snapshot, &controller.settings, now());
+    controller.turns.bid(key, std::mem::take(&mut decision.bid));
+    // Like a pass that met a stale cache, it is made again and forgets nothing.
+    if decision.awaits_standing {
+        return Err(Failure::Stale);
+    }
+    controller.metrics.set_idle(key, &decision.idle);
     apply(controller, applier, &snapshot, &decision)
         .await
         .map(|()| decision.wake_at)
@@ -155,7 +160,9 @@ async fn apply(
         return Err(failure);
     }
     for (class, measure) in &decision.measures {
-        controller.metrics.record(class, measure);
+        controller
+            .metrics
+            .record(&lineage.cluster.meta.namespace, class, measure);
     }
     let written = applier.write_all(snapshot, &decision.writes).await;
     for event in &decision.events {

@@ -56,14 +56,8 @@ impl Controller {
             return;
         }
         for work in work {
-            if work == Concerned::Refused {
-                self.wake(
-                    self.turns
-                        .take_watching()
-                        .into_iter()
-                        .map(Concerned::Cluster)
-                        .collect(),
-                );
+            if work == Concerned::Queue {
+                self.turns.note_change_of_fleet();
                 continue;
             }
             let mut running = self.workers.running.lock();

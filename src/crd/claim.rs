@@ -1,5 +1,7 @@
 //! `CapacityClaim`, as it is stored.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -69,6 +71,9 @@ pub struct ClaimStatus {
     /// The room that the cluster has. The replacement of a lost pod goes back there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub homes: Vec<Home>,
+    /// The worker groups that have lost room which they still want, each with how many pods it had. They go first.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub short_groups: BTreeMap<String, u32>,
     /// Paid failures that wait for the next round of their group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub paid_failures: Vec<PaidFailures>,

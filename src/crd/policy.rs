@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules;
-use crate::model::time::Span;
+use crate::model::time::{Span, SpanOrZero};
 use crate::model::{Strings, terms};
 
 /// How to ask for a Ray cluster's capacity, and what to do when it does not come.
@@ -65,6 +65,10 @@ pub struct PolicySpec {
     /// start has been refused or has waited a minute, so that it has no pods and uses no quota.
     #[serde(default)]
     pub hold: Hold,
+    /// How long later clusters of equal priority may start while a cluster under this policy does not fit. 0s is
+    /// strict order. By default 15m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overtake_for: Option<SpanOrZero>,
     /// The namespaces that may use this policy. By default all.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::label_selector)]
@@ -81,6 +85,13 @@ pub struct Class {
     /// auto, reserve, atomic-scale-up, check-capacity, or the full name of a provisioning class.
     #[schemars(transform = rules::class_name)]
     pub name: String,
+    /// What messages, status and metrics call this entry, such as spot. By default its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(
+        length(max = 63),
+        regex(pattern = "^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")
+    )]
+    pub label: Option<String>,
     /// How long to wait for this class before trying the next. By default for ever, refusals included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,

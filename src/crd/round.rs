@@ -67,6 +67,9 @@ pub struct Attempt {
     pub number: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub class: String,
+    /// What the policy calls this entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub class_index: u32,
     /// A digest of the class's entry, by which it is found again in an edited policy.
@@ -84,12 +87,24 @@ pub struct Attempt {
     /// How often the autoscaler saw a request before its template.
     #[serde(default, skip_serializing_if = "is_default")]
     pub template_races: u32,
-    /// How often placeholders have bought nodes in vain while other clusters held the rest.
+    /// How often it has bought nodes in vain while other clusters held the rest.
     #[serde(default, skip_serializing_if = "is_default")]
     pub idle_purchases: u32,
     /// Why the class auto took this class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ground: String,
+    /// Its place among its rivals, while it waits. 4, 11, 101 and 1001 stand for every place up to the next of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<u32>,
+    /// Since when later rounds have been held back for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collecting_since: Option<Moment>,
+    /// Until when it lets later rounds pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_until: Option<Moment>,
+    /// How often it has done so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pauses: u32,
     /// Failures after nodes were granted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paid_failures: u32,
@@ -146,12 +161,12 @@ pub struct Request {
     /// Nodes were bought for its placeholders, and that has yet to be counted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bought: bool,
-    /// Present once its placeholders have been refused and withdrawn.
+    /// Present once it has been refused and withdrawn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortage: Option<Shortage>,
 }
 
-/// Why placeholders found no room. With no shape, a NodePool's limit shows that they cannot fit.
+/// Why a refused request was withdrawn. If it is empty, a NodePool's limit shows that the pods cannot fit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Shortage {
@@ -164,6 +179,9 @@ pub struct Shortage {
     /// raygate asks again once other clusters hold less than this of its accelerator, or else of CPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rivals_below: Option<Quantity>,
+    /// Room is being kept for an earlier round.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stood_back: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::shape::HostPort;
-use crate::model::time::{Moment, Span};
+use crate::model::time::{Moment, Span, SpanOrZero};
 
 /// How something stands, and what to do about it. The reason is text, so that a version can read
 /// the claims of a later one.
@@ -87,16 +87,30 @@ impl JsonSchema for Span {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let rule = "self.matches('^([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+$') \
-            && duration(self) >= duration('1ms')";
-        let message = "must be a positive duration such as 90s, 10m or 1h30m; \
-            there is no unit for days";
-        json_schema!({
-            "type": "string",
-            "maxLength": 32,
-            "x-kubernetes-validations": [{"rule": rule, "message": message}],
-        })
+        let rule = format!("{IS_DURATION} && duration(self) >= duration('1ms')");
+        duration(&rule, "a positive duration such as 90s, 10m or 1h30m")
     }
+}
+
+impl JsonSchema for SpanOrZero {
+    fn schema_name() -> Cow<'static, str> {
+        "SpanOrZero".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        duration(IS_DURATION, "a duration such as 0s, 10m or 1h30m")
+    }
+}
+
+const IS_DURATION: &str = "self.matches('^([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+$')";
+
+fn duration(rule: &str, what: &str) -> Schema {
+    let message = format!("must be {what}; there is no unit for days");
+    json_schema!({
+        "type": "string",
+        "maxLength": 32,
+        "x-kubernetes-validations": [{"rule": rule, "message": message}],
+    })
 }
 
 impl JsonSchema for Quantity {

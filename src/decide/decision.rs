@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::backend::reserve::{NewPlaceholder, Placeholder};
 use crate::backend::{NewRequest, NewTemplate};
+use crate::model::attempts::Attempts;
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
 use crate::model::reason::{Explanation, Reason};
@@ -24,7 +25,7 @@ pub struct Decision {
     pub conditions: Option<Vec<Condition>>,
     pub events: Vec<Explanation>,
     /// Each with its class. They count once `status` is stored.
-    pub measures: Vec<(String, Measure)>,
+    pub measures: Vec<(ClassName, Measure)>,
     /// The writes would do harm if the cluster's spec or opt-in were stale, so both are read again.
     pub needs_fresh_lineage: bool,
     /// Requests that `status` forgets and that no cache has shown. It is stored only if a fresh read
@@ -33,6 +34,10 @@ pub struct Decision {
     pub presumed_absent: Vec<String>,
     pub wake_at: Option<Moment>,
     pub bid: Bid,
+    /// It has only bid. All else follows once the queue has answered.
+    pub awaits_standing: bool,
+    /// By class, the accelerators that are granted to it and cannot work yet.
+    pub idle: Vec<(ClassName, u32)>,
 }
 
 impl Decision {
@@ -45,11 +50,30 @@ impl Decision {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub enum ClassName {
+    /// A tenant may have chosen it.
+    Name(String),
+    Label(String),
+}
+
+impl ClassName {
+    pub fn of(attempts: &Attempts) -> Self {
+        let attempt = &attempts.current;
+        attempt
+            .label
+            .clone()
+            .map_or_else(|| Self::Name(attempt.class.clone()), Self::Label)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum Measure {
     /// With the time since the round opened.
     Granted(Duration),
     /// With the time since the release.
     Placed(Duration),
+    /// All the pods of a start are placed. With the time since it opened.
+    Started(Duration),
     /// A refusal or a failure.
     Denied(Reason),
 }

@@ -10,6 +10,7 @@ use crate::model::pod_set::Needs;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request, Words};
 use crate::model::time::Span;
+use crate::queue::Place;
 
 // The cluster cannot use nodes, or cannot be managed.
 
@@ -106,6 +107,20 @@ pub fn no_usable_class(contradictions: &[String]) -> Explanation {
     ))
 }
 
+pub fn queued(class: &str, needs: &Needs, place: Place) -> Explanation {
+    let next = if place.best() == 1 {
+        "It asks as soon as there may be room."
+    } else {
+        "It asks after the clusters before it, or for room that they cannot use."
+    };
+    Reason::Queued.says(format!(
+        "Place {place} in the queue, waiting to ask class {class} for {needs}. {next} See raygate queue."
+    ))
+}
+
+pub const GIVES_WAY: &str =
+    "Holding later clusters back has not made room for it, so for now they may pass.";
+
 pub fn requested(class: &str, needs: &Needs) -> Explanation {
     Reason::Requested.says(format!("Waiting for class {class} to grant {needs}."))
 }
@@ -166,8 +181,7 @@ pub fn retried() -> Explanation {
 
 // An attempt fails.
 
-pub fn request_failed(request: &Request) -> Explanation {
-    let class = &request.class;
+pub fn request_failed(class: &str, request: &Request) -> Explanation {
     let words = request.words.clone().unwrap_or_default();
     let message = words.message.trim_end_matches('.');
     if request.answer == Answer::Rejected {
@@ -220,11 +234,11 @@ pub fn class_timed_out(class: &str, timeout: Span) -> Explanation {
     ))
 }
 
-pub fn revoked(request: &Request) -> Explanation {
+pub fn revoked(class: &str, request: &Request) -> Explanation {
     Reason::CapacityRevoked.says(format!(
         "Class {} is taking back the nodes of request {}. The pods that replace them get a new \
          request.",
-        request.class, request.name
+        class, request.name
     ))
 }
 

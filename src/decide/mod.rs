@@ -26,7 +26,7 @@ mod undo;
 
 use std::time::Duration;
 
-pub use self::decision::{Decision, Measure, Nomination, Ungate, Write};
+pub use self::decision::{ClassName, Decision, Measure, Nomination, Ungate, Write};
 use self::observe::Facts;
 pub use self::observe::why_finished;
 pub use self::report::service_condition;
@@ -96,8 +96,11 @@ pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision
 fn without_claim(snapshot: &Snapshot, now: Moment) -> Decision {
     let has_no_crd = snapshot.absent.contains(&Kind::CapacityClaim);
     // A new claim deletes them. Until its creation has failed, the cache may only be behind.
-    let leftovers =
-        effects::delete_placeholders(snapshot).filter(|_| has_no_crd || snapshot.refusal.is_some());
+    let is_refused = snapshot
+        .refusal
+        .as_ref()
+        .is_some_and(|refusal| refusal.is_of_claim);
+    let leftovers = effects::delete_placeholders(snapshot).filter(|_| has_no_crd || is_refused);
     let mut writes = Vec::from_iter(leftovers);
     if has_no_crd {
         writes.extend(effects::new_head_of_running_cluster(snapshot));
@@ -118,6 +121,19 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
         events,
         measures,
     } = step::active(facts, terms, obstacle);
+    let bid = effects::bid(&state, facts, terms);
+    // The queue answers at once, and that wakes the cluster.
+    if bid
+        .wants
+        .iter()
+        .any(|want| !facts.snapshot.standings.contains_key(&want.question))
+    {
+        return Decision {
+            bid,
+            awaits_standing: true,
+            ..Decision::default()
+        };
+    }
     let writes = effects::writes(&state, &pods, facts, terms);
     let (report, events) = report::active(&state, &pods, facts, obstacle, &writes, events);
     let status = Status { state, report };
@@ -131,9 +147,8 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
     }
     Decision {
         wake_at: effects::wake_at(&status, &pods, facts, terms),
-        bid: terms
-            .map(|terms| effects::bid(&status.state, facts, terms))
-            .unwrap_or_default(),
+        bid,
+        idle: effects::idle(&status.state, facts),
         events,
         measures,
         ..storing(status, writes, facts)

@@ -15,7 +15,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::nodes::SeenOnNodes;
 use crate::model::terms::Policy;
-use crate::model::time::Moment;
+use crate::queue::Standings;
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
 use crate::terms::Install;
@@ -42,10 +42,8 @@ pub struct Snapshot {
     pub attention: Attention,
     /// `None` if raygate may not read nodes.
     pub nodes: Option<Arc<SeenOnNodes>>,
-    /// When a managed cluster last gave up nodes or a booking.
-    pub freed_at: Option<Moment>,
-    /// Whether it is this cluster's turn to repeat a refused request.
-    pub has_turn: bool,
+    /// Those of its waiting rounds, in the queue.
+    pub standings: Standings,
     /// The write of the last decision that the API server refused.
     pub refusal: Option<Refusal>,
 }
@@ -95,6 +93,8 @@ impl Snapshot {
 pub struct Refusal {
     /// The request that could not be created, itself or for its template.
     pub request: Option<String>,
+    /// It was the claim that could not be created.
+    pub is_of_claim: bool,
     pub message: String,
 }
 

@@ -7,7 +7,7 @@
 //! status  the phase and reason, if the status changed; then its rounds and their requests
 //! write   what is sent to the API server, in order
 //! event   the reason of an Event
-//! repeat  when it would like a turn to repeat a refused request
+//! queue   what it waits for in the queue
 //! wake    when it is looked at again, if nothing happens before
 //! ```
 //!

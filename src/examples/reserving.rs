@@ -53,7 +53,7 @@ fn a_refusal_withdraws_every_placeholder() {
               request 2: Refused
     write   delete 3 placeholders
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }
@@ -61,12 +61,7 @@ fn a_refusal_withdraws_every_placeholder() {
 #[test]
 fn after_a_refusal_the_gpus_go_first_so_that_the_heads_node_is_not_bought_again() {
     let mut case = holding_the_head(RESERVE);
-    case.gpus(0)
-        .placeholders()
-        .settle()
-        .wait("30s")
-        .settle()
-        .wait("1s");
+    case.gpus(0).placeholders().settle().wait("30s").decide();
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
     round   Asking: start, 3 pods
@@ -86,7 +81,7 @@ fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
               request 2: Refused
     write   delete 3 placeholders
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
     case.wait("30s").decide();
@@ -125,7 +120,7 @@ fn on_fixed_nodes_a_minute_of_silence_is_a_refusal() {
               request 2: Refused
     write   delete 3 placeholders
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }
@@ -139,7 +134,7 @@ fn a_node_pools_limit_refuses_with_no_placeholder() {
     round   Asking: start, 3 pods
               request 1: Refused
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     ");
 }
 

@@ -12,7 +12,7 @@ fn a_refusal_is_no_failure_and_is_repeated_after_a_backoff() {
     round   Asking: start, 3 pods
               request 1: Refused
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }
@@ -21,7 +21,7 @@ fn a_refusal_is_no_failure_and_is_repeated_after_a_backoff() {
 fn a_refused_request_is_made_afresh_in_the_clusters_turn() {
     let mut case = Case::asking(ATOMIC);
     case.refuse(1).settle().wait("30s");
-    assert_snapshot!(case.decide(), @"repeat  Now");
+    assert_snapshot!(case.decide(), @"queue   waits for a turn");
     case.wait("1s");
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
@@ -45,7 +45,7 @@ fn a_refused_shape_without_accelerators_withdraws_the_grant_of_the_head() {
     write   delete request 1
     write   delete template 7f44ef07c7
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }
@@ -65,22 +65,23 @@ fn a_head_that_is_being_renewed_keeps_its_grant() {
               request 2: Granted
               request 3: Refused
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }
 
 #[test]
-fn refused_gpus_do_not_withdraw_the_grant_of_the_head() {
+fn refused_gpus_give_the_heads_booking_back() {
     let mut case = Case::asking(ATOMIC);
     case.grant(1).settle().refuse(2);
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
     round   Asking: start, 3 pods
-              request 1: Granted
               request 2: Refused
+    write   delete request 1
+    write   delete template 7f44ef07c7
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }
@@ -196,7 +197,7 @@ fn hold_suspend_suspends_on_a_refusal_and_resumes_on_the_grant() {
     write   suspend the cluster
     event   HeldBySuspend
     event   NoCapacity
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
     case.kuberay().settle().grant(1);
@@ -220,7 +221,7 @@ fn a_suspension_that_was_not_written_is_dropped_once_a_pod_has_escaped() {
     round   Asking: start, 2 pods
               request 1: Refused
     event   WriteRefused
-    repeat  IfRoomIsFreed
+    queue   waits for room
     wake    in 26s447ms
     ");
 }

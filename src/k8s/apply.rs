@@ -238,8 +238,10 @@ impl<'a> Applier<'a> {
         };
         match write {
             Write::CreateClaim => {
-                self.create(Kind::CapacityClaim, bodies::claim(cluster))
-                    .await
+                let created = self
+                    .create(Kind::CapacityClaim, bodies::claim(cluster))
+                    .await;
+                super::failure::amend(created, |refusal| refusal.is_of_claim = true)
             }
             Write::DeleteClaim => {
                 self.delete(Kind::CapacityClaim, &cluster.name, Some(claim_uid))

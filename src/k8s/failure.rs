@@ -23,6 +23,7 @@ impl Failure {
     fn refused(message: &str) -> Self {
         Self::Refused(Refusal {
             request: None,
+            is_of_claim: false,
             message: clip(message, 600),
         })
     }
@@ -69,11 +70,18 @@ pub fn unless_stale(result: Result<(), Failure>) -> Result<(), Failure> {
 }
 
 pub fn on_behalf_of(request: &str, result: Result<(), Failure>) -> Result<(), Failure> {
+    amend(result, |refusal| refusal.request = Some(request.to_owned()))
+}
+
+pub fn amend(
+    result: Result<(), Failure>,
+    change: impl FnOnce(&mut Refusal),
+) -> Result<(), Failure> {
     result.map_err(|failure| match failure {
-        Failure::Refused(refusal) => Failure::Refused(Refusal {
-            request: Some(request.to_owned()),
-            ..refusal
-        }),
+        Failure::Refused(mut refusal) => {
+            change(&mut refusal);
+            Failure::Refused(refusal)
+        }
         other => other,
     })
 }

@@ -10,6 +10,7 @@ pub struct Attempts {
     pub current: Attempt,
     pub failures: Failures,
     pub order: AskingOrder,
+    pub turns: Turns,
 }
 
 impl Attempts {
@@ -23,6 +24,8 @@ impl Attempts {
 pub struct Attempt {
     /// The class that was last asked. Empty before the first.
     pub class: String,
+    /// What the policy calls that entry.
+    pub label: Option<String>,
     /// Finds the class again in an edited list. `None` once the attempt has failed.
     pub class_key: Option<String>,
     /// Where in the list the search for a class begins.
@@ -31,10 +34,28 @@ pub struct Attempt {
     pub refusals: u32,
     /// How often the autoscaler saw a request before its template.
     pub template_races: u32,
-    /// How often placeholders have bought nodes in vain while other clusters held the rest.
+    /// How often it has bought nodes in vain while other clusters held the rest.
     pub idle_purchases: u32,
     /// Present if the entry is `auto`.
     pub ground: Option<Ground>,
+}
+
+impl Attempt {
+    pub fn title(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.class)
+    }
+}
+
+/// What a round keeps of its time in the queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Turns {
+    /// The best place that it may have among its rivals. `None` unless it waits.
+    pub place: Option<u32>,
+    /// Since when later rounds have been held back for it.
+    pub collecting_since: Option<Moment>,
+    /// Until when it lets them pass.
+    pub paused_until: Option<Moment>,
+    pub pauses: u32,
 }
 
 /// Why `auto` took the class that it did.
@@ -47,6 +68,7 @@ pub enum Ground {
     Unanswered,
     Affinity,
     Spread,
+    FreedRoom,
 }
 
 impl Ground {

@@ -1,6 +1,6 @@
 //! A claim is all that raygate remembers of one cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::attempts::{Attempts, PaidFailures};
 use super::condition::Condition;
@@ -58,6 +58,8 @@ pub struct State {
     pub released: Vec<ReleasedRound>,
     /// The room of a cluster that has started.
     pub homes: Vec<Home>,
+    /// The worker groups that have lost room which they still want, each with how many pods it had.
+    pub short_groups: BTreeMap<String, u32>,
     pub paid_failures: Vec<PaidFailures>,
     /// Those that were last acted on.
     pub orders: Orders,

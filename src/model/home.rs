@@ -1,7 +1,9 @@
 //! The room that a running cluster has. It stays the cluster's when a pod is lost.
 
+use super::pod_set::PodSet;
 use super::request::{Consumes, PodAdditions};
 use super::resources::Resources;
+use super::shape::Shape;
 use super::terms::Terms;
 
 /// Pods of one group that got their nodes in the same way.
@@ -36,6 +38,20 @@ impl Home {
                 .retain(|toleration| classes().any(|class| class.tolerations.contains(toleration)));
         }
         placement
+    }
+
+    pub fn pod_set(&self) -> PodSet {
+        let shape = Shape {
+            resources: self.resources.clone(),
+            node_selector: self.placement.node_selector.clone(),
+            tolerations: self.placement.tolerations.clone(),
+            ..Shape::default()
+        };
+        PodSet {
+            shape,
+            count: self.pods,
+            ..PodSet::default()
+        }
     }
 
     /// Whether the two differ at most in their number of pods.

@@ -37,6 +37,8 @@ const DECIMAL: [(&str, i32); 10] = [
 ];
 
 impl Quantity {
+    pub const LEAST: Self = Self { thousandths: 1 };
+
     pub fn is_zero(self) -> bool {
         self.thousandths == 0
     }
@@ -63,6 +65,14 @@ impl Quantity {
         let thousandths = self.thousandths.div_ceil(unit.into());
         let text = format!("{}.{:03}", thousandths / 1000, thousandths % 1000);
         text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    }
+
+    /// How often `each` goes into it.
+    pub fn how_many(self, each: Self) -> u32 {
+        let times = self.thousandths.checked_div(each.thousandths);
+        times
+            .and_then(|times| times.try_into().ok())
+            .unwrap_or(u32::MAX)
     }
 
     pub fn times(self, count: u32) -> Self {

@@ -14,6 +14,7 @@ pub enum Reason {
     PodsMissing,
     WaitingForOtherGates,
     RequestApiMissing,
+    Queued,
     Requested,
     NoAnswer,
     NoCapacity,
@@ -79,6 +80,7 @@ impl Reason {
             self,
             Self::WaitingForPods
                 | Self::WaitingForOtherGates
+                | Self::Queued
                 | Self::Requested
                 | Self::Suspended
                 | Self::JobEnded

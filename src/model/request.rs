@@ -23,11 +23,11 @@ pub struct Request {
     pub additions: PodAdditions,
     /// Whether nodes were bought for its placeholders, and that has yet to be counted.
     pub has_bought: bool,
-    /// Present once its placeholders have been refused and withdrawn.
+    /// Present once it has been refused and withdrawn.
     pub shortage: Option<Shortage>,
 }
 
-/// Why placeholders found no room, which says when they are worth making again.
+/// Why a refused request was withdrawn, which says when it is worth making again.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shortage {
     /// A NodePool's limit shows that they cannot fit.
@@ -38,12 +38,14 @@ pub enum Shortage {
     Rivals { shape_id: String, below: Quantity },
     /// Nothing that raygate can see is in the way of this shape.
     Unexplained { shape_id: String },
+    /// A ProvisioningRequest could have been granted room that is kept for an earlier round.
+    StoodBack,
 }
 
 impl Shortage {
     pub fn shape_id(&self) -> Option<&str> {
         match self {
-            Self::Limit => None,
+            Self::Limit | Self::StoodBack => None,
             Self::Contention { shape_id }
             | Self::Rivals { shape_id, .. }
             | Self::Unexplained { shape_id } => Some(shape_id),

@@ -28,6 +28,21 @@ impl Resources {
         }
     }
 
+    pub fn subtract(&mut self, other: &Self, times: u32) {
+        for (name, amount) in &mut self.0 {
+            *amount = amount.minus(other.get(name).times(times));
+        }
+    }
+
+    /// How often `each` goes into it.
+    pub fn how_many(&self, each: &Self) -> u32 {
+        let counts = each
+            .0
+            .iter()
+            .map(|(name, amount)| self.get(name).how_many(*amount));
+        counts.min().unwrap_or(u32::MAX)
+    }
+
     pub fn raise_to(&mut self, other: &Self) {
         for (name, amount) in &other.0 {
             self.0.insert(name.clone(), self.get(name).max(*amount));

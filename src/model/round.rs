@@ -66,11 +66,13 @@ impl Asking {
         }
     }
 
-    /// Present while the round's placeholders are withdrawn after a refusal.
-    pub fn shortage(&self) -> Option<&Shortage> {
-        self.requests
+    /// Whether its placeholders have been refused and withdrawn.
+    pub fn has_shortage(&self) -> bool {
+        let mut shortages = self
+            .requests
             .iter()
-            .find_map(|request| request.shortage.as_ref())
+            .filter_map(|request| request.shortage.as_ref());
+        shortages.any(|shortage| *shortage != Shortage::StoodBack)
     }
 
     pub fn refused(&self) -> impl Iterator<Item = &Request> {

@@ -150,6 +150,12 @@ impl Shape {
         })
     }
 
+    /// Whether the two are short of the same resource, on nodes that might be the same.
+    pub fn competes_with(&self, other: &Self) -> bool {
+        self.scarcest_resource() == other.scarcest_resource()
+            && !self.selects_other_nodes_than(other)
+    }
+
     pub fn tolerates(&self, taints: &[Taint]) -> bool {
         let mut binding = taints
             .iter()

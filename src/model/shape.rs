@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::accelerators::is_accelerator;
+use super::quantity::Quantity;
 use super::resources::Resources;
 use crate::names::digest;
 
@@ -52,6 +53,12 @@ impl Shape {
         let mut total = self.resources.clone();
         total.add(&self.overhead, 1);
         total
+    }
+
+    pub fn amount_of(&self, resource: &str) -> Quantity {
+        self.resources
+            .get(resource)
+            .plus(self.overhead.get(resource))
     }
 
     pub fn has_accelerators(&self) -> bool {

@@ -1,5 +1,7 @@
 //! The terms on which a cluster is held. `docs/policies.md` describes each.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Toleration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Serialize;
@@ -28,6 +30,7 @@ pub struct Terms {
     pub when_incomplete: WhenIncomplete,
     pub scale_up: ScaleUp,
     pub hold: Hold,
+    pub overtake_for: Duration,
     /// Follows from the cluster and `ignored_resources`.
     pub accelerators: Accelerators,
     /// The installation's. `None` if it makes no placeholders.
@@ -47,6 +50,7 @@ impl Default for Terms {
             when_incomplete: WhenIncomplete::Restart,
             scale_up: ScaleUp::Request,
             hold: Hold::Gate,
+            overtake_for: Duration::from_mins(15),
             accelerators: Accelerators::default(),
             pause_image: None,
         }
@@ -58,6 +62,9 @@ impl Default for Terms {
 #[serde(rename_all = "camelCase")]
 pub struct Class {
     pub name: String,
+    /// It changes nothing that is asked for.
+    #[serde(skip)]
+    pub label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
     #[serde(skip_serializing_if = "Strings::is_empty")]
@@ -72,6 +79,11 @@ pub struct Class {
 }
 
 impl Class {
+    /// What messages and metrics call it.
+    pub fn title(&self) -> &str {
+        self.label.as_ref().unwrap_or(&self.name)
+    }
+
     /// Tells entries apart: a policy may list one class twice, for two pools.
     pub fn key(&self) -> String {
         digest(&(

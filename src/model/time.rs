@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize};
 pub struct Moment(Timestamp);
 
 impl Moment {
-    /// Later than any other.
-    pub const END: Self = Self(Timestamp::MAX);
-
     /// How long after `earlier` this is; zero if it is before.
     pub fn since(self, earlier: Self) -> Duration {
         self.0
@@ -83,6 +80,30 @@ impl TryFrom<String> for Span {
 impl From<Span> for String {
     fn from(span: Span) -> Self {
         span.to_string()
+    }
+}
+
+/// The same, or zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct SpanOrZero(pub Duration);
+
+impl TryFrom<String> for SpanOrZero {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse::<kube::core::Duration>() {
+            Ok(span) if !span.is_negative() => Ok(Self(span.into())),
+            _ => Err(format!(
+                "{text:?} is not a duration such as 0s, 10m or 1h30m"
+            )),
+        }
+    }
+}
+
+impl From<SpanOrZero> for String {
+    fn from(span: SpanOrZero) -> Self {
+        Span(span.0).to_string()
     }
 }
 

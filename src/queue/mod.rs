@@ -1,189 +1,197 @@
 //! The order between clusters. Pure.
 //!
-//! The autoscaler answers one request in each loop, in no order, so clusters take turns to repeat
-//! their refused requests. Each decision ends in a `Bid`, and `arbitrate` says whose turn is next.
-//! Nothing here is stored: after a restart every cluster bids again.
+//! Each decision ends in a `Bid`. `Queue::arbitrate` goes through the bids in order, and gives each
+//! waiting round a `Standing`, which the cluster's next decision obeys. Nothing here is stored: the
+//! order follows from the claims, and after a restart every cluster bids again.
 
-mod freed;
+mod bid;
+mod ceilings;
+mod load;
+mod precedence;
+mod ration;
+mod rivals;
+mod room;
+mod standing;
+mod sweep;
 #[cfg(test)]
 mod tests;
+mod ticket;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-pub use self::freed::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
+pub use self::bid::{Bid, Cause, Demand, Phase, Rank, Refusal, Vacancy, Want};
+use self::ceilings::Ceilings;
+use self::ration::Ration;
+pub use self::rivals::Rivalry;
+pub use self::standing::{Collection, Permit, Place, Prospect, Standing, Standings};
+use self::ticket::Ticket;
+use crate::model::fleet::Fleet;
 use crate::model::meta::Key;
 use crate::model::time::Moment;
 
-/// Freed room wakes many clusters at once. They all get to line up before the oldest is picked.
-const GATHER: Duration = Duration::from_millis(100);
+/// How long a new leader waits for every cluster's first bid.
+const ROLL_CALL: Duration = Duration::from_secs(5);
 
-/// Two clusters that ask together could each get a part of the room. A turn therefore lasts until
-/// its cluster has its answers, but at most this many intervals.
-const LONGEST_TURN: u32 = 4;
-
-/// One turn in this many goes to the cluster that has stood in line longest. Otherwise an old
-/// cluster that fits nowhere would take every turn for as long as others keep freeing room.
-const FAIR_TURN: u64 = 4;
-
-/// Room that a lost pod has left looks free to the autoscaler, so turns wait for its replacement,
-/// but no longer than this.
-const LONGEST_RETURN: Duration = Duration::from_secs(30);
-
-/// What one cluster wants of the queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Bid {
-    pub created: Moment,
-    pub repeat: Repeat,
-    /// It awaits an answer that is due within a loop of the autoscaler.
-    pub awaits_answer: bool,
-    pub vacancy: Option<Vacancy>,
-}
-
-/// A running cluster has lost a pod, whose replacement has no node yet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Vacancy {
-    /// The lost pod is still on its node.
-    Coming,
-    Open,
-}
-
-/// When a cluster would like to repeat a refused request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Repeat {
-    #[default]
-    Never,
-    IfRoomIsFreed,
-    Now,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Queue {
-    line: BTreeMap<Key, Place>,
-    /// Clusters that would line up if room were freed.
-    watching: BTreeSet<Key>,
-    /// Clusters that have been given a turn, and have yet to hear of it.
-    unused: BTreeSet<Key>,
-    /// Each with the time at which it came to be as it is.
-    vacancies: BTreeMap<Key, (Vacancy, Moment)>,
-    turns_given: u64,
-    last_turn: Option<Turn>,
-}
+/// Longer than an autoscaler takes between reading the bookings and writing its answer.
+const BOOKING_MEMORY: Duration = Duration::from_mins(2);
 
 #[derive(Clone, Copy, Debug)]
-struct Place {
-    created: Moment,
-    joined_at: Moment,
-    turns_before: u64,
+pub struct Pacing {
+    /// One loop of the autoscaler.
+    pub interval: Duration,
+    /// When a request counts as ignored.
+    pub patience: Duration,
+}
+
+impl Pacing {
+    /// How long an answer that is due in the next loop is waited for.
+    fn few_loops(self) -> Duration {
+        self.interval * 4
+    }
 }
 
 #[derive(Clone, Debug)]
-struct Turn {
-    cluster: Key,
-    given_at: Moment,
-    has_ended: bool,
+pub struct Queue {
+    pacing: Pacing,
+    clusters: BTreeMap<Key, Entry>,
+    ceilings: Ceilings,
+    ration: Ration,
+    /// Bookings that have ended lately. A refusal may have been on their account.
+    past_bookings: VecDeque<(Moment, Key, Demand)>,
+    /// The clusters that have yet to bid for the first time, and until when they are waited for.
+    unheard: (BTreeSet<Key>, Moment),
+    /// The clusters whose pods have left since their last bid.
+    behind: BTreeSet<Key>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
-    NobodyWaits,
-    WaitUntil(Moment),
-    Give(Key),
+#[derive(Clone, Debug, Default)]
+struct Entry {
+    /// Without its wants, which are in `tickets`.
+    bid: Bid,
+    bid_at: Moment,
+    vacant_since: Moment,
+    tickets: Vec<Ticket>,
 }
 
-/// Who may ask now. At most one turn begins in each `interval`.
-pub fn arbitrate(queue: &Queue, interval: Duration, now: Moment) -> Verdict {
-    let Some(first_joined) = queue.line.values().map(|place| place.joined_at).min() else {
-        return Verdict::NobodyWaits;
-    };
-    let free_at = match &queue.last_turn {
-        None => Moment::default(),
-        Some(turn) if turn.has_ended => turn.given_at + interval,
-        Some(turn) => turn.given_at + interval * LONGEST_TURN,
-    };
-    let mut due_at = free_at.max(first_joined + GATHER);
-    if let Some(newest) = queue.vacancies.values().map(|(_, since)| *since).max() {
-        due_at = due_at.max(newest.min(due_at) + LONGEST_RETURN);
-    }
-    if now < due_at {
-        return Verdict::WaitUntil(due_at);
-    }
-    let is_fair_turn = queue.turns_given % FAIR_TURN == FAIR_TURN - 1;
-    let next = queue.line.iter().min_by_key(|(_, place)| {
-        let seniority = if is_fair_turn { place.turns_before } else { 0 };
-        (seniority, place.created)
-    });
-    next.map_or(Verdict::NobodyWaits, |(cluster, _)| {
-        Verdict::Give(cluster.clone())
-    })
+#[derive(Debug, Default, PartialEq)]
+pub struct Verdict {
+    /// The clusters whose standings have changed.
+    pub woken: Vec<Key>,
+    /// When to arbitrate again, if no bid, pod or node changes before.
+    pub again_at: Option<Moment>,
 }
 
 impl Queue {
-    /// Replaces the cluster's last bid. Returns whether the verdict may have changed.
-    pub fn bid(&mut self, cluster: &Key, bid: Bid, now: Moment) -> bool {
-        let was_filled = self.note_vacancy(cluster, bid.vacancy, now);
-        let old_place = self.line.remove(cluster);
-        self.watching.remove(cluster);
-        if bid.repeat == Repeat::IfRoomIsFreed {
-            self.watching.insert(cluster.clone());
+    pub fn new(pacing: Pacing) -> Self {
+        Self {
+            pacing,
+            clusters: BTreeMap::new(),
+            ceilings: Ceilings::default(),
+            ration: Ration::default(),
+            past_bookings: VecDeque::new(),
+            unheard: Default::default(),
+            behind: BTreeSet::new(),
         }
-        // This bid comes from a decision that began before the turn.
-        if self.unused.contains(cluster) {
-            return was_filled;
+    }
+
+    /// Forgets everything, and gives no turn until these clusters have bid.
+    pub fn restart(&mut self, clusters: impl IntoIterator<Item = Key>, now: Moment) {
+        *self = Self::new(self.pacing);
+        self.unheard = (clusters.into_iter().collect(), now + ROLL_CALL);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.clusters.values().all(|entry| entry.tickets.is_empty())
+    }
+
+    pub fn standings(&self, cluster: &Key) -> Standings {
+        let entry = self.clusters.get(cluster);
+        let tickets = entry.into_iter().flat_map(|entry| &entry.tickets);
+        tickets
+            .filter_map(|ticket| Some((ticket.want.question.clone(), ticket.notes.standing?)))
+            .collect()
+    }
+
+    /// The clusters that judge a NodePool's limit for themselves, and so must hear of every change.
+    pub fn watching(&self) -> impl Iterator<Item = &Key> {
+        let watchers = self
+            .clusters
+            .iter()
+            .filter(|(_, entry)| entry.bid.watches_fleet);
+        watchers.map(|(cluster, _)| cluster)
+    }
+
+    /// Replaces the cluster's last bid. Returns whether that calls for `arbitrate`.
+    pub fn bid(&mut self, cluster: &Key, mut bid: Bid, now: Moment) -> bool {
+        let was_awaited = self.unheard.0.remove(cluster) | self.behind.remove(cluster);
+        let mut old = self.clusters.remove(cluster).unwrap_or_default();
+        let wants = std::mem::take(&mut bid.wants);
+        let is_same = old.bid == bid && old.tickets.iter().map(|ticket| &ticket.want).eq(&wants);
+
+        if old.bid.booked != bid.booked {
+            self.remember_bookings(cluster, std::mem::take(&mut old.bid.booked), now);
         }
-        let joins = bid.repeat == Repeat::Now;
-        if joins {
-            let new_place = Place {
-                created: bid.created,
-                joined_at: now,
-                turns_before: self.turns_given,
+        let tickets: Vec<Ticket> = wants
+            .into_iter()
+            .map(|want| Ticket::renew(want, &mut old.tickets))
+            .collect();
+        for left in old.tickets {
+            // Its refusal goes on speaking for the round that comes next.
+            let end = now + self.pacing.few_loops();
+            self.ceilings.end(&left.want.question, end);
+        }
+        if bid != Bid::default() || !tickets.is_empty() {
+            let is_as_vacant = old.bid.vacancies == bid.vacancies;
+            let entry = Entry {
+                vacant_since: if is_as_vacant { old.vacant_since } else { now },
+                bid,
+                bid_at: now,
+                tickets,
             };
-            self.line
-                .insert(cluster.clone(), old_place.unwrap_or(new_place));
+            self.clusters.insert(cluster.clone(), entry);
         }
-        let ends_turn = !bid.awaits_answer && self.end_turn(cluster);
-        was_filled || ends_turn || (joins && old_place.is_none())
+        was_awaited || !is_same
     }
 
-    /// Returns whether the cluster had a vacancy, and has none now.
-    fn note_vacancy(&mut self, cluster: &Key, vacancy: Option<Vacancy>, now: Moment) -> bool {
-        let old = self.vacancies.remove(cluster);
-        let Some(vacancy) = vacancy else {
-            return old.is_some();
-        };
-        let unchanged = old.filter(|(before, _)| *before == vacancy);
-        self.vacancies
-            .insert(cluster.clone(), unchanged.unwrap_or((vacancy, now)));
-        false
+    fn remember_bookings(&mut self, cluster: &Key, ended: Vec<Demand>, now: Moment) {
+        let past = &mut self.past_bookings;
+        while past
+            .pop_front_if(|(at, ..)| *at + BOOKING_MEMORY < now)
+            .is_some()
+        {}
+        past.extend(
+            ended
+                .into_iter()
+                .map(|demand| (now, cluster.clone(), demand)),
+        );
     }
 
-    /// Returns whether it had the turn.
-    fn end_turn(&mut self, cluster: &Key) -> bool {
-        let own_turn = self
-            .last_turn
-            .as_mut()
-            .filter(|turn| turn.cluster == *cluster && !turn.has_ended);
-        own_turn.map(|turn| turn.has_ended = true).is_some()
+    /// Gives every waiting round its standing.
+    pub fn arbitrate(&mut self, fleet: &Fleet, now: Moment) -> Verdict {
+        let (unheard, until) = &self.unheard;
+        if !unheard.is_empty() && now < *until {
+            return Verdict {
+                woken: Vec::new(),
+                again_at: Some(*until),
+            };
+        }
+        sweep::run(self, fleet, now)
     }
+}
 
-    pub fn give_turn(&mut self, cluster: &Key, now: Moment) {
-        self.line.remove(cluster);
-        self.unused.insert(cluster.clone());
-        self.turns_given += 1;
-        self.last_turn = Some(Turn {
-            cluster: cluster.clone(),
-            given_at: now,
-            has_ended: false,
-        });
-    }
+/// The earliest of the times that a sweep has waited for.
+struct Alarm {
+    now: Moment,
+    next: Option<Moment>,
+}
 
-    /// Returns whether the cluster had been given one.
-    pub fn use_turn(&mut self, cluster: &Key) -> bool {
-        self.unused.remove(cluster)
-    }
-
-    /// The clusters to wake now that room has been freed.
-    pub fn take_watching(&mut self) -> BTreeSet<Key> {
-        std::mem::take(&mut self.watching)
+impl Alarm {
+    /// If it has not, the queue is looked at again when it has.
+    fn has_passed(&mut self, moment: Moment) -> bool {
+        if self.now < moment && self.next.is_none_or(|next| moment < next) {
+            self.next = Some(moment);
+        }
+        moment <= self.now
     }
 }

@@ -209,6 +209,11 @@ impl Cluster {
         strategy.is_some_and(|strategy| strategy.kind.as_deref() == Some("Recreate"))
     }
 
+    /// Whether all its pods are about to be deleted.
+    pub fn is_going(&self) -> bool {
+        self.meta.deleting || self.is_suspended()
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend == Some(true)
     }

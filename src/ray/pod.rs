@@ -185,6 +185,7 @@ impl Pod {
             footprint: self.footprint.clone(),
             node: self.node.clone(),
             reserves_for: None,
+            is_leaving: self.meta.deleting,
         })
     }
 

@@ -12,8 +12,6 @@ use crate::model::time::Moment;
 
 const STEPS_FOR_EACH_CLUSTER: usize = 3000;
 const PASS: Duration = Duration::from_millis(20);
-/// How long a workload stays in scarce weather, once it has a node.
-const LIFETIME: Duration = Duration::from_mins(25);
 
 pub fn begin(world: &mut World, weather: Weather) {
     world.env.weather = weather;
@@ -69,9 +67,10 @@ pub fn run(world: &mut World, crashes: bool) -> Checked {
 /// Returns whether there was anything to do, or a timer to wait for.
 pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
     let mut timers = Vec::new();
-    if world.env.weather == Weather::Scarce {
+    if matches!(world.env.weather, Weather::Scarce | Weather::Crowd) {
         timers.extend(world.let_bookings_lapse());
         timers.extend(let_workloads_end(world));
+        timers.extend(world.let_workloads_arrive());
     }
     world
         .sites
@@ -88,7 +87,12 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
     } else if !let_others_act(world) && !world.env.fleet_has_changed {
         timers.extend(world.sites.iter().filter_map(|site| site.task.wake_at));
         match timers.into_iter().min() {
-            Some(moment) => world.env.now = moment,
+            Some(moment) => {
+                if world.env.weather == Weather::Crowd {
+                    promises::before_waiting(world, moment)?;
+                }
+                world.env.now = moment;
+            }
             None => return Ok(false),
         }
     }
@@ -118,7 +122,7 @@ fn let_workloads_end(world: &mut World) -> Option<Moment> {
         let ends = world
             .sites
             .iter()
-            .filter_map(|site| Some((site.running_since? + LIFETIME, site.workload)));
+            .filter_map(|site| Some((site.running_since? + site.lifetime?, site.workload)));
         let (end, workload) = ends.min()?;
         if end > world.env.now {
             return Some(end);

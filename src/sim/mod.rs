@@ -1,11 +1,13 @@
 //! Drives the real `decide` and `queue` against an in-memory world on a virtual clock.
 //!
 //! A history is a storm of random events and faults, then a calm in which the world must converge
-//! and go quiet. `RAYGATE_HISTORIES` sets how many run, and `RAYGATE_SEED` replays one.
+//! and go quiet. A crowd is a history of many clusters and no faults.
+//! `RAYGATE_HISTORIES` sets how many run, and `RAYGATE_SEED` replays one.
 
 mod autoscaler;
 mod caches;
 mod calm;
+mod crowd;
 mod kuberay;
 mod nodes;
 mod objects;
@@ -55,14 +57,31 @@ fn history(world: &mut World) -> Checked {
 }
 
 /// The violation in a history, if any, with its trace.
-fn check(seed: u64, core: Core) -> Option<(String, Vec<String>)> {
+type Finding = Option<(String, Vec<String>)>;
+
+fn check(seed: u64, core: Core) -> Finding {
     let mut world = workloads::random_world(seed, core);
     let violation = history(&mut world).err()?;
     Some((violation, world.env.trace))
 }
 
+fn check_crowd(seed: u64, core: Core) -> Finding {
+    let mut world = crowd::random_world(seed, core);
+    let violation = crowd::history(&mut world).err()?;
+    Some((violation, world.env.trace))
+}
+
 #[test]
 fn the_promises_hold_in_random_histories() {
+    check_many(check, 3000);
+}
+
+#[test]
+fn the_promises_hold_in_random_crowds() {
+    check_many(check_crowd, 1000);
+}
+
+fn check_many(check: fn(u64, Core) -> Finding, by_default: u64) {
     let number = |name| {
         std::env::var(name)
             .ok()
@@ -70,7 +89,7 @@ fn the_promises_hold_in_random_histories() {
     };
     let (seeds, lines) = match number("RAYGATE_SEED") {
         Some(seed) => (seed..seed + 1, usize::MAX),
-        None => (0..number("RAYGATE_HISTORIES").unwrap_or(3000), 30),
+        None => (0..number("RAYGATE_HISTORIES").unwrap_or(by_default), 30),
     };
     let threads = std::thread::available_parallelism().unwrap().get();
     let share = |first| {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
-use super::shapes::{GPU, Room};
+use super::shapes::{GPU, Room, pool_of};
 use super::site::Site;
 use super::world::{Env, Weather, World};
 use crate::backend::reserve::{NewPlaceholder, Notice, Placeholder, Stage};
 use crate::model::fleet::{Fleet, NodePool};
 use crate::model::request::Words;
 use crate::model::resources::Resources;
+use crate::names::CONSUME;
 
 /// Who answers a placeholder that has no node.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +22,12 @@ pub enum Provider {
     /// Its NodePool shows the limit of GPUs.
     Karpenter,
 }
+
+pub const PROVIDERS: [Provider; 3] = [
+    Provider::FixedNodes,
+    Provider::ClusterAutoscaler,
+    Provider::Karpenter,
+];
 
 pub fn room_of(placeholder: &Placeholder) -> Room {
     Room::of(&placeholder.footprint.as_shape().resources, 1)
@@ -45,6 +52,9 @@ impl Site {
             cluster: self.key(),
             ..Placeholder::read(&DynamicObject::deserialize(&*new.body).unwrap())
         };
+        if new.body["metadata"]["annotations"][CONSUME].is_string() {
+            self.notes.unable_to_buy.insert(new.request.clone());
+        }
         self.objects.placeholders.push(Arc::new(placeholder));
     }
 
@@ -86,7 +96,12 @@ impl World {
         };
         let can_move = |pod: &&Arc<Placeholder>| match pod.stage {
             Stage::New => true,
-            Stage::Unschedulable => fits(pod) || (has_autoscaler && pod.notices.is_empty()),
+            Stage::Unschedulable => {
+                fits(pod)
+                    || (has_autoscaler
+                        && pod.notices.is_empty()
+                        && !site.notes.unable_to_buy.contains(&pod.request))
+            }
             Stage::Starting => !is_sold_out(pod),
             Stage::Running | Stage::Expired | Stage::Failed => false,
         };
@@ -106,7 +121,8 @@ impl World {
                 (new.stage, new.started) = (Stage::Running, Some(env.now.whole_seconds()))
             }
             _ if fits(&old) => {
-                let is_bought = has_autoscaler && env.rng.bool();
+                let may_buy = !site.notes.unable_to_buy.contains(&old.request);
+                let is_bought = has_autoscaler && may_buy && env.rng.bool();
                 new.notices = Vec::from_iter(is_bought.then(|| notice(env, false)));
                 (new.stage, new.node) = (Stage::Starting, Some(format!("node-{}", old.meta.uid)));
             }
@@ -122,7 +138,7 @@ impl World {
             limits: Resources([(GPU.into(), limit)].into()),
             ..NodePool::default()
         };
-        Fleet {
+        let mut fleet = Fleet {
             nodes: Some([].into()),
             pools: Vec::from_iter((self.provider == Provider::Karpenter).then(|| Arc::new(pool))),
             tenants: self
@@ -131,6 +147,14 @@ impl World {
                 .flat_map(|site| site.objects.tenants())
                 .collect(),
             departed: self.env.departed.clone(),
+        };
+        if self.shows_nodes {
+            fleet.nodes = Some(self.pools.nodes());
+            let departed = fleet.departed.iter_mut().map(|(_, tenant)| tenant);
+            for tenant in fleet.tenants.iter_mut().chain(departed) {
+                tenant.node = Some(pool_of(&tenant.shape().resources).to_owned());
+            }
         }
+        fleet
     }
 }

@@ -74,6 +74,7 @@ fn watch(world: &mut World) -> Checked {
                 .iter()
                 .any(|site| !site.objects.placeholders.is_empty())
             || world.ids().any(|id| world.is_due(id))
+            || world.sweep_at.is_some_and(|at| at <= world.env.now)
     };
     while (world.env.now < end || is_busy(world)) && calm::step(world, false)? {}
     Ok(())

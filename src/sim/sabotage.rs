@@ -1,12 +1,15 @@
 //! Breaks `decide` in one way for each promise, to show that its check can fail, under its own name.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::check;
 use super::world::Core;
-use crate::decide::{Write, decide};
+use super::{check, check_crowd};
+use crate::decide::{Decision, Write, decide};
 use crate::model::request::Answer;
 use crate::model::terms::WhenExhausted;
+use crate::model::time::Moment;
+use crate::queue::{Cause, Collection, Phase, Want};
 
 fn assert_broken(promise: &str, core: Core) {
     let mut violations = (0..3000).filter_map(|seed| check(seed, core));
@@ -122,5 +125,64 @@ fn no_placeholder_leaks_fails_if_an_opt_out_leaves_them() {
             .writes
             .retain(|write| is_opted_in || !matches!(write, Write::DeletePlaceholders(_)));
         decision
+    });
+}
+
+fn assert_broken_in_a_crowd(promise: &str, core: Core) {
+    let mut violations = (0..1000).filter_map(|seed| check_crowd(seed, core));
+    assert!(violations.any(|(violation, _)| violation.contains(promise)));
+}
+
+fn with_wants(mut decision: Decision, change: fn(&mut Want)) -> Decision {
+    decision.bid.wants.iter_mut().for_each(change);
+    decision
+}
+
+#[test]
+fn fair_fails_if_priority_is_ignored() {
+    assert_broken_in_a_crowd("comes before it", |snapshot, settings, now| {
+        with_wants(decide(snapshot, settings, now), |want| {
+            want.rank.urgency.0.1 = 0
+        })
+    });
+}
+
+#[test]
+fn fair_fails_if_passing_has_no_end() {
+    assert_broken_in_a_crowd("comes before it", |snapshot, settings, now| {
+        with_wants(decide(snapshot, settings, now), |want| {
+            want.overdue_at = want.overdue_at + Duration::from_hours(1000)
+        })
+    });
+}
+
+#[test]
+fn fair_fails_if_a_cluster_that_cannot_start_never_gives_way() {
+    assert_broken_in_a_crowd("waits for ever", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        for standing in snapshot.standings.values_mut() {
+            standing.collection = Collection::Idle;
+        }
+        decide(&snapshot, settings, now)
+    });
+}
+
+#[test]
+fn prompt_fails_if_nobody_may_pass() {
+    assert_broken_in_a_crowd("prompt:", |snapshot, settings, now| {
+        with_wants(decide(snapshot, settings, now), |want| {
+            want.overdue_at = Moment::default()
+        })
+    });
+}
+
+#[test]
+fn prompt_fails_if_freed_room_waits_for_a_backoff() {
+    assert_broken_in_a_crowd("prompt:", |snapshot, settings, now| {
+        with_wants(decide(snapshot, settings, now), |want| {
+            if let Phase::Refused(refusal) = &mut want.phase {
+                refusal.cause = Cause::Elsewhere;
+            }
+        })
     });
 }

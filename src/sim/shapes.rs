@@ -1,12 +1,14 @@
 //! The few kinds of pod that the world has, and the pool that each runs in.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::model::Strings;
+use crate::model::fleet::Node;
 use crate::model::footprint::Footprint;
 use crate::model::resources::Resources;
+use crate::model::{Strings, parse};
 use crate::names::{REPLICA_INDEX, REPLICA_NAME};
 use crate::ray::cluster::{Group, TemplateId};
 
@@ -24,7 +26,10 @@ pub enum Size {
 
 pub const WORKERS: [Size; 4] = [Size::Cpu, Size::OneGpu, Size::TwoGpus, Size::Tpu];
 
-static FOOTPRINTS: LazyLock<Vec<Arc<Footprint>>> = LazyLock::new(|| {
+const POOLS: [&str; 3] = ["cpu", "gpu", "tpu"];
+
+/// For each size: a plain pod, then ones that select their pool, of priority 0, 1 and 2.
+static FOOTPRINTS: LazyLock<Vec<Vec<Arc<Footprint>>>> = LazyLock::new(|| {
     let limits = [
         json!({"cpu": 2}),
         json!({"cpu": 1}),
@@ -32,12 +37,34 @@ static FOOTPRINTS: LazyLock<Vec<Arc<Footprint>>> = LazyLock::new(|| {
         json!({"cpu": 8, GPU: 2}),
         json!({"cpu": 4, TPU: 1}),
     ];
-    let read = |limits| {
-        let spec = json!({"containers": [{"resources": {"limits": limits}}]});
-        Arc::new(Footprint::read(&Strings::new(), &spec).unwrap())
+    let variants = |limits: Value| {
+        let plain = json!({"containers": [{"resources": {"limits": limits}}]});
+        let selecting = (0..3).map(|priority| {
+            let mut spec = plain.clone();
+            spec["nodeSelector"] = json!({"pool": pool_of(&parse(&limits).unwrap())});
+            spec["priority"] = priority.into();
+            spec
+        });
+        let read = |spec| Arc::new(Footprint::read(&Strings::new(), &spec).unwrap());
+        [plain.clone()]
+            .into_iter()
+            .chain(selecting)
+            .map(read)
+            .collect()
     };
-    limits.into_iter().map(read).collect()
+    limits.into_iter().map(variants).collect()
 });
+
+pub fn pool_of(resources: &Resources) -> &'static str {
+    let room = Room::of(resources, 1);
+    POOLS[room.0.iter().position(|amount| *amount > 0).unwrap()]
+}
+
+/// Its pods then select their pool too.
+pub fn with_priority(mut group: Group, priority: u8) -> Group {
+    group.template.outline = priority.to_string();
+    group
+}
 
 /// The template's digest begins with the size, and an edit appends to it.
 pub fn group(name: Option<&str>, size: Size, replicas: u64, hosts: u32) -> Group {
@@ -59,7 +86,12 @@ pub fn group(name: Option<&str>, size: Size, replicas: u64, hosts: u32) -> Group
 }
 
 pub fn footprint(group: &Group) -> Arc<Footprint> {
-    FOOTPRINTS[group.template.digest[..1].parse::<usize>().unwrap()].clone()
+    let variant = group
+        .template
+        .outline
+        .parse()
+        .map_or(0, |priority: usize| priority + 1);
+    FOOTPRINTS[group.template.digest[..1].parse::<usize>().unwrap()][variant].clone()
 }
 
 /// The hosts of a TPU replica keep together by its name, which KubeRay draws at random.
@@ -107,6 +139,34 @@ impl Room {
 
     pub fn without_spare_accelerators(self, used: Self) -> Self {
         Self([self.0[0], used.0[1], used.0[2]])
+    }
+
+    /// One node for each pool.
+    pub fn nodes(self) -> BTreeMap<String, Arc<Node>> {
+        let node = |((pool, resource), amount): ((&str, &str), u64)| {
+            let mut allocatable = json!({"cpu": 1000});
+            allocatable[resource] = amount.into();
+            let node = Node {
+                labels: [("pool".into(), pool.into())].into(),
+                is_usable: true,
+                allocatable: parse(&allocatable).unwrap(),
+                ..Node::default()
+            };
+            (pool.to_owned(), Arc::new(node))
+        };
+        POOLS
+            .into_iter()
+            .zip(["cpu", GPU, TPU])
+            .zip(self.0)
+            .map(node)
+            .collect()
+    }
+
+    /// Whether both want accelerators of one pool, or both want none.
+    pub fn is_rival_of(self, other: Self) -> bool {
+        let accelerators = |room: Self| [1, 2].map(|pool| room.0[pool] > 0);
+        let (own, theirs) = (accelerators(self), accelerators(other));
+        own == theirs || own.into_iter().zip(theirs).any(|(a, b)| a && b)
     }
 
     pub fn gpus(self) -> u64 {

@@ -2,7 +2,6 @@
 //! them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::world::{Weather, World};
 use super::writes::{Failure, Right, one_by_one};
@@ -11,10 +10,9 @@ use crate::crd::claim::ClaimStatus;
 use crate::decide::{Decision, Refusal, Settings, Snapshot};
 use crate::model::claim::{Claim, Status};
 use crate::model::condition::{Condition, TYPES};
+use crate::model::meta::Key;
 use crate::model::time::Moment;
-use crate::queue::{Queue, Verdict, arbitrate};
-
-const REPEAT_INTERVAL: Duration = Duration::from_secs(10);
+use crate::queue::Bid;
 
 /// What the controller keeps in memory for one cluster.
 #[derive(Clone, Default)]
@@ -44,39 +42,39 @@ impl World {
             || site.task.wake_at.is_some_and(|at| at <= self.env.now)
     }
 
-    /// Wakes the clusters that watch for freed room, and the one whose turn it is. Returns when the
-    /// next turn is due.
-    pub fn run_queue(&mut self) -> Option<Moment> {
-        let now = self.env.now;
-        let mut woken = Vec::new();
-        if std::mem::take(&mut self.env.room_was_freed) {
-            self.freed_at = Some(now);
-            self.env.fleet_has_changed = true;
+    pub fn bid(&mut self, cluster: &Key, bid: Bid) {
+        if self.queue.bid(cluster, bid, self.env.now) {
+            self.sweep_at = Some(self.env.now);
         }
-        if std::mem::take(&mut self.env.fleet_has_changed) {
-            woken.extend(self.queue.take_watching());
-        }
-        let mut next_turn = None;
-        match arbitrate(&self.queue, REPEAT_INTERVAL, now) {
-            Verdict::NobodyWaits => {}
-            Verdict::WaitUntil(moment) => next_turn = Some(moment),
-            Verdict::Give(cluster) => {
-                self.env.log(&cluster.name, "has the turn");
-                self.queue.give_turn(&cluster, now);
-                woken.push(cluster);
-            }
-        }
-        for site in self
-            .sites
-            .iter_mut()
-            .filter(|site| woken.contains(&site.key()))
-        {
-            site.task.decided = None;
-        }
-        next_turn
     }
 
-    pub fn snapshot(&self, id: usize, has_turn: bool) -> Snapshot {
+    /// Wakes the clusters whose standing changes. Returns when the queue is to be looked at again.
+    pub fn run_queue(&mut self) -> Option<Moment> {
+        let now = self.env.now;
+        let is_news = std::mem::take(&mut self.env.fleet_has_changed);
+        if self.queue.is_empty() {
+            self.sweep_at = None;
+        } else if is_news || self.sweep_at.is_some_and(|at| at <= now) {
+            let mut verdict = self.queue.arbitrate(&self.fleet(), now);
+            self.sweep_at = verdict.again_at;
+            verdict
+                .woken
+                .extend(self.queue.watching().filter(|_| is_news).cloned());
+            for site in self
+                .sites
+                .iter_mut()
+                .filter(|site| verdict.woken.contains(&site.key()))
+            {
+                site.task.decided = None;
+                let standings = self.queue.standings(&site.key());
+                self.env
+                    .log(&site.name, format!("{:?}", standings.values()));
+            }
+        }
+        self.sweep_at
+    }
+
+    pub fn snapshot(&self, id: usize) -> Snapshot {
         let site = &self.sites[id];
         let view = site.caches.view();
         let has_rounds = view
@@ -96,8 +94,7 @@ impl World {
             requests: view.requests,
             templates: view.templates,
             placeholders: view.placeholders,
-            freed_at: self.freed_at,
-            has_turn,
+            standings: self.queue.standings(&site.key()),
             refusal: site.task.refusal.clone(),
             ..Snapshot::default()
         }
@@ -106,11 +103,19 @@ impl World {
     /// One pass. With `crash_after` the process dies after that many writes.
     pub fn reconcile(&mut self, id: usize, crash_after: Option<usize>) -> Checked<Decision> {
         let key = self.sites[id].key();
-        let has_turn = self.queue.use_turn(&key);
-        let view = self.snapshot(id, has_turn);
+        let view = self.snapshot(id);
         let decision = (self.core)(&view, &Settings::default(), self.env.now);
         promises::on_decision(&view, &decision)?;
-        self.queue.bid(&key, decision.bid, self.env.now);
+        self.bid(&key, decision.bid.clone());
+        if decision.awaits_standing {
+            // Only the queue can wake it.
+            let site = &mut self.sites[id];
+            (site.task.decided, site.task.wake_at) = (site.caches.oldest_reached(), None);
+            return Ok(decision);
+        }
+        if self.env.weather == Weather::Crowd {
+            promises::on_asking(self, id, &decision)?;
+        }
 
         let decided = self.sites[id].caches.oldest_reached();
         let outcome = self.apply(id, &view, &decision, &mut Life(crash_after));
@@ -134,7 +139,8 @@ impl World {
     /// The next process lists everything afresh.
     fn crash(&mut self) {
         self.env.log("raygate", "crashes");
-        (self.queue, self.freed_at) = (Queue::default(), None);
+        self.queue
+            .restart(self.sites.iter().map(super::site::Site::key), self.env.now);
         self.env.departed.clear();
         for site in &mut self.sites {
             site.caches.catch_up();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::caches::Caches;
 use super::objects::Objects;
@@ -12,7 +13,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta, OwnerRef};
 use crate::model::resources::Resources;
 use crate::model::time::Moment;
-use crate::queue::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
+
 use crate::ray::cluster::Cluster;
 use crate::ray::pod::Pod;
 
@@ -28,6 +29,8 @@ pub struct Site {
     pub lost_right: Option<Right>,
     /// When its first pod got a node.
     pub running_since: Option<Moment>,
+    /// How long it then stays, where room is scarce.
+    pub lifetime: Option<Duration>,
     pub notes: Notes,
 }
 
@@ -39,11 +42,15 @@ pub struct Notes {
     /// Pods that a stored claim has chosen for release.
     pub chosen: BTreeSet<String>,
     pub pods_made: u32,
+    /// The requests whose placeholders the autoscaler ignores.
+    pub unable_to_buy: BTreeSet<String>,
     pub replica_indexes: BTreeMap<String, usize>,
     /// By group, the most pods that it has had on nodes at once.
     pub most_placed: BTreeMap<Option<String>, usize>,
     pub ever_opted_in: bool,
     pub suspended_by_raygate: bool,
+    /// Since when it has waited although it fits, and nothing is collected for another.
+    pub overlooked_since: Option<Moment>,
 }
 
 #[derive(Clone, Default)]
@@ -76,6 +83,7 @@ impl Site {
             task: Task::default(),
             lost_right: None,
             running_since: None,
+            lifetime: Some(Duration::from_mins(25)),
             notes: Notes {
                 ever_opted_in: objects.is_opted_in(),
                 ..Notes::default()
@@ -145,21 +153,4 @@ impl Site {
             .retain(|pod| !pod.meta.deleting || pod.is_bound());
         !uids.is_empty()
     }
-}
-
-pub fn frees_room(before: &Objects, after: &Objects) -> bool {
-    let mut pods = before.pods.iter();
-    let mut requests = before.requests.iter();
-    let is_kept = |lost: &Pod| {
-        after.claim.as_ref().is_some_and(|claim| {
-            is_kept_for_replacement(
-                lost,
-                &after.cluster,
-                claim,
-                after.pods.iter().map(Arc::as_ref),
-            )
-        })
-    };
-    pods.any(|pod| pod_leaves_node(Some(pod), after.pod(&pod.meta.uid)) && !is_kept(pod))
-        || requests.any(|old| request_frees_room(Some(old), after.request(&old.meta.name)))
 }

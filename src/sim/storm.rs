@@ -29,7 +29,10 @@ fn step(world: &mut World, id: usize) -> Checked {
             site.caches.lag(&mut env.rng);
             let crash_after = env.one_in(6).then(|| env.rng.usize(..4));
             world.run_queue();
-            world.reconcile(id, crash_after)?;
+            if world.reconcile(id, crash_after)?.awaits_standing && !world.env.one_in(10) {
+                world.run_queue();
+                world.reconcile(id, crash_after)?;
+            }
         }
         35..43 => _ = site.kuberay(env),
         43..51 => while site.kuberay(env) {},

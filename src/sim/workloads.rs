@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
-use super::placeholders::Provider;
+use super::placeholders::PROVIDERS;
 use super::shapes::{GPU, Room, Size, WORKERS, group};
 use super::site::Site;
 use super::world::{Core, Env, World};
@@ -31,12 +31,9 @@ pub fn random_world(seed: u64, core: Core) -> World {
     if env.rng.bool() {
         world.pools = Room::new(env.rng.u64(2..16), env.rng.u64(..10), env.rng.u64(..8));
     }
-    let providers = [
-        Provider::FixedNodes,
-        Provider::ClusterAutoscaler,
-        Provider::Karpenter,
-    ];
-    world.provider = env.rng.choice(providers).unwrap();
+
+    world.provider = env.rng.choice(PROVIDERS).unwrap();
+    world.shows_nodes = env.rng.bool();
     for number in 0..workloads {
         let name = format!("c{number}");
         let objects = workload(&name, env);

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use super::crowd::Arrival;
 use super::objects::Objects;
 use super::placeholders::Provider;
 use super::promises;
 use super::shapes::Room;
-use super::site::{Site, frees_room};
+use super::site::Site;
 use crate::decide::{Decision, Settings, Snapshot};
 use crate::model::fleet::Tenant;
 use crate::model::time::Moment;
-use crate::queue::{Bid, Queue};
+use crate::queue::{Bid, Pacing, Queue};
 
 /// `decide`, or a broken version of it.
 pub type Core = fn(&Snapshot, &Settings, Moment) -> Decision;
@@ -23,18 +24,26 @@ pub enum Weather {
     Scarce,
     /// Every request is granted, and no accelerator ever comes.
     StockOut,
+    /// No faults, and many workloads that come and go.
+    Crowd,
 }
 
 #[derive(Clone)]
 pub struct World {
     pub env: Env,
     pub sites: Vec<Site>,
+    /// Workloads that have yet to be created, the last one first.
+    pub arrivals: Vec<Arrival>,
+    pub arrived: usize,
     pub pools: Room,
     pub provider: Provider,
     pub core: Core,
-    /// These two are in raygate's memory, and a crash loses them.
+    /// Whether raygate can see nodes: one for each pool.
+    pub shows_nodes: bool,
+    /// In raygate's memory, and a crash loses it.
     pub queue: Queue,
-    pub freed_at: Option<Moment>,
+    /// When the queue is to be looked at again.
+    pub sweep_at: Option<Moment>,
 }
 
 #[derive(Clone)]
@@ -42,9 +51,7 @@ pub struct Env {
     pub rng: fastrand::Rng,
     pub now: Moment,
     pub weather: Weather,
-    /// Since raygate last looked.
-    pub room_was_freed: bool,
-    /// Since raygate last looked, a pod or a placeholder has left, or a limit has changed.
+    /// Since raygate last looked, a pod or a placeholder has come or gone, or a limit has changed.
     pub fleet_has_changed: bool,
     /// In raygate's memory.
     pub departed: Vec<(Moment, Tenant)>,
@@ -69,9 +76,8 @@ impl Env {
     }
 
     pub fn note_change(&mut self, before: &Objects, after: &Objects) {
-        self.room_was_freed |= frees_room(before, after);
+        self.fleet_has_changed |= !before.tenants().eq(after.tenants());
         for tenant in before.departed(after) {
-            self.fleet_has_changed = true;
             self.departed
                 .retain(|(at, _)| *at + Duration::from_mins(2) >= self.now);
             self.departed.push((self.now, tenant));
@@ -91,7 +97,7 @@ impl World {
             rng: fastrand::Rng::with_seed(seed),
             now: beginning(),
             weather: Weather::Storm,
-            room_was_freed: false,
+
             fleet_has_changed: false,
             departed: Vec::new(),
             violation: None,
@@ -101,11 +107,17 @@ impl World {
         Self {
             env,
             sites: Vec::new(),
+            arrivals: Vec::new(),
+            arrived: 0,
             pools: Room::ENDLESS,
             provider: Provider::ClusterAutoscaler,
             core,
-            queue: Queue::default(),
-            freed_at: None,
+            shows_nodes: false,
+            queue: Queue::new(Pacing {
+                interval: Duration::from_secs(10),
+                patience: Settings::default().timers.no_answer,
+            }),
+            sweep_at: None,
         }
     }
 
@@ -121,8 +133,7 @@ impl World {
         if let Err(violation) = promises::on_removal(self, &site.objects) {
             self.env.violation = Some(violation);
         }
-        self.queue.use_turn(&site.key());
-        self.queue.bid(&site.key(), Bid::default(), self.env.now);
+        self.bid(&site.key(), Bid::default());
     }
 
     /// Changes what all the clusters of a workload share: their owner or their policy.

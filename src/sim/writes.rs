@@ -70,6 +70,7 @@ impl Site {
         }
         Err(Failure::Refused(Refusal {
             request: request.cloned(),
+            is_of_claim: right == Right::Claims && self.objects.claim.is_none(),
             message: "forbidden".into(),
         }))
     }

@@ -14,7 +14,8 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: raygate}
   endpoints:
-    - {port: metrics, interval: {{ .Values.serviceMonitor.interval }}}
+    # Some metrics have a tenant's namespace as their label.
+    - {port: metrics, honorLabels: true, interval: {{ .Values.serviceMonitor.interval }}}
 {{- end }}
 
 {{- if .Values.alerts.enabled }}

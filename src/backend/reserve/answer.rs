@@ -20,6 +20,8 @@ pub struct Verdict {
     pub has_bought: bool,
     /// Whether some have a node, and have yet to run on it.
     pub is_starting: bool,
+    /// Whether all have a node, or an autoscaler's promise of one.
+    pub is_promised: bool,
     /// Present if the answer is `Refused`.
     pub refusal: Option<Refusal>,
     /// When the answer changes, if nothing else does.
@@ -47,7 +49,12 @@ pub fn judge(
     let mut own: Vec<&Placeholder> = all.iter().map(Arc::as_ref).collect();
     own.retain(|pod| pod.request == request.name && !pod.meta.deleting);
     let in_stage = |stage: Stage| own.iter().filter(move |pod| pod.stage == stage);
+    let wanted = request.needs(pod_sets).pods as usize;
+    let is_promised = |pod: &&&Placeholder| {
+        pod.node.is_some() || pod.notices.iter().any(|notice| !notice.is_refusal)
+    };
     let pending = Verdict {
+        is_promised: own.iter().filter(is_promised).count() >= wanted,
         answer: Answer::Accepted,
         words: in_stage(Stage::Starting).find_map(|pod| pod.trouble.clone()),
         has_bought: request.has_bought || own.iter().any(|pod| has_bought(pod, request, fleet)),
@@ -60,6 +67,7 @@ pub fn judge(
         words,
         has_bought: pending.has_bought,
         is_starting: pending.is_starting,
+        is_promised: pending.is_promised,
         refusal: None,
         changes_at: None,
     };
@@ -69,7 +77,7 @@ pub fn judge(
     if in_stage(Stage::Expired).next().is_some() {
         return with(Answer::Lapsed, None);
     }
-    let wanted = request.needs(pod_sets).pods as usize;
+
     if wanted > 0 && in_stage(Stage::Running).count() >= wanted {
         return with(Answer::Granted, None);
     }

@@ -14,12 +14,20 @@ struct Confined<'a> {
     fleet: &'a Fleet,
 }
 
-/// A pod set that surely does not fit, and why. The placeholders of `round` are among the pods.
+/// Pods that surely do not fit, and why.
+pub struct Exceeded<'a> {
+    pub pods: &'a PodSet,
+    pub words: Words,
+    /// The most that all pods can have of their scarcest resource, if it is that which they lack.
+    pub most: Option<Quantity>,
+}
+
+/// The placeholders of `round` are among the pods.
 pub fn exceeded_limit<'a>(
     pod_sets: &[&'a PodSet],
     round: &str,
     fleet: &Fleet,
-) -> Option<(&'a PodSet, Words)> {
+) -> Option<Exceeded<'a>> {
     // Unseen nodes might have room.
     fleet.nodes.as_ref()?;
     let pools: Vec<_> = pod_sets
@@ -38,12 +46,15 @@ pub fn exceeded_limit<'a>(
         };
         let mut resources: Vec<&String> = set.shape.resources.0.keys().collect();
         resources.sort_by_key(|name| *name != set.shape.scarcest_resource());
-        if let Some(message) = resources
-            .iter()
-            .find_map(|name| confined.shortage(name, round))
-        {
-            let reason = "NodePoolLimit".to_owned();
-            return Some((set, Words { reason, message }));
+        for name in resources {
+            if let Some((message, most)) = confined.shortage(name, round) {
+                let reason = "NodePoolLimit".to_owned();
+                return Some(Exceeded {
+                    pods: set,
+                    words: Words { reason, message },
+                    most: (name == set.shape.scarcest_resource()).then_some(most),
+                });
+            }
         }
     }
     None
@@ -57,8 +68,8 @@ fn are_among(some: &[&NodePool], all: &[&NodePool]) -> bool {
 }
 
 impl Confined<'_> {
-    /// The message has no amount that other pods change, so that they rewrite no condition.
-    fn shortage(&self, resource: &str, round: &str) -> Option<String> {
+    /// Also returns the most that there can be. The message has no amount that other pods change, so that they rewrite no condition.
+    fn shortage(&self, resource: &str, round: &str) -> Option<(String, Quantity)> {
         let limits = self.pools.iter().map(|pool| pool.limit(resource));
         let limit: Quantity = limits.sum::<Option<_>>()?;
         let needed = Needs::of(self.pod_sets.iter().copied())
@@ -83,17 +94,17 @@ impl Confined<'_> {
             "The limit of NodePool {} is {limit} {resource}",
             names.join(" and ")
         );
-        if needed > most {
-            return Some(format!(
+        let message = if needed > most {
+            format!(
                 "{allows}, and the pods need {needed}. Raise the limit, or make the cluster smaller."
-            ));
-        }
-        (needed.plus(taken) > most).then(|| {
+            )
+        } else {
             format!(
                 "{allows}, and other Ray pods leave less than the {needed} that these need. Wait for \
-                 them to end, or raise the limit."
+         them to end, or raise the limit."
             )
-        })
+        };
+        (needed.plus(taken) > most).then_some((message, most))
     }
 
     fn is_of_its_pools(&self, node: &Node) -> bool {

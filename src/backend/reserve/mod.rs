@@ -11,10 +11,9 @@ mod rules;
 mod tests;
 
 pub use self::answer::{Refusal, Verdict, judge};
-pub use self::limits::exceeded_limit;
-#[cfg(test)]
-pub use self::placeholder::Stage;
-pub use self::placeholder::{Notice, Placeholder};
+pub use self::limits::{Exceeded, exceeded_limit};
+
+pub use self::placeholder::{Notice, Placeholder, Stage};
 pub use self::pod::{NewPlaceholder, Setting, name_of, not_carried_over, placeholders};
 use super::{Backend, Grant, Pace, Remedy, Scope, provisioning_request};
 use crate::model::reason::Reason;

@@ -98,6 +98,7 @@ impl Placeholder {
             footprint: self.footprint.clone(),
             node: self.node.clone(),
             reserves_for: Some(self.round.clone()),
+            is_leaving: false,
         })
     }
 }

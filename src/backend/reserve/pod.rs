@@ -37,6 +37,8 @@ pub struct Setting<'a> {
     pub volumes: &'a BTreeMap<String, Value>,
     pub image: &'a str,
     pub timeout: Duration,
+    /// If not, they take room that is there, or none.
+    pub may_buy: bool,
 }
 
 /// The pods that a round chooses are matched with its placeholders by this index.
@@ -88,7 +90,7 @@ fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
     if let Some(class) = shape.constraints.get("priorityClassName") {
         spec["priorityClassName"] = class.clone();
     }
-    let metadata = json!({
+    let mut metadata = json!({
         "namespace": names::PLACEHOLDER_NAMESPACE,
         "labels": {
             names::MANAGED_BY: names::MANAGER,
@@ -102,6 +104,11 @@ fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
             names::SAFE_TO_EVICT: "false",
         },
     });
+    if !setting.may_buy {
+        // Cluster Autoscaler buys nothing for a pod that names a request, even one that does not exist.
+        metadata["annotations"][names::CONSUME] = request.into();
+        metadata["annotations"][names::CONSUME_CLASS] = crate::backend::PROBE_CLASS.into();
+    }
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 }
 

@@ -60,6 +60,7 @@ fn spec_of(
         volumes,
         image: "pause",
         timeout: Duration::ZERO,
+        may_buy: true,
     };
     let body = &placeholders("q", &pod_sets[0], &setting)[0].body;
     (
@@ -259,6 +260,7 @@ fn other_pods_take_from_the_limit_unless_they_could_be_preempted() {
             footprint: Arc::new(footprint("w", json!({}))),
             node: None,
             reserves_for: reserves_for.map(Into::into),
+            is_leaving: false,
         }],
         ..fleet(&[limited("a", 4)])
     };

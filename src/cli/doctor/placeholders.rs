@@ -69,6 +69,7 @@ pub async fn check(client: &Client, image: &str) -> Result<Finding, kube::Error>
         ..PodSet::default()
     };
     let setting = Setting {
+        may_buy: true,
         cluster: &Meta::default(),
         round: "probe",
         pod_sets: vec![&set],

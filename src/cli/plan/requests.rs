@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::inventory::Inventory;
 use crate::advice;
 use crate::backend::reserve::{self, Setting};
-use crate::backend::{Plan, auto, short_name};
+use crate::backend::{Plan, auto, labelled};
 use crate::k8s::bodies;
 use crate::model::attempts::Ground;
 use crate::model::opt_in::OptIn;
@@ -105,7 +105,7 @@ pub fn plan<'a>(
             }
             Err(why) => skipped.push(format!(
                 "Class {} is skipped: {why}.",
-                short_name(&class.name)
+                labelled(&class.name, class.label.as_ref())
             )),
         }
     }
@@ -150,6 +150,7 @@ fn setting<'a>(
 ) -> Setting<'a> {
     static NO_VOLUMES: BTreeMap<String, Value> = BTreeMap::new();
     Setting {
+        may_buy: true,
         cluster: &workload.meta,
         round,
         pod_sets: attempt.pod_sets().collect(),

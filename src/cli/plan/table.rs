@@ -3,7 +3,7 @@
 use std::io;
 
 use super::requests::WorkloadPlan;
-use crate::backend::{Plan, short_name};
+use crate::backend::{Plan, labelled};
 use crate::cli::output::{self, cells, safe};
 use crate::model::accelerators::is_accelerator;
 use crate::model::pod_set::{Needs, PodSet};
@@ -22,7 +22,10 @@ pub fn render(plan: &WorkloadPlan, wide: bool) -> io::Result<String> {
         let lead = if index == 0 { "Class" } else { "Then class" };
         text += &output::wrap(
             "  ",
-            &format!("{lead} {}{timeout}:", short_name(&class.name)),
+            &format!(
+                "{lead} {}{timeout}:",
+                labelled(&class.name, class.label.as_ref())
+            ),
         );
         let rows = [
             vec![header(wide)],

@@ -1,7 +1,7 @@
 //! Claims as a table.
 
 use super::progress::{self, Progress};
-use crate::backend::short_name;
+use crate::backend::labelled;
 use crate::cli::output::{self, cells, duration, or_dash};
 use crate::decide::Snapshot;
 use crate::model::claim::Status;
@@ -67,7 +67,7 @@ pub fn render(
                 .map(|parent| format!("{parent}{role}"))
                 .unwrap_or_default(),
             attempts
-                .map(|attempts| short_name(&attempts.current.class).to_owned())
+                .map(|attempts| labelled(&attempts.current.class, attempts.current.label.as_ref()))
                 .unwrap_or_default(),
             attempts
                 .map(|attempts| attempts.number().to_string())

@@ -10,7 +10,7 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
@@ -53,10 +53,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     };
     let kinds = [Kind::CapacityClaim, Kind::RayCluster, Kind::Pod];
     let mut feed = Feed::open(&client, namespace, &kinds, args.target.as_ref()).await?;
-    ensure!(
-        !feed.scene.absent.contains(&Kind::CapacityClaim),
-        "this cluster has no CapacityClaim CRD, so raygate is not installed. Check with: raygate doctor"
-    );
+    feed.scene.ensure_installed()?;
     let frame = render(args, &feed.scene, namespace, now())?;
     if frame.is_empty() {
         output::remark(&if args.all_namespaces {

@@ -95,6 +95,11 @@ fn is_asking(status: &Status) -> bool {
         .any(|round| round.asking().is_some())
 }
 
+fn awaits_turn(status: &Status, now: Moment) -> bool {
+    let mut asking = status.state.waiting.iter().filter_map(WaitingRound::asking);
+    asking.any(|asking| asking.requests.is_empty() || asking.repeat_at.is_some_and(|at| at < now))
+}
+
 /// Whether a round's placeholders have been refused and withdrawn.
 fn awaits_room(status: &Status) -> bool {
     status
@@ -136,7 +141,9 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (Reason::RequestApiMissing | Reason::WriteRefused, _) => {
             "run raygate doctor, which prints the fix.".into()
         }
-        (Reason::NoCapacity, None) if awaits_room(status) => {
+        (Reason::Queued, _) => "raygate asks when its turn comes. See raygate queue.".into(),
+(Reason::NoCapacity, _) if awaits_turn(status, now) => "raygate asks again when its turn comes. See raygate queue.".into(),
+(Reason::NoCapacity, None) if awaits_room(status) => {
             "raygate asks again when what the message names has changed.".into()
         }
         (Reason::NoCapacity, Some(wait)) if is_asking(status) => {

@@ -1,7 +1,7 @@
 //! One workload as a tree: parent, clusters, rounds, requests.
 
 use super::progress::{self, Progress};
-use crate::backend::{self, short_name};
+use crate::backend::{self, labelled};
 use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe};
 use crate::cli::target::Target;
 use crate::decide::Snapshot;
@@ -160,7 +160,7 @@ fn round(round: Round, now: Moment) -> Node {
         .group()
         .map_or("Start".into(), |group| format!("Growth of {group}"));
     let attempts = round.attempts();
-    let class = short_name(&attempts.current.class);
+    let class = labelled(&attempts.current.class, attempts.current.label.as_ref());
     let state = match round {
         Round::Waiting(round) if round.is_exhausted() => "exhausted".into(),
         Round::Waiting(_) if class.is_empty() => "not asked yet".into(),

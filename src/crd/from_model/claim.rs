@@ -24,6 +24,7 @@ impl From<&Status> for stored::ClaimStatus {
             waiting_since: report.waiting_since,
             rounds: convert_all(state.rounds()),
             homes: convert_all(&state.homes),
+            short_groups: state.short_groups.clone(),
             paid_failures: convert_all(&state.paid_failures),
             escaped_pods: report.escaped_pods,
             orders: stored::Orders {

@@ -90,6 +90,7 @@ impl From<&Attempts> for stored::Attempt {
             current,
             failures,
             order,
+            turns,
         } = attempts;
         let skip = |class: &SkippedClass| stored::Skip {
             class_key: class.class_key.clone(),
@@ -98,6 +99,11 @@ impl From<&Attempts> for stored::Attempt {
         Self {
             number: attempts.number(),
             class: current.class.clone(),
+            label: current.label.clone(),
+            place: turns.place,
+            collecting_since: turns.collecting_since,
+            paused_until: turns.paused_until,
+            pauses: turns.pauses,
             class_index: current.position.try_into().unwrap_or_default(),
             class_key: current.class_key.clone().unwrap_or_default(),
             began_at: None,
@@ -170,6 +176,7 @@ impl From<Shortage> for stored::Shortage {
         Self {
             shape: shortage.shape_id().map(str::to_owned),
             contended: matches!(shortage, Shortage::Contention { .. }),
+            stood_back: shortage == Shortage::StoodBack,
             rivals_below: match shortage {
                 Shortage::Rivals { below, .. } => Some(below),
                 _ => None,

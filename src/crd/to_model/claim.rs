@@ -40,6 +40,7 @@ impl From<stored::ClaimStatus> for Status {
             waiting: Vec::new(),
             released: Vec::new(),
             homes: convert_all(status.homes),
+            short_groups: status.short_groups,
             paid_failures: convert_all(status.paid_failures),
             orders: Orders {
                 retry: status.orders.retry,

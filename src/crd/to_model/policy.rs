@@ -43,6 +43,9 @@ pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
             stored::Hold::Gate => Hold::Gate,
             stored::Hold::Suspend => Hold::Suspend,
         },
+        overtake_for: spec
+            .overtake_for
+            .map_or(Terms::default().overtake_for, |span| span.0),
         ..Terms::default()
     };
     Ok(Policy {
@@ -55,6 +58,7 @@ impl From<stored::Class> for Class {
     fn from(class: stored::Class) -> Self {
         Self {
             name: class.name,
+            label: class.label,
             timeout: class.timeout,
             parameters: class.parameters,
             node_selector: class.node_selector,

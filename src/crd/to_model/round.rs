@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use crate::crd::{convert_all, round as stored, values};
-use crate::model::attempts::{AskingOrder, Attempt, Attempts, Failures, SkippedClass};
+use crate::model::attempts::{AskingOrder, Attempt, Attempts, Failures, SkippedClass, Turns};
 use crate::model::pod_set::PodSet;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, PodAdditions, Request, Shortage, Words};
@@ -108,6 +108,7 @@ impl From<stored::Attempt> for Attempts {
         Self {
             current: Attempt {
                 class: attempt.class,
+                label: attempt.label,
                 class_key: non_empty(attempt.class_key),
                 position: attempt.class_index as usize,
                 refusals: attempt.refusals,
@@ -124,6 +125,12 @@ impl From<stored::Attempt> for Attempts {
             order: AskingOrder {
                 renewals: attempt.proven,
                 bottlenecks: attempt.bottlenecks,
+            },
+            turns: Turns {
+                place: attempt.place,
+                collecting_since: attempt.collecting_since,
+                paused_until: attempt.paused_until,
+                pauses: attempt.pauses,
             },
         }
     }
@@ -181,6 +188,7 @@ impl From<stored::Request> for Request {
 impl From<stored::Shortage> for Shortage {
     fn from(shortage: stored::Shortage) -> Self {
         match (shortage.shape, shortage.rivals_below) {
+            (None, _) if shortage.stood_back => Self::StoodBack,
             (None, _) => Self::Limit,
             (Some(shape_id), Some(below)) => Self::Rivals { shape_id, below },
             (Some(shape_id), None) if shortage.contended => Self::Contention { shape_id },

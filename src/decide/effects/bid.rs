@@ -1,38 +1,93 @@
-//! What a cluster wants of the queue.
+//! What a cluster tells the queue of its pods and grants.
 
-use crate::backend::{self, Pace};
-use crate::decide::observe::Facts;
-use crate::decide::step::is_worth_repeating;
+use super::want::want;
+use crate::backend;
+use crate::decide::observe::{Facts, members};
 use crate::model::claim::State;
-use crate::model::request::Request;
-use crate::model::round::{Asking, WaitingRound};
+use crate::model::home::Home;
+use crate::model::pod_set::PodSet;
+use crate::model::request::{Answer, Request, Shortage};
+use crate::model::round::ReleasedRound;
 use crate::model::terms::Terms;
-use crate::queue::{Bid, Repeat, Vacancy};
+use crate::queue::{Bid, Demand, Vacancy};
 use crate::ray::pod::Pod;
 
-pub fn bid(state: &State, facts: &Facts, terms: &Terms) -> Bid {
-    let mut bid = Bid {
-        created: facts.cluster.meta.created,
-        vacancy: vacancy(state, facts),
-        ..Bid::default()
-    };
-    for round in state
-        .waiting
+pub fn bid(state: &State, facts: &Facts, terms: Option<&Terms>) -> Bid {
+    let want = |round| want(round, state, facts, terms?);
+    let waiting = state.waiting.iter();
+    let granted = waiting.flat_map(|round| bookings(round.requests(), &round.pod_sets));
+    let chosen = state
+        .released
         .iter()
-        .filter(|round| round.short_since.is_none())
-    {
-        if let Some(asking) = round.asking() {
-            bid.repeat = bid.repeat.max(repeat(round, asking, facts, terms));
-            bid.awaits_answer |= asking
-                .requests
-                .iter()
-                .any(|request| is_due_soon(request, round, terms));
-        }
+        .flat_map(|round| still_gated(round, facts));
+    let has_pods_out = !state.homes.is_empty() || !state.released.is_empty();
+    Bid {
+        wants: state.waiting.iter().filter_map(want).collect(),
+        arriving: granted.chain(chosen).collect(),
+        booked: booked(state, facts),
+        vacancies: vacancies(state, facts),
+        keeps_room: has_pods_out,
+        never_ends: has_pods_out && facts.lineage.service().is_some(),
+        watches_fleet: state
+            .requests()
+            .any(|request| request.shortage == Some(Shortage::Limit)),
     }
-    bid
 }
 
-fn vacancy(state: &State, facts: &Facts) -> Option<Vacancy> {
+fn demand(set: &PodSet) -> Demand {
+    Demand::new(set, "", "")
+}
+
+/// Whether it is a grant of room that other clusters could use, and that no placeholder shows.
+pub fn is_booking(request: &Request) -> bool {
+    let backend = backend::of(&request.class);
+    request.answer == Answer::Granted
+        && !backend.uses_placeholders()
+        && !backend.outlives_placement()
+}
+
+fn bookings(requests: &[Request], pod_sets: &[PodSet]) -> Vec<Demand> {
+    let is_booked = |set: &&PodSet| {
+        requests
+            .iter()
+            .any(|request| is_booking(request) && request.covers(set))
+    };
+    pod_sets.iter().filter(is_booked).map(demand).collect()
+}
+
+/// A booking that this decision withdraws lasts until its deletion has been made.
+fn booked(state: &State, facts: &Facts) -> Vec<Demand> {
+    let of = |state: &State| -> Vec<Demand> {
+        let rounds = state.rounds().into_iter();
+        rounds
+            .flat_map(|round| bookings(round.requests(), round.pod_sets()))
+            .collect()
+    };
+    let mut booked = of(state);
+    let mut withdrawn = facts.stored_state().map(of).unwrap_or_default();
+    withdrawn.retain(|demand| !booked.contains(demand));
+    booked.extend(withdrawn);
+    booked
+}
+
+/// The chosen pods that nothing shows to be on their way. Placeholders and nominations do.
+fn still_gated(round: &ReleasedRound, facts: &Facts) -> Vec<Demand> {
+    if !round.requests.iter().any(is_booking) {
+        return Vec::new();
+    }
+    let mut gated = members(round, facts);
+    gated.retain(|pod| pod.is_gated());
+    gated.sort_by_key(|pod| &pod.footprint.id);
+    let alike = gated.chunk_by(|a, b| a.footprint.id == b.footprint.id);
+    let sets = alike.map(|pods| PodSet {
+        shape: pods[0].footprint.as_shape().clone(),
+        count: pods.len().try_into().unwrap_or(u32::MAX),
+        ..PodSet::default()
+    });
+    sets.map(|set| demand(&set)).collect()
+}
+
+fn vacancies(state: &State, facts: &Facts) -> Vec<(Vacancy, Demand)> {
     // The pods of these rounds have no home yet, and would hide one that is lost.
     let placing = state
         .released
@@ -51,27 +106,6 @@ fn vacancy(state: &State, facts: &Facts) -> Option<Vacancy> {
             (on_nodes.filter(|pod| pod.is_live()).count() < had).then_some(Vacancy::Coming)
         }
     };
-    state
-        .homes
-        .iter()
-        .filter_map(|home| of_group(&home.group))
-        .max()
-}
-
-fn repeat(round: &WaitingRound, asking: &Asking, facts: &Facts, terms: &Terms) -> Repeat {
-    if asking.refused().next().is_none() {
-        Repeat::Never
-    } else if is_worth_repeating(round, asking, facts, terms) {
-        Repeat::Now
-    } else {
-        Repeat::IfRoomIsFreed
-    }
-}
-
-/// The autoscaler lets a request for accelerators age 30 seconds, and a vendor may take days.
-fn is_due_soon(request: &Request, round: &WaitingRound, terms: &Terms) -> bool {
-    let mut covered = round.pod_sets.iter().filter(|set| request.covers(set));
-    request.answer.is_pending()
-        && backend::of(&request.class).pace == Pace::OnePerLoop
-        && !covered.any(|set| terms.accelerators.are_in(&set.shape))
+    let of_home = |home: &Home| Some((of_group(&home.group)?, demand(&home.pod_set())));
+    state.homes.iter().filter_map(of_home).collect()
 }

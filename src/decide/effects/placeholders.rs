@@ -65,7 +65,7 @@ pub fn void_nominations(snapshot: &Snapshot, chosen: &BTreeSet<&str>) -> Option<
 
 /// One that someone deletes is made again.
 pub fn creations(round: &WaitingRound, plan: &Plan, facts: &Facts, terms: &Terms) -> Vec<Write> {
-    let setting = setting(&round.id, plan, facts, terms);
+    let setting = setting(round, plan, facts, terms);
     let present: BTreeSet<&String> = facts
         .snapshot
         .placeholders

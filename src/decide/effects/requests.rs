@@ -15,7 +15,7 @@ use crate::model::terms::Terms;
 fn listed(state: &State) -> impl Iterator<Item = &Request> {
     state
         .requests()
-        .filter(|request| request.answer != Answer::Withdrawn)
+        .filter(|request| request.answer != Answer::Withdrawn && request.shortage.is_none())
 }
 
 fn is_cached(name: &str, facts: &Facts) -> bool {
@@ -120,7 +120,11 @@ fn creations_of(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<Write
     let Some(plan) = current_plan(round, terms) else {
         return writes;
     };
-    for request in round.requests() {
+    for request in round
+        .requests()
+        .iter()
+        .filter(|request| needs_objects(request))
+    {
         let Some(planned) = plan.find(&request.fingerprint) else {
             continue;
         };

@@ -2,7 +2,8 @@
 //! the simulation stalls if one is not.
 
 use crate::decide::observe::{Facts, HeldPods, is_reserving, occupied_until, verdict};
-use crate::decide::step::{CACHE_LAG, collected_at};
+use crate::decide::step::{CACHE_LAG, FREED_ROOM_PATIENCE, collected_at, collection_ends_at};
+use crate::model::attempts::Ground;
 use crate::model::claim::Status;
 use crate::model::request::{Answer, Request};
 use crate::model::round::{HeldBy, Released, ReleasedRound, Waiting, WaitingRound};
@@ -61,6 +62,8 @@ fn of_waiting(round: &WaitingRound, facts: &Facts, terms: Option<&Terms>) -> Vec
             let class = terms.classes.get(round.attempts.current.position);
             timers.extend(class.and_then(|class| Some(asking.since + class.timeout?.0)));
             timers.extend(asking.repeat_at);
+            timers.extend(round.attempts.turns.paused_until);
+            timers.extend(collection_ends_at(&round.attempts.turns));
             for request in &asking.requests {
                 timers.extend(of_request(request, round, facts, terms));
             }
@@ -100,9 +103,11 @@ fn of_request(
         return Vec::new();
     }
     let refused_at = verdict(request, &round.pod_sets, facts).changes_at;
+    let takes_freed_room = round.attempts.current.ground == Some(Ground::FreedRoom);
     [request.asked_at + terms.schedule_timeout.0]
         .into_iter()
         .chain(refused_at)
+        .chain(takes_freed_room.then_some(request.asked_at + FREED_ROOM_PATIENCE))
         .collect()
 }
 

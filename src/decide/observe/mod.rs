@@ -18,7 +18,10 @@ pub use self::replicas::Replica;
 pub use self::reservations::{Outlook, is_reserving, setting, verdict};
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
+use crate::model::round::WaitingRound;
 use crate::model::time::Moment;
+use crate::names::digest;
+use crate::queue::Standing;
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
@@ -47,6 +50,11 @@ impl<'a> Facts<'a> {
 
     pub fn is_due(&self, moment: Moment) -> bool {
         moment <= self.now
+    }
+
+    /// `None` until the queue has heard of the round's present question.
+    pub fn standing(&self, round: &WaitingRound) -> Option<Standing> {
+        self.snapshot.standings.get(&question(round)).copied()
     }
 
     /// Whether the claim is new: the cluster has just opted in, or its claim was lost.
@@ -86,4 +94,11 @@ impl<'a> Facts<'a> {
             .filter(|pod| !pod.is_head() && pod.is_held(&chosen));
         held.map(|pod| pod.meta.created).min()
     }
+}
+
+/// Stands for what a round asks, and of which class.
+pub fn question(round: &WaitingRound) -> String {
+    let sets = round.pod_sets.iter();
+    let pods: Vec<_> = sets.map(|set| (&set.shape_id, set.count)).collect();
+    digest(&(&round.id, &round.attempts.current.class_key, pods))
 }

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::Facts;
-use crate::backend::reserve::{self, Refusal, Setting, Verdict};
+use crate::backend::reserve::{self, Exceeded, Refusal, Setting, Verdict};
 use crate::backend::{self, Plan};
+use crate::model::attempts::Ground;
 use crate::model::fleet::Tenant;
 use crate::model::meta::Key;
 use crate::model::pod_set::PodSet;
 use crate::model::quantity::Quantity;
-use crate::model::request::{Request, Shortage, Words};
+use crate::model::request::{Request, Shortage};
+use crate::model::round::WaitingRound;
 use crate::model::shape::Shape;
 use crate::model::terms::Terms;
 use crate::model::time::Moment;
@@ -33,7 +35,7 @@ pub fn verdict(request: &Request, pod_sets: &[PodSet], facts: &Facts) -> Verdict
 }
 
 pub fn setting<'a>(
-    round_id: &'a str,
+    round: &'a WaitingRound,
     plan: &'a Plan,
     facts: &Facts<'a>,
     terms: &'a Terms,
@@ -44,7 +46,8 @@ pub fn setting<'a>(
         .collect();
     Setting {
         cluster: &facts.cluster.meta,
-        round: round_id,
+        round: &round.id,
+        may_buy: round.attempts.current.ground != Some(Ground::FreedRoom),
         pod_sets: plan.pod_sets().collect(),
         running: footprints
             .into_values()
@@ -63,8 +66,8 @@ pub struct Outlook<'a> {
     pub facts: &'a Facts<'a>,
 }
 
-impl Outlook<'_> {
-    pub fn exceeded_limit(&self) -> Option<(&PodSet, Words)> {
+impl<'a> Outlook<'a> {
+    pub fn exceeded_limit(&self) -> Option<Exceeded<'a>> {
         let pod_sets: Vec<&PodSet> = self.plan.pod_sets().collect();
         reserve::exceeded_limit(&pod_sets, self.round_id, &self.facts.snapshot.fleet)
     }
@@ -91,20 +94,6 @@ impl Outlook<'_> {
             Shortage::Unexplained { shape_id }
         } else {
             Shortage::Rivals { shape_id, below }
-        }
-    }
-
-    /// Whether its cause has gone. Two rounds that asked together would each get a part again.
-    pub fn has_eased(&self, shortage: &Shortage) -> bool {
-        let never = Moment::END;
-        match shortage {
-            Shortage::Limit => self.exceeded_limit().is_none(),
-            Shortage::Contention { shape_id } => !self.has_contender(shape_id, never),
-            Shortage::Rivals { shape_id, below } => {
-                self.held_by_rivals(shape_id, never) < *below
-                    && !self.has_contender(shape_id, never)
-            }
-            Shortage::Unexplained { .. } => false,
         }
     }
 

@@ -1,9 +1,11 @@
 //! Which class of the list a round is to ask, and when.
 
 use std::mem::take;
+use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
+use crate::backend::reserve::Stage;
 use crate::backend::{Plan, auto};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
@@ -16,6 +18,10 @@ use crate::model::round::{Asking, Waiting, WaitingRound};
 use crate::model::terms::{Class, Retry, Terms};
 use crate::model::time::Moment;
 use crate::names::digest;
+use crate::queue::{Permit, Prospect};
+
+/// When placeholders that were to take freed room, and have found none, make way for a request.
+pub const FREED_ROOM_PATIENCE: Duration = Duration::from_secs(3);
 
 pub enum Choice {
     Usable(Usable),
@@ -51,9 +57,16 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
             continue;
         }
         let of_cluster = |atomic: &Plan| against_requests(round, atomic, facts);
-        let ground = auto::ground(class, &round.pod_sets, terms, of_cluster);
+        let ground = match auto::ground(class, &round.pod_sets, terms, of_cluster) {
+            Some(Ground::RequestsServe)
+                if position == first && takes_freed_room(round, facts, terms) =>
+            {
+                Some(Ground::FreedRoom)
+            }
+            ground => ground,
+        };
         match Plan::new(&round.pod_sets, &auto::taken(class, ground), terms) {
-            Err(why) => contradictions.push(format!("{}: {why}", class.name)),
+            Err(why) => contradictions.push(format!("{}: {why}", class.title())),
             Ok(plan) => {
                 let key = keys.swap_remove(position);
                 return Choice::Usable(Usable {
@@ -105,6 +118,27 @@ fn against_requests(round: &WaitingRound, atomic: &Plan, facts: &Facts) -> Optio
     others_were_ignored.then_some(Ground::Unanswered)
 }
 
+/// Placeholders take nodes that exist at once, where a request would wait for the autoscaler's loop.
+fn takes_freed_room(round: &WaitingRound, facts: &Facts, terms: &Terms) -> bool {
+    let requests = round.requests();
+    if round.attempts.current.ground != Some(Ground::FreedRoom) {
+        let permit = facts.standing(round).map(|standing| standing.permit);
+        return permit == Some(Permit::Turn(Prospect::Fits))
+            && terms.pause_image.is_some()
+            && requests
+                .iter()
+                .all(|request| request.answer == Answer::Refused);
+    }
+    let has_missed = |request: &Request| {
+        let mut placeholders = facts.snapshot.placeholders.iter();
+        let is_stuck = placeholders
+            .any(|pod| pod.request == request.name && pod.stage == Stage::Unschedulable);
+        request.answer == Answer::Refused
+            || (is_stuck && facts.is_due(request.asked_at + FREED_ROOM_PATIENCE))
+    };
+    terms.pause_image.is_some() && !requests.is_empty() && !requests.iter().any(has_missed)
+}
+
 /// The list may have been edited since the class was chosen.
 fn first_to_try(attempt: &Attempt, keys: &[String]) -> usize {
     match &attempt.class_key {
@@ -126,6 +160,7 @@ pub fn switch_to(
     attempt.position = class.position;
     attempt.ground = class.ground;
     attempt.class.clone_from(&class.plan.class.name);
+    attempt.label.clone_from(&class.plan.class.label);
     if attempt.class_key.as_ref() == Some(&class.key) {
         return round;
     }

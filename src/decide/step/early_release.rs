@@ -38,7 +38,7 @@ pub fn split(
         opened_at: start.opened_at,
         attempts: start.attempts.clone(),
         state: Waiting::Asking(Asking::new(asking.since, requests)),
-        why: explain::granted(&class.name, Needs::of(&pod_sets), 0),
+        why: explain::granted(class.title(), Needs::of(&pod_sets), 0),
         pod_sets,
         ..journal.new_round(None, facts)
     };

@@ -108,7 +108,8 @@ fn find(
     if let Some(failed) = requests().find(|request| remedy(request, plan).is_some()) {
         let needs_edit = remedy(failed, plan) == Some(Remedy::Edit);
         let rule = advice::inexpressible_rule(plan, pods, |set| failed.covers(set));
-        let why = explain::request_failed(failed).and_maybe(rule.filter(|_| needs_edit));
+        let why = explain::request_failed(plan.class.title(), failed)
+            .and_maybe(rule.filter(|_| needs_edit));
         return failure(why, needs_edit);
     }
     if let Some(lost) =
@@ -119,7 +120,7 @@ fn find(
     let granted = requests().filter(|request| request.answer.was_granted());
     let timeout = plan.class.timeout?;
     if granted.count() < plan.requests.len() && facts.is_due(asking.since + timeout.0) {
-        return failure(explain::class_timed_out(&plan.class.name, timeout), false);
+        return failure(explain::class_timed_out(plan.class.title(), timeout), false);
     }
     None
 }
@@ -138,6 +139,7 @@ pub fn charge(
         mut current,
         mut failures,
         order,
+        mut turns,
     } = attempts;
     let class_key = current.class_key.take().unwrap_or_default();
     if failure.needs_edit {
@@ -155,10 +157,12 @@ pub fn charge(
     failures.last = Some(failure.why.clone());
     current.position += 1;
     current.template_races = 0;
+    (turns.place, turns.collecting_since) = (None, None);
     Attempts {
         current,
         failures,
         order,
+        turns,
     }
 }
 

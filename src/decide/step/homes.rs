@@ -1,6 +1,6 @@
 //! Keeps count of the room that a running cluster has. `returning` sends replacements back to it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::backend;
@@ -27,6 +27,7 @@ struct Tally {
 pub fn update(mut state: State, facts: &Facts) -> (State, Vec<u32>) {
     if state.started.is_none() {
         state.homes.clear();
+        state.short_groups.clear();
         return (state, Vec::new());
     }
     let mut tallies = tally(&state, facts);
@@ -50,8 +51,25 @@ pub fn update(mut state: State, facts: &Facts) -> (State, Vec<u32>) {
             }
         }
     }
+    state.short_groups = short_groups(&state, &homes, facts);
     state.homes = homes;
     (state, vacancies)
+}
+
+/// `homes` are the state's next ones.
+fn short_groups(state: &State, homes: &[Home], facts: &Facts) -> BTreeMap<String, u32> {
+    let short = |group: &Group| {
+        let name = group.name.clone()?;
+        let pods_in = |homes: &[Home]| -> u32 {
+            let own = homes.iter().filter(|home| home.group == group.name);
+            own.map(|home| home.pods).sum()
+        };
+        let had =
+            pods_in(&state.homes).max(state.short_groups.get(&name).copied().unwrap_or_default());
+        let wanted = had.min(group.pods.try_into().unwrap_or(u32::MAX));
+        (pods_in(homes) < wanted).then_some((name, wanted))
+    };
+    facts.cluster.groups.iter().filter_map(short).collect()
 }
 
 fn is_wanted(pod: &Pod, group: &Group) -> bool {

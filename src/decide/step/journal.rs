@@ -1,6 +1,6 @@
 //! What a step gives out besides the next state: Events, measures and new names.
 
-use crate::decide::decision::Measure;
+use crate::decide::decision::{ClassName, Measure};
 use crate::decide::observe::Facts;
 use crate::model::attempts::Attempts;
 use crate::model::claim::Numbers;
@@ -11,7 +11,7 @@ use crate::names::{self, short_uid};
 /// Steps only add to it. None reads it.
 pub struct Journal {
     pub events: Vec<Explanation>,
-    pub measures: Vec<(String, Measure)>,
+    pub measures: Vec<(ClassName, Measure)>,
     pub numbers: Numbers,
 }
 
@@ -31,8 +31,7 @@ impl Journal {
     }
 
     pub fn measure(&mut self, attempts: &Attempts, measure: Measure) {
-        self.measures
-            .push((attempts.current.class.clone(), measure));
+        self.measures.push((ClassName::of(attempts), measure));
     }
 
     pub fn new_round(&mut self, group: Option<String>, facts: &Facts) -> WaitingRound {

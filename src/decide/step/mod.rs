@@ -21,15 +21,16 @@ mod suspension;
 mod unwinding;
 mod waiting;
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
 pub use self::answers::CACHE_LAG;
-pub use self::asking::is_worth_repeating;
-pub use self::classes::current_plan;
+pub use self::asking::collection_ends_at;
+pub use self::classes::{FREED_ROOM_PATIENCE, current_plan};
 pub use self::growth::collected_at;
 use self::journal::Journal;
-use super::decision::Measure;
+use super::decision::{ClassName, Measure};
 use super::observe::{Facts, HeldPods, members, why_finished};
 use crate::model::claim::State;
 use crate::model::reason::Explanation;
@@ -42,7 +43,7 @@ pub struct Stepped<'a> {
     /// As they are in that state.
     pub pods: HeldPods<'a>,
     pub events: Vec<Explanation>,
-    pub measures: Vec<(String, Measure)>,
+    pub measures: Vec<(ClassName, Measure)>,
 }
 
 impl<'a> Stepped<'a> {
@@ -102,6 +103,7 @@ pub fn inactive<'a>(facts: &Facts<'a>) -> Stepped<'a> {
     let state = State {
         waiting: Vec::new(),
         homes: Vec::new(),
+        short_groups: BTreeMap::new(),
         orders: facts.claim.orders.clone(),
         releasing: false,
         ..stored

@@ -27,12 +27,12 @@ pub fn why_failed(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> Option
             && has_unbound_pods(request, &members)
     };
     if let Some(request) = round.requests.iter().find(is_taken_back) {
-        return Some(explain::revoked(request));
+        return Some(explain::revoked(round.attempts.current.title(), request));
     }
     let late = members.iter().filter(|pod| !pod.is_placed()).count();
     let timeout = terms.schedule_timeout;
     let is_overdue = late > 0 && facts.is_due(round.released_at + timeout.0);
-    let class = &round.attempts.current.class;
+    let class = round.attempts.current.title();
     is_overdue.then(|| explain::schedule_timeout(class, late, members.len(), timeout))
 }
 
@@ -64,6 +64,12 @@ pub fn step(
     if !members.is_empty() {
         let took = placed_at.since(round.released_at);
         journal.measure(&round.attempts, Measure::Placed(took));
+        if round.group.is_none() && members.iter().any(|pod| pod.is_head()) {
+            journal.measure(
+                &round.attempts,
+                Measure::Started(placed_at.since(round.opened_at)),
+            );
+        }
     }
     lease(round, homes, facts, journal)
 }
@@ -113,7 +119,7 @@ pub fn lease(
         .iter()
         .filter(|request| request.answer == Answer::Revoked)
     {
-        journal.event(&explain::revoked(request));
+        journal.event(&explain::revoked(round.attempts.current.title(), request));
     }
     let is_needed = |name: &String| {
         let mut leases = homes.iter().filter_map(|home| home.lease.as_ref());

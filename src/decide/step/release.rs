@@ -7,6 +7,7 @@ use crate::advice;
 use crate::decide::decision::Measure;
 use crate::decide::explain;
 use crate::decide::observe::{Facts, HeldPods, Replica, is_reserving};
+use crate::model::attempts::{Attempts, Turns};
 use crate::model::claim::State;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
@@ -48,7 +49,10 @@ pub fn choose<'r, 'a: 'r>(
         group: round.group,
         opened_at: round.opened_at,
         pod_sets: round.pod_sets,
-        attempts: round.attempts,
+        attempts: Attempts {
+            turns: Turns::default(),
+            ..round.attempts
+        },
         state: Released::Placing(Placing {
             chosen,
             ..Placing::default()
@@ -86,7 +90,7 @@ pub fn explain_grant(
     let granted = Needs::of(round.pod_sets.iter().filter(is_requested));
     let more = if round.is_start() { "" } else { " more" };
     let why = explain::granted(
-        &class.name,
+        class.title(),
         format!("{granted}{more}"),
         all.pods - granted.pods,
     );

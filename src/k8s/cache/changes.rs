@@ -14,7 +14,7 @@ use crate::crd::{read_claim, read_policy};
 use crate::model::fleet::Tenant;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
-use crate::queue::{is_kept_for_replacement, pod_leaves_node, request_frees_room};
+
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::{Namespace, Owner};
 use crate::ray::pod::Pod;
@@ -41,6 +41,11 @@ impl Cache {
                     .clusters
                     .set(key, new.map(|(meta, object)| (meta, Cluster::read(object))));
                 self.remember_edits(old.as_deref(), key);
+                if old.is_some_and(|old| !old.is_going())
+                    && self.clusters.get(key).is_none_or(|new| new.is_going())
+                {
+                    self.fleet.take();
+                }
                 self.cluster_and_its_service(key)
             }
             Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
@@ -109,8 +114,7 @@ impl Cache {
         let (old, new) = (self.requests.set(key, view), self.requests.get(key));
         let (old, new) = (old.as_deref(), new.as_deref());
         self.attention.note(old, new, now());
-        let work = owning_clusters([old, new].map(|request| Some(&request?.meta)));
-        self.freed(request_frees_room(old, new), work)
+        owning_clusters([old, new].map(|request| Some(&request?.meta)))
     }
 
     fn set_pod(&mut self, key: &Key, new: Option<(&Meta, &DynamicObject)>) -> Vec<Concerned> {
@@ -124,10 +128,10 @@ impl Cache {
         };
         let (old, new) = (self.pods.set(key, meta.zip(pod)), self.pods.get(key));
         let (old, new) = (old.as_deref(), new.as_deref());
-        let freed = pod_leaves_node(old, new) && !old.is_some_and(|lost| self.keeps_room_of(lost));
+
         let mut work = owning_clusters([old.map(|pod| &pod.meta), meta]);
         work.extend(self.after_change_of_tenant([old, new].map(|pod| pod?.as_tenant())));
-        self.freed(freed, work)
+        work
     }
 
     fn set_placeholder(&mut self, name: &str, object: Option<&DynamicObject>) -> Vec<Concerned> {
@@ -147,39 +151,18 @@ impl Cache {
             return Vec::new();
         }
         self.fleet.take();
-        vec![Concerned::Refused]
+        vec![Concerned::Queue]
     }
 
     fn after_change_of_tenant(&mut self, [old, new]: [Option<Tenant>; 2]) -> Option<Concerned> {
-        if old != new {
-            self.fleet.take();
+        if old == new {
+            return None;
         }
-        let departed = old.filter(|_| new.is_none())?;
-        self.surroundings.note_departure(departed, now());
-        Some(Concerned::Refused)
-    }
-
-    fn keeps_room_of(&self, lost: &Pod) -> bool {
-        let key = Key::new(
-            &lost.meta.namespace,
-            lost.meta.parent_name().unwrap_or_default(),
-        );
-        let Some((cluster, claim)) = self.clusters.get(&key).zip(self.claims.get(&key)) else {
-            return false;
-        };
-        let others = self
-            .pods
-            .owned_by(&cluster.meta.uid)
-            .map(|(_, pod)| pod.as_ref());
-        is_kept_for_replacement(lost, &cluster, &claim, others)
-    }
-
-    fn freed(&mut self, freed: bool, mut work: Vec<Concerned>) -> Vec<Concerned> {
-        if freed {
-            self.freed_at = Some(now());
-            work.push(Concerned::Refused);
+        self.fleet.take();
+        if let Some(departed) = old.filter(|_| new.is_none()) {
+            self.surroundings.note_departure(departed, now());
         }
-        work
+        Some(Concerned::Queue)
     }
 
     fn descendants(&self, uid: &str) -> Vec<Concerned> {

@@ -23,7 +23,7 @@ use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::terms::Policy;
-use crate::model::time::Moment;
+
 use crate::names::PLACEHOLDER_NAMESPACE;
 use crate::ray::cluster::{Cluster, TemplateId};
 use crate::ray::lineage::{Lineage, Namespace, Owner};
@@ -34,8 +34,8 @@ use crate::ray::pod::Pod;
 pub enum Concerned {
     Cluster(Key),
     Service(Key),
-    /// Every cluster that would ask again if room were freed.
-    Refused,
+    /// Pods or nodes have changed, and with them the room.
+    Queue,
 }
 
 /// How long after an edit KubeRay may still be creating pods from the spec that it read before.
@@ -68,7 +68,6 @@ pub struct Cache {
     footprints: HashMap<String, Weak<Footprint>>,
     /// By cluster UID and group.
     former_templates: HashMap<(String, Option<String>), (TemplateId, Instant)>,
-    freed_at: Option<Moment>,
 }
 
 impl Cache {

@@ -36,7 +36,7 @@ impl Cache {
                 .is_listed(Kind::Node)
                 .then(|| self.surroundings.seen_on_nodes.clone()),
             attention: self.attention,
-            freed_at: self.freed_at,
+
             lineage,
             ..Snapshot::default()
         };
@@ -66,15 +66,25 @@ impl Cache {
             Some((name.to_owned(), nodes.clone()))
         };
         snapshot.volume_nodes = claims.into_iter().filter_map(with_nodes).collect();
-        snapshot.fleet = self
-            .fleet
-            .get_or_init(|| Arc::new(self.make_fleet()))
-            .clone();
+        snapshot.fleet = self.fleet();
         snapshot
     }
 
+    pub fn fleet(&self) -> Arc<Fleet> {
+        self.fleet
+            .get_or_init(|| Arc::new(self.make_fleet()))
+            .clone()
+    }
+
     fn make_fleet(&self) -> Fleet {
-        let pods = self.pods().filter_map(|pod| pod.as_tenant());
+        let pods = self.pods().filter_map(|pod| {
+            let mut tenant = pod.as_tenant()?;
+            // A cluster's pods are deleted one by one.
+            let cluster = self.clusters.get(&tenant.cluster);
+            tenant.is_leaving |=
+                pod.meta.owner.is_some() && cluster.is_none_or(|cluster| cluster.is_going());
+            Some(tenant)
+        });
         let placeholders = self.placeholders().filter_map(|pod| pod.as_tenant());
         let tenants = pods.chain(placeholders).collect();
         self.surroundings.fleet(tenants, self.is_listed(Kind::Node))

@@ -40,6 +40,8 @@ pub struct Tenant {
     pub node: Option<String>,
     /// For a placeholder, the id of its round.
     pub reserves_for: Option<String>,
+    /// It is being deleted, or its cluster is.
+    pub is_leaving: bool,
 }
 
 impl Tenant {
@@ -69,7 +71,7 @@ impl Fleet {
 
     /// How much of its scarcest resource such a pod would gain if the tenant left.
     pub fn held_against(&self, tenant: &Tenant, shape: &Shape) -> Quantity {
-        let amount = tenant.shape().total().get(shape.scarcest_resource());
+        let amount = tenant.shape().amount_of(shape.scarcest_resource());
         let is_in_its_way = || match tenant.node.as_deref().and_then(|name| self.node(name)) {
             Some(node) => node.admits(shape),
             None => !tenant.shape().selects_other_nodes_than(shape),

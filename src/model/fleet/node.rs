@@ -18,6 +18,8 @@ pub struct Node {
     pub labels: Strings,
     /// Without those that tell of its health, which pass.
     pub taints: Vec<Taint>,
+    /// It has none of those either.
+    pub is_usable: bool,
     pub allocatable: Resources,
 }
 
@@ -25,12 +27,14 @@ impl Node {
     pub fn read(object: &DynamicObject) -> Self {
         let mut taints =
             Vec::<Taint>::deserialize(&object.data["spec"]["taints"]).unwrap_or_default();
-        taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
+        let troubles = taints.extract_if(.., |taint| taint.key.starts_with("node.kubernetes.io/"));
+        let is_usable = troubles.count() == 0;
         let allocatable = Resources::deserialize(&object.data["status"]["allocatable"]);
         Self {
             created: Meta::read(&object.metadata).created,
             labels: object.labels().clone(),
             taints,
+            is_usable,
             allocatable: allocatable.unwrap_or_default(),
         }
     }
@@ -42,12 +46,17 @@ impl Node {
 
     /// False only if such a pod could surely not run here, even with the node empty.
     pub fn admits(&self, shape: &Shape) -> bool {
+        let mut amounts = shape.resources.0.iter();
+        amounts.all(|(name, amount)| self.allocatable.get(name) >= *amount) && self.suits(shape)
+    }
+
+    /// The same for a pod like it of any size.
+    pub fn suits(&self, shape: &Shape) -> bool {
         let has_label = |(key, values): &(&str, Vec<&str>)| {
             let own = self.labels.get(*key);
             own.is_some_and(|own| values.contains(&own.as_str()))
         };
-        let mut amounts = shape.resources.0.iter();
-        amounts.all(|(name, amount)| self.allocatable.get(name) >= *amount)
+        !self.allocatable.get(shape.scarcest_resource()).is_zero()
             && shape.tolerates(&self.taints)
             && shape.required_labels().iter().all(has_label)
     }

@@ -13,12 +13,14 @@ macro_rules! promise {
 
 mod decisions;
 mod placeholders;
+mod queue;
 mod rest;
 mod statuses;
 mod writes;
 
 pub use self::decisions::on_decision;
 pub use self::placeholders::on_removal;
+pub use self::queue::{before_waiting, everybody_starts, on_asking};
 pub use self::rest::{at_rest, same_result};
 pub use self::statuses::on_status;
 pub use self::writes::on_write;

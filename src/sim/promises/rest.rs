@@ -17,7 +17,7 @@ use crate::sim::world::{Weather, World};
 
 pub fn at_rest(world: &World) -> Checked {
     for (id, site) in world.sites.iter().enumerate() {
-        let view = world.snapshot(id, true);
+        let view = world.snapshot(id);
         let later = (world.core)(
             &view,
             &Settings::default(),

@@ -77,13 +77,18 @@ impl Case {
     pub fn decide(&mut self) -> String {
         self.0.sites[0].caches.catch_up();
         self.0.run_queue();
-        let decision = self.0.reconcile(0, None).unwrap();
+        let mut decision = self.0.reconcile(0, None).unwrap();
+        if decision.awaits_standing {
+            self.0.run_queue();
+            decision = self.0.reconcile(0, None).unwrap();
+        }
         print::decision(&decision, self.0.env.now)
     }
 
     /// Lets raygate decide until it has nothing more to do.
     pub fn settle(&mut self) -> &mut Self {
         for _ in 0..20 {
+            self.0.run_queue();
             if !self.0.is_due(0) {
                 return self;
             }

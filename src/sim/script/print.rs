@@ -10,7 +10,7 @@ use crate::model::pod_set::count_pods;
 use crate::model::resources::Resources;
 use crate::model::round::{Released, Waiting};
 use crate::model::time::{Moment, Span};
-use crate::queue::Repeat;
+use crate::queue::Phase;
 use crate::ray::pod::Pod;
 
 pub fn decision(decision: &Decision, now: Moment) -> String {
@@ -27,9 +27,12 @@ pub fn decision(decision: &Decision, now: Moment) -> String {
             .iter()
             .map(|event| format!("event   {}", event.reason)),
     );
-    match decision.bid.repeat {
-        Repeat::Never => {}
-        repeat => lines.push(format!("repeat  {repeat:?}")),
+    for want in &decision.bid.wants {
+        lines.extend(match &want.phase {
+            Phase::Asking(_) => None,
+            Phase::Refused(refusal) if !refusal.is_due => Some("queue   waits for room".into()),
+            Phase::Refused(_) | Phase::Ready => Some("queue   waits for a turn".into()),
+        });
     }
     lines.extend(
         decision

@@ -3,16 +3,19 @@
 mod progress;
 mod refusal;
 mod reserving;
+mod turns;
 
 pub use self::progress::{is_granted, node_selector, with_remarks};
 pub use self::reserving::Reserving;
+pub use self::turns::collection_ends_at;
 use super::classes;
 use super::journal::Journal;
 use super::waiting::Outcome;
 use crate::advice;
 use crate::backend::{Plan, PlannedRequest};
 use crate::decide::decision::Measure;
-use crate::decide::observe::{Facts, Outlook};
+use crate::decide::explain;
+use crate::decide::observe::Facts;
 use crate::model::attempts::AskingOrder;
 use crate::model::pod_set::PodSet;
 use crate::model::reason::Reason;
@@ -20,6 +23,7 @@ use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, Waiting, WaitingRound};
 use crate::model::terms::{ReleaseMode, Terms};
 use crate::names::{self, digest};
+use crate::queue::{Permit, Prospect, Standing};
 
 /// Shapes that fit one by one but not together would otherwise take turns buying nodes without end.
 const MAX_BOTTLENECKS: usize = 4;
@@ -53,6 +57,8 @@ pub fn step(
             .push(refused.fingerprint.clone());
         asking.requests = vec![refused];
     }
+    let standing = facts.standing(&round);
+    (asking, round.attempts) = turns::make_way(asking, round.attempts, standing, plan);
     let requests = asking.requests.iter();
     let granted = requests
         .filter(|request| is_granted(request, &plan.class, facts))
@@ -69,8 +75,20 @@ pub fn step(
     if round.short_since.is_none() && !is_too_late {
         (round, asking) = ask(round, asking, plan, facts, terms, journal);
     }
+    let is_waiting = asking.requests.is_empty() || asking.refused().next().is_some();
+    round.attempts.turns = turns::note_collection(round.attempts.turns, standing, facts);
+    round.attempts.turns.place = standing
+        .filter(|_| is_waiting)
+        .map(|standing| standing.place.best());
 
     let why = progress::explain(&round, &asking, plan, facts);
+    let why = why.and_maybe(
+        round
+            .attempts
+            .turns
+            .paused_until
+            .map(|_| explain::GIVES_WAY.to_owned()),
+    );
     let why = with_remarks(why, &round, plan, facts, terms);
     let why = why.and_maybe(advice::lacks_timeout(
         terms,
@@ -93,23 +111,41 @@ fn ask(
     terms: &Terms,
     journal: &mut Journal,
 ) -> (WaitingRound, Asking) {
-    let expects_room = has_eased(&round, &asking, facts, terms);
-    let (round, mut asking) = repeat_refused(round, asking, facts, terms, journal);
+    let standing = facts.standing(&round);
+    let (round, mut asking) = repeat_refused(round, asking, standing, facts, terms, journal);
     let order = &round.attempts.order;
-    let mut next = next_to_ask(&asking, order, plan);
-    if !plan.backend.uses_placeholders() {
-        let new = |planned: &&PlannedRequest| new_request(planned, plan, &round.id, facts, journal);
-        asking.requests.extend(next.iter().map(new));
-        return (round, asking);
+    let mut next = Vec::new();
+    if is_all_at_once(standing, order, plan) {
+        let is_asked = |planned: &PlannedRequest| {
+            asking
+                .requests
+                .iter()
+                .any(|request| request.fingerprint == planned.fingerprint)
+        };
+        next.extend(plan.requests.iter().filter(|planned| !is_asked(planned)));
+    } else if turns::may_ask(&asking, standing, plan) {
+        next = next_to_ask(&asking, order, plan);
     }
-    // The accelerators would idle while a head that is known to fit got its node after them.
+    if plan.backend.uses_placeholders() {
+        return Reserving { plan, facts, terms }.ask(round, asking, &next, journal);
+    }
+    let new = |planned: &&PlannedRequest| new_request(planned, plan, &round.id, facts, journal);
+    asking.requests.extend(next.iter().map(new));
+    (round, asking)
+}
+
+/// Freed accelerators would idle while a head that is known to fit got its node before or after them.
+fn is_all_at_once(standing: Option<Standing>, order: &AskingOrder, plan: &Plan) -> bool {
     let is_known = |planned: &PlannedRequest| {
         plan.is_costly(planned) || order.renewals.contains(&planned.fingerprint)
     };
-    if expects_room && plan.requests.iter().all(is_known) {
-        next = plan.requests.iter().collect();
+    match standing.map(|standing| standing.permit) {
+        Some(Permit::Turn(Prospect::Fits)) => true,
+        Some(Permit::Turn(Prospect::Improved)) => {
+            plan.backend.uses_placeholders() && plan.requests.iter().all(is_known)
+        }
+        _ => false,
     }
-    Reserving { plan, facts, terms }.ask(round, asking, &next, journal)
 }
 
 /// Shapes without accelerators often share a pool. Waiting clusters that each kept the grant of one
@@ -133,6 +169,7 @@ fn bottleneck<'a>(asking: &'a Asking, order: &AskingOrder, plan: &Plan) -> Optio
 fn repeat_refused(
     mut round: WaitingRound,
     mut asking: Asking,
+    standing: Option<Standing>,
     facts: &Facts,
     terms: &Terms,
     journal: &mut Journal,
@@ -141,48 +178,19 @@ fn repeat_refused(
         asking.repeat_at = None;
         return (round, asking);
     }
-    if asking.repeat_at.is_none() && asking.shortage().is_none() {
+    if asking.repeat_at.is_none() && !asking.has_shortage() {
         let refusals = &mut round.attempts.current.refusals;
         asking.repeat_at = Some(classes::backoff(&round.id, *refusals, facts, terms.retry));
         *refusals = refusals.saturating_add(1);
         journal.measure(&round.attempts, Measure::Denied(Reason::NoCapacity));
     }
-    if facts.snapshot.has_turn && is_worth_repeating(&round, &asking, facts, terms) {
+    if standing.is_some_and(|standing| matches!(standing.permit, Permit::Turn(_))) {
         asking
             .requests
             .retain(|request| request.answer != Answer::Refused);
         asking.repeat_at = None;
     }
     (round, asking)
-}
-
-/// Whether the backoff is over, or room has been freed since a refused request was made.
-pub fn is_worth_repeating(
-    round: &WaitingRound,
-    asking: &Asking,
-    facts: &Facts,
-    terms: &Terms,
-) -> bool {
-    let freed_at = facts.snapshot.freed_at;
-    // Any freed room is worth a request, which costs nothing. Placeholders wait for enough of it.
-    let may_fit_now =
-        |request: &Request| request.shortage.is_none() && freed_at > Some(request.asked_at);
-    asking.refused().any(may_fit_now)
-        || asking.repeat_at.is_some_and(|at| facts.is_due(at))
-        || has_eased(round, asking, facts, terms)
-}
-
-fn has_eased(round: &WaitingRound, asking: &Asking, facts: &Facts, terms: &Terms) -> bool {
-    asking.shortage().is_some_and(|shortage| {
-        classes::current_plan(round, terms).is_some_and(|plan| {
-            let outlook = Outlook {
-                round_id: &round.id,
-                plan: &plan,
-                facts,
-            };
-            outlook.has_eased(shortage)
-        })
-    })
 }
 
 /// The order of asking. Each stage waits until those before it are granted.

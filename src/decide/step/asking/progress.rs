@@ -12,6 +12,7 @@ use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::{Class, Terms};
+use crate::queue::Place;
 
 /// Whether pods can be released on it.
 pub fn is_granted(request: &Request, class: &Class, facts: &Facts) -> bool {
@@ -52,7 +53,13 @@ pub fn explain(round: &WaitingRound, asking: &Asking, plan: &Plan, facts: &Facts
         return refusal::explain(&refused, round, plan, facts);
     }
 
-    let waiting = explain::requested(&class.name, &needs);
+    if let Some(place) = round.attempts.turns.place.filter(|_| open.is_empty()) {
+        if round.attempts.current.refusals > 0 {
+            return explain::no_capacity(class.title(), &needs, None);
+        }
+        return explain::queued(class.title(), &needs, Place::new(place));
+    }
+    let waiting = explain::requested(class.title(), &needs);
     let mut granted = open
         .iter()
         .filter(|request| request.answer == Answer::Granted);
@@ -81,7 +88,7 @@ pub fn with_remarks(
         return why;
     }
     why.and_maybe(reserve::not_carried_over(&setting(
-        &round.id, plan, facts, terms,
+        round, plan, facts, terms,
     )))
 }
 

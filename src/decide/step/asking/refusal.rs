@@ -17,7 +17,7 @@ pub fn explain(
 ) -> Explanation {
     let is_refused = |set: &PodSet| refused.iter().any(|request| request.covers(set));
     let needs = Needs::of(round.pod_sets.iter().filter(|set| is_refused(set)));
-    let class = &plan.class.name;
+    let class = plan.class.title();
 
     if let Some(rule) = advice::inexpressible_rule(plan, &round.pod_sets, is_refused) {
         return Reason::Unsupported.says(format!("The request for {needs} is refused. {rule}"));
@@ -48,6 +48,6 @@ pub fn explain(
 }
 
 pub fn bought_in_vain(refused: &Request, round: &WaitingRound, plan: &Plan) -> Explanation {
-    let why = explain::bought_in_vain(&plan.class.name, &refused.needs(&round.pod_sets));
+    let why = explain::bought_in_vain(plan.class.title(), &refused.needs(&round.pod_sets));
     why.and_maybe(refused.words.as_ref().map(explain::quote))
 }

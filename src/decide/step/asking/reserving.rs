@@ -5,7 +5,7 @@ use super::super::classes;
 use super::super::failure::Failure;
 use super::super::journal::Journal;
 use super::{new_request, refusal};
-use crate::backend::reserve::Refusal;
+use crate::backend::reserve::{Exceeded, Refusal};
 use crate::backend::{Plan, PlannedRequest};
 use crate::decide::decision::Measure;
 use crate::decide::explain;
@@ -150,7 +150,10 @@ impl Reserving<'_> {
         let exceeded = (!next.is_empty())
             .then(|| outlook.exceeded_limit())
             .flatten();
-        let Some((set, words)) = exceeded else {
+        let Some(Exceeded {
+            pods: set, words, ..
+        }) = exceeded
+        else {
             asking
                 .requests
                 .extend(next.iter().map(|planned| new(planned, journal)));
@@ -179,7 +182,7 @@ impl Reserving<'_> {
     ) -> (WaitingRound, Asking) {
         for request in &mut asking.requests {
             if request.shortage == Some(Shortage::Limit)
-                && let Some((_, words)) = self.outlook(&round).exceeded_limit()
+                && let Some(Exceeded { words, .. }) = self.outlook(&round).exceeded_limit()
             {
                 request.words = Some(words);
             }

@@ -1,6 +1,8 @@
-//! The Prometheus metrics. No label holds the name of an object, or any text that a tenant chooses.
+//! The Prometheus metrics. No label holds a workload's name, or any text that a tenant chooses.
 
-use std::collections::BTreeMap;
+mod by_tenant;
+mod totals;
+
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -11,15 +13,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::backend::{self, reserve::Placeholder};
-use crate::decide::Measure;
-use crate::model::claim::Status;
-use crate::model::pod_set::Needs;
-use crate::model::reason::Reason;
-use crate::model::request::Answer;
-use crate::model::resources::Resources;
-use crate::model::time::Moment;
-use crate::ray::pod::Pod;
+use self::by_tenant::ByTenant;
+pub use self::totals::Totals;
+use crate::backend;
+use crate::clock::now;
+use crate::decide::{ClassName, Measure};
+use crate::model::meta::Key;
 
 type By<M> = Family<Vec<(&'static str, String)>, M>;
 
@@ -37,6 +36,7 @@ pub struct Metrics {
     attempts: By<Counter>,
     webhooks: By<Histogram>,
     api_errors: By<Counter>,
+    pub by_tenant: ByTenant,
     pub ready: Gauge,
     pub leader: Gauge,
     pub certificate_expiry: Gauge,
@@ -47,16 +47,16 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
     metric
 }
 
+/// From a quarter of a second to three days.
+fn waits() -> By<Histogram> {
+    By::new_with_constructor(|| Histogram::new(exponential_buckets(0.25, 2.0, 21)))
+}
+
 impl Metrics {
     pub fn new(allowed_classes: &[String]) -> Self {
         let mut registry = Registry::with_prefix("raygate");
         let r = &mut registry;
-        // From a quarter of a second to three days, and from a quarter of a millisecond to four seconds.
-        let waits = || {
-            By::<Histogram>::new_with_constructor(|| {
-                Histogram::new(exponential_buckets(0.25, 2.0, 21))
-            })
-        };
+        // From a quarter of a millisecond to four seconds.
         let calls = By::<Histogram>::new_with_constructor(|| {
             Histogram::new(exponential_buckets(0.000_25, 2.0, 15))
         });
@@ -142,19 +142,28 @@ impl Metrics {
                 "When the served certificate ends",
                 Gauge::default(),
             ),
+            by_tenant: ByTenant::new(r),
             registry: Mutex::new(registry),
         }
     }
 
-    pub fn record(&self, class: &str, measure: &Measure) {
-        let class = (
-            "class",
-            self.classes
-                .iter()
-                .find(|known| *known == class)
-                .map_or("other", |c| c)
-                .to_owned(),
-        );
+    fn title(&self, class: &ClassName) -> String {
+        match class {
+            ClassName::Label(label) => label.clone(),
+            ClassName::Name(name) if self.classes.contains(name) => name.clone(),
+            ClassName::Name(_) => "other".to_owned(),
+        }
+    }
+
+    pub fn set_idle(&self, cluster: &Key, idle: &[(ClassName, u32)]) {
+        let titled = idle
+            .iter()
+            .map(|(class, count)| (self.title(class), *count));
+        self.by_tenant.set_idle(cluster, titled.collect(), now());
+    }
+
+    pub fn record(&self, namespace: &str, class: &ClassName, measure: &Measure) {
+        let class = ("class", self.title(class));
         let attempt = |outcome: &str| {
             self.attempts
                 .get_or_create(&vec![class.clone(), ("outcome", outcome.into())])
@@ -171,6 +180,7 @@ impl Metrics {
                 observe(&self.to_grant, waited);
             }
             Measure::Placed(took) => observe(&self.to_placement, took),
+            Measure::Started(took) => self.by_tenant.started(namespace, &class.1, *took),
             Measure::Denied(reason) => drop(attempt(&reason.to_string())),
         }
     }
@@ -201,6 +211,11 @@ impl Metrics {
                     .set(counts[index]);
             }
         }
+        let waiting = totals.waiting.iter();
+        self.by_tenant.refresh(
+            waiting.map(|(namespace, class, count)| (&**namespace, self.title(class), *count)),
+            now(),
+        );
         self.unplaced.set(totals.unplaced);
         self.longest_unplaced
             .set(totals.longest_unplaced.as_secs().cast_signed());
@@ -208,81 +223,5 @@ impl Metrics {
         self.placeholders.set(totals.placeholders);
         let mut text = String::new();
         prometheus_text::encode(&mut text, &registry).map(|()| text)
-    }
-}
-
-/// The gauges that follow from the caches.
-#[derive(Default)]
-pub struct Totals {
-    /// Clusters, pods and accelerators, by reason.
-    held: BTreeMap<String, [i64; 3]>,
-    unplaced: i64,
-    longest_unplaced: Duration,
-    escaped: i64,
-    placeholders: i64,
-}
-
-fn accelerators(resources: &Resources) -> i64 {
-    resources.accelerators().whole().into()
-}
-
-impl Totals {
-    pub fn add_claim(&mut self, Status { state, report }: &Status, now: Moment) {
-        for round in state
-            .released
-            .iter()
-            .filter(|round| round.placing().is_some())
-        {
-            if round
-                .pod_sets
-                .iter()
-                .any(|set| set.shape.has_accelerators())
-            {
-                self.longest_unplaced = self.longest_unplaced.max(now.since(round.released_at));
-            }
-        }
-        self.escaped += i64::from(report.escaped_pods);
-        if !report.phase.is_waiting() {
-            return;
-        }
-        let mut waiting: Vec<Needs> = Vec::new();
-        for round in &state.waiting {
-            for request in round
-                .requests()
-                .iter()
-                .filter(|request| request.answer == Answer::Granted)
-                .filter(|request| !backend::of(&request.class).uses_placeholders())
-            {
-                self.unplaced += accelerators(&request.needs(&round.pod_sets).resources);
-            }
-            waiting.push(Needs::of(&round.pod_sets));
-        }
-        // A start that cannot ask, for want of its policy say, has no round.
-        if waiting.is_empty() && state.started.is_none() {
-            waiting.extend(report.needs.clone());
-        }
-        let reason = match &report.summary.reason {
-            Reason::Other(_) => "Other".to_owned(),
-            known => known.to_string(),
-        };
-        let [clusters, pods, held_accelerators] = self.held.entry(reason).or_default();
-        *clusters += 1;
-        for needs in waiting {
-            *pods += i64::from(needs.pods);
-            *held_accelerators += accelerators(&needs.resources);
-        }
-    }
-
-    pub fn add_placeholder(&mut self, placeholder: &Placeholder) {
-        self.placeholders += 1;
-        if placeholder.node.is_some() {
-            self.unplaced += accelerators(&placeholder.footprint.as_shape().resources);
-        }
-    }
-
-    pub fn add_pod(&mut self, pod: &Pod) {
-        if pod.round.is_some() && pod.is_live() && !pod.is_placed() {
-            self.unplaced += accelerators(&pod.footprint.as_shape().resources);
-        }
     }
 }

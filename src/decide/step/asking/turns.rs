@@ -1,0 +1,108 @@
+//! What a round does about its standing in the queue.
+
+use std::time::Duration;
+
+use crate::backend::Plan;
+use crate::decide::observe::Facts;
+use crate::model::attempts::{Attempts, Turns};
+use crate::model::request::{Answer, Request, Shortage};
+use crate::model::round::Asking;
+use crate::model::terms::ReleaseMode;
+use crate::model::time::Moment;
+use crate::queue::{Collection, Permit, Standing};
+
+/// Room is collected for a round this long at first, and twice as long after each pause.
+const FIRST_COLLECTION: Duration = Duration::from_hours(1);
+const LONGEST_COLLECTION: Duration = Duration::from_hours(8);
+
+/// Each further pause is four times as long.
+const FIRST_PAUSE: Duration = Duration::from_mins(15);
+const LONGEST_PAUSE: Duration = Duration::from_hours(30 * 24);
+
+pub fn collection_ends_at(turns: &Turns) -> Option<Moment> {
+    let limit = FIRST_COLLECTION.saturating_mul(2u32.saturating_pow(turns.pauses));
+    Some(turns.collecting_since? + limit.min(LONGEST_COLLECTION))
+}
+
+/// A round that cannot start must not hold the others back for ever.
+pub fn note_collection(mut turns: Turns, standing: Option<Standing>, facts: &Facts) -> Turns {
+    turns.paused_until = turns.paused_until.filter(|until| !facts.is_due(*until));
+    let is_firm = turns.paused_until.is_none();
+    let collection = standing
+        .filter(|_| is_firm)
+        .map_or(Collection::Idle, |standing| standing.collection);
+    turns.collecting_since =
+        (collection == Collection::UnderWay).then(|| turns.collecting_since.unwrap_or(facts.now));
+    let has_lasted = collection_ends_at(&turns).is_some_and(|end| facts.is_due(end));
+    if collection == Collection::Futile || has_lasted {
+        let pause = FIRST_PAUSE.saturating_mul(4u32.saturating_pow(turns.pauses));
+        turns.paused_until = Some(facts.now + pause.min(LONGEST_PAUSE));
+        turns.pauses += 1;
+        turns.collecting_since = None;
+    }
+    turns
+}
+
+/// A round that has been granted accelerators finishes asking, so that they do not idle.
+pub fn may_ask(asking: &Asking, standing: Option<Standing>, plan: &Plan) -> bool {
+    let is_committed = |request: &Request| {
+        request.answer == Answer::Granted && (!plan.is_cheap(request) || !is_only_proof(plan))
+    };
+    matches!(
+        standing.map(|standing| standing.permit),
+        Some(Permit::Turn(_) | Permit::GoOn)
+    ) || (asking.refused().next().is_none() && asking.requests.iter().any(is_committed))
+}
+
+/// Whether its grants without accelerators only show that the accelerators are worth asking for.
+fn is_only_proof(plan: &Plan) -> bool {
+    plan.requests.iter().any(|planned| plan.is_costly(planned))
+        && !plan.backend.outlives_placement()
+        && plan.class.release == ReleaseMode::Together
+}
+
+/// Gives up what a round that must wait would keep from others.
+pub fn make_way(
+    mut asking: Asking,
+    mut attempts: Attempts,
+    standing: Option<Standing>,
+    plan: &Plan,
+) -> (Asking, Attempts) {
+    let Some(standing) = standing else {
+        return (asking, attempts);
+    };
+    let is_costly_grant =
+        |request: &Request| request.answer == Answer::Granted && !plan.is_cheap(request);
+    let lacks_accelerators = asking.refused().any(|request| !plan.is_cheap(request));
+    let is_pending = asking
+        .requests
+        .iter()
+        .any(|request| request.answer.is_pending());
+    let is_stopped =
+        !is_pending && asking.refused().next().is_none() && !may_ask(&asking, Some(standing), plan);
+
+    if is_only_proof(plan) && (lacks_accelerators || is_stopped) {
+        let is_proof =
+            |request: &mut Request| request.answer == Answer::Granted && plan.is_cheap(request);
+        for proof in asking.requests.extract_if(.., is_proof) {
+            if !attempts.order.renewals.contains(&proof.fingerprint) {
+                attempts.order.renewals.push(proof.fingerprint);
+            }
+        }
+        if lacks_accelerators && !standing.is_first && asking.requests.iter().any(is_costly_grant) {
+            asking.requests.retain(|request| !is_costly_grant(request));
+            attempts.current.idle_purchases += 1;
+        }
+    }
+    // The autoscaler looks at a refused request again by itself, and knows no order.
+    if standing.permit == Permit::StandBack {
+        for refused in asking
+            .requests
+            .iter_mut()
+            .filter(|request| request.answer == Answer::Refused)
+        {
+            refused.shortage.get_or_insert(Shortage::StoodBack);
+        }
+    }
+    (asking, attempts)
+}

@@ -1,0 +1,106 @@
+//! What the rounds that have been looked at mean for a later one. Rounds that contend for the same
+//! nodes stand in one line, and a round looks at every line that is a rival of its own.
+
+use std::collections::BTreeMap;
+
+use super::bid::{Demand, Want};
+use super::rivals::Rivalry;
+
+pub struct Precedence<'a> {
+    wants: Vec<&'a Want>,
+    /// The line of each want.
+    line_of: Vec<usize>,
+    lines: Vec<Line>,
+}
+
+/// The numbers are positions of wants, in the queue's order.
+#[derive(Default)]
+pub struct Line {
+    rivals: Vec<usize>,
+    size: usize,
+    /// How many of its rounds, early or late, await an answer that is worth waiting for.
+    pub asking: usize,
+    pub ahead: u32,
+    /// Of those ahead, how many do not give way.
+    pub standing_firm: u32,
+    /// One that is ahead should have its answer before another asks.
+    pub is_taking_turns: bool,
+    /// The first that lower priorities must not pass, and the first that nobody must.
+    first_firm: Option<usize>,
+    first_overdue: Option<usize>,
+    pub giving_way: Vec<usize>,
+    pub futile: Vec<usize>,
+}
+
+impl<'a> Precedence<'a> {
+    pub fn new(wants: Vec<&'a Want>, rivalry: &mut Rivalry<'a>) -> Self {
+        let mut known: BTreeMap<Vec<&str>, usize> = BTreeMap::new();
+        let mut stakes: Vec<Vec<&Demand>> = Vec::new();
+        let mut line_of = Vec::new();
+        for want in &wants {
+            let mut territories: Vec<&str> =
+                want.contested().map(|demand| &*demand.territory).collect();
+            territories.dedup();
+            line_of.push(*known.entry(territories).or_insert_with(|| {
+                stakes.push(want.contested().collect());
+                stakes.len() - 1
+            }));
+        }
+        let line = |own: &Vec<&'a Demand>| Line {
+            rivals: (0..stakes.len())
+                .filter(|other| rivalry.any(own, &stakes[*other]))
+                .collect(),
+            ..Line::default()
+        };
+        let mut lines: Vec<Line> = stakes.iter().map(line).collect();
+        for line in &line_of {
+            lines[*line].size += 1;
+        }
+        Self {
+            wants,
+            line_of,
+            lines,
+        }
+    }
+
+    pub fn own(&mut self, position: usize) -> &mut Line {
+        &mut self.lines[self.line_of[position]]
+    }
+
+    /// Its own line is among them.
+    pub fn rivals(&self, position: usize) -> impl Iterator<Item = &Line> {
+        let rivals = &self.lines[self.line_of[position]].rivals;
+        rivals.iter().map(|line| &self.lines[*line])
+    }
+
+    pub fn has_rivals(&self, position: usize) -> bool {
+        self.rivals(position).map(|line| line.size).sum::<usize>() > 1
+    }
+
+    /// From now on it holds lower priorities back, and if it is overdue, every later rival.
+    pub fn stand_firm(&mut self, position: usize, is_overdue: bool) {
+        let line = self.own(position);
+        line.first_firm.get_or_insert(position);
+        if is_overdue {
+            line.first_overdue.get_or_insert(position);
+        }
+    }
+
+    /// The earliest rival that it must not pass.
+    pub fn blocker(&self, position: usize) -> Option<usize> {
+        let urgency = self.wants[position].rank.urgency;
+        let outranks = |earlier: &usize| self.wants[*earlier].rank.urgency < urgency;
+        self.rivals(position)
+            .filter_map(|line| line.first_firm.filter(outranks).or(line.first_overdue))
+            .min()
+    }
+
+    /// Whether an earlier rival that needs no more than it does gives way. Otherwise a hundred
+    /// copies of a job that cannot start would each hold the others back in turn.
+    pub fn follows_suit(&self, position: usize) -> bool {
+        let own = self.wants[position];
+        let is_within_own = |theirs: &Demand| own.contested().any(|mine| mine.is_at_least(theirs));
+        let mut earlier = self.rivals(position).flat_map(|line| &line.giving_way);
+        earlier.any(|earlier| self.wants[*earlier].contested().all(is_within_own))
+    }
+}

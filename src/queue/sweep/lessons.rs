@@ -1,0 +1,168 @@
+//! What refusals show, and whether it is worth asking in their light.
+
+use std::time::Duration;
+
+use super::Sweep;
+use crate::backend::Pace;
+use crate::model::quantity::Quantity;
+use crate::queue::bid::{Cause, Demand, Refusal};
+use crate::queue::ceilings::Ceiling;
+use crate::queue::load::Fit;
+use crate::queue::standing::Prospect;
+use crate::queue::ticket::{Contender, Lesson};
+
+/// A grant that came just before a refusal may be heard of just after it.
+const LATE_NEWS: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Default)]
+pub struct Outlook {
+    /// `None` if it would be refused.
+    pub prospect: Option<Prospect>,
+    /// Only its backoff says that it should ask.
+    pub is_probe: bool,
+    pub fits_soon: bool,
+    /// It would be refused even if every rival that can end did.
+    pub is_futile: bool,
+}
+
+impl<'a> Sweep<'a> {
+    pub(super) fn learn(&mut self, contender: &mut Contender<'a>) {
+        let (want, now) = (contender.want, self.alarm.now);
+        let Some(refusal) = want.refusal() else {
+            return;
+        };
+        let is_same = |known: &Lesson| {
+            (known.refusal.asked_at, known.refusal.cause) == (refusal.asked_at, refusal.cause)
+        };
+        let known = contender.notes.lesson.take().filter(is_same);
+        if let Some(settled) = known
+            .as_ref()
+            .filter(|known| known.learnt_at + LATE_NEWS < now)
+        {
+            contender.notes.lesson = Some(settled.clone());
+            return;
+        }
+        let demands = refusal
+            .demands
+            .iter()
+            .map(|position| &want.demands[*position]);
+        let mut ceilings: Vec<Ceiling> = demands
+            .map(|demand| self.ceiling(contender, refusal, demand))
+            .collect();
+        for (new, old) in ceilings
+            .iter_mut()
+            .zip(known.iter().flat_map(|known| &known.ceilings))
+        {
+            (new.too_much, new.seemed_to_fit) = (new.too_much.max(old.too_much), old.seemed_to_fit);
+        }
+        let learnt_at = known.map_or(now, |known| known.learnt_at);
+        self.ceilings.end(&want.question, now);
+        if let ([position], [ceiling]) = (&refusal.demands[..], &ceilings[..])
+            && refusal.cause != Cause::Passing
+        {
+            let kind = &want.demands[*position].kind;
+            self.ceilings
+                .share(kind, &want.question, *ceiling, learnt_at);
+        }
+        self.ceilings.forget_old(&mut self.alarm);
+        contender.notes.lesson = Some(Lesson {
+            refusal: refusal.clone(),
+            learnt_at,
+            ceilings,
+        });
+    }
+
+    fn ceiling(
+        &mut self,
+        contender: &Contender<'a>,
+        refusal: &Refusal,
+        demand: &'a Demand,
+    ) -> Ceiling {
+        let beside = |others: Quantity| others.plus(demand.amount());
+        let too_much = match refusal.cause {
+            Cause::Limit(most) => most.plus(Quantity::LEAST),
+            Cause::RivalsHold(amount) => {
+                beside(amount.plus(self.load.held_by(contender.cluster, demand)))
+            }
+            Cause::Elsewhere | Cause::Passing => beside(self.load.held(demand).running),
+            Cause::Unknown => beside(self.survey.held_since(
+                refusal.asked_at,
+                contender.cluster,
+                demand,
+            )),
+        };
+        Ceiling {
+            too_much,
+            seemed_to_fit: self.load.fit(&[demand]) == Fit::Now,
+        }
+    }
+
+    pub(super) fn outlook(&mut self, contender: &Contender<'a>) -> Outlook {
+        let want = contender.want;
+        let cause = want.refusal().map(|refusal| refusal.cause);
+        let stops = self.stops(contender);
+        let is_futile = cause == Some(Cause::Elsewhere)
+            || stops.iter().any(|(demand, ceiling)| {
+                let staying = self.load.held(demand).by_services;
+                staying.plus(demand.amount()) >= ceiling.too_much
+            });
+
+        let is_misleading = cause == Some(Cause::Elsewhere)
+            || stops.iter().any(|(_, ceiling)| ceiling.seemed_to_fit);
+        // A vendor's nodes are bought for one request.
+        let can_reuse_nodes = want.pace != Pace::Queued && !is_misleading;
+        let fit = if can_reuse_nodes {
+            self.load.fit_of(want)
+        } else {
+            Fit::No
+        };
+        let is_stopped =
+            cause == Some(Cause::Elsewhere) || (!stops.is_empty() && cause != Some(Cause::Passing));
+        let is_due = want.refusal().is_some_and(|refusal| refusal.is_due);
+        let prospect = match fit {
+            Fit::Now => Some(Prospect::Fits),
+            Fit::Soon => Some(Prospect::Improved),
+            Fit::No if !is_stopped => Some(Prospect::Improved),
+            Fit::No => is_due.then_some(Prospect::Unknown),
+        };
+        Outlook {
+            prospect,
+            is_probe: prospect == Some(Prospect::Unknown),
+            fits_soon: fit == Fit::Soon,
+            is_futile: is_futile && fit == Fit::No && is_stopped,
+        }
+    }
+
+    /// The ceilings that it would pass: those of others, and its own unless one of them has lifted.
+    fn stops(&mut self, contender: &Contender<'a>) -> Vec<(&'a Demand, Ceiling)> {
+        let want = contender.want;
+        let mut stops = Vec::new();
+        if let Some((refusal, lesson)) = want.refusal().zip(contender.notes.lesson.as_ref()) {
+            let demands = refusal
+                .demands
+                .iter()
+                .map(|position| &want.demands[*position]);
+            stops.extend(demands.zip(lesson.ceilings.iter().copied()));
+            let still_stops = |(demand, ceiling): &(&'a Demand, Ceiling)| {
+                let mut held = self.load.held(demand);
+                if refusal.cause == Cause::Unknown {
+                    held.all = held
+                        .all
+                        .max(self.survey.held_now(contender.cluster, demand));
+                }
+                ceiling.stops(demand, held)
+            };
+            if !stops.iter().all(still_stops) {
+                stops.clear();
+            }
+        }
+        for demand in want.open() {
+            for ceiling in self.ceilings.over(demand, &want.question) {
+                if ceiling.stops(demand, self.load.held(demand)) {
+                    stops.push((demand, ceiling));
+                }
+            }
+        }
+        stops
+    }
+}

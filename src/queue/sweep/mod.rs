@@ -1,0 +1,229 @@
+//! Goes through the waiting rounds in order, and decides who may ask.
+
+mod lessons;
+mod survey;
+mod turns;
+
+use self::lessons::Outlook;
+use self::survey::Survey;
+use super::bid::Phase;
+use super::ceilings::Ceilings;
+use super::load::{Fit, Load};
+use super::precedence::Precedence;
+use super::ration::Share;
+use super::rivals::Rivalry;
+use super::standing::{Collection, Permit, Place, Standing};
+use super::ticket::Contender;
+use super::{Alarm, Pacing, Queue, Verdict};
+use crate::backend::Pace;
+use crate::model::fleet::Fleet;
+use crate::model::time::Moment;
+
+struct Sweep<'a> {
+    pacing: Pacing,
+    alarm: Alarm,
+    survey: Survey<'a>,
+    rivalry: Rivalry<'a>,
+    precedence: Precedence<'a>,
+    load: Load<'a>,
+    ceilings: &'a mut Ceilings,
+    share: Share<'a>,
+    last_probe: Option<Moment>,
+    /// The positions of the rounds for which a later one is held back.
+    collecting: Vec<usize>,
+    /// Those of the rounds that a later one has passed because they cannot fit.
+    passed: Vec<usize>,
+}
+
+pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
+    let mut alarm = Alarm { now, next: None };
+    let pacing = queue.pacing;
+    let (survey, mut contenders) =
+        Survey::new(&mut queue.clusters, &queue.past_bookings, fleet, &mut alarm);
+    contenders.sort_by_key(|contender| contender.want.rank);
+    queue.behind = survey.behind();
+    queue.ceilings.forget_old(&mut alarm);
+
+    let mut is_unanswered = |contender: &&Contender| {
+        let since = contender
+            .asking_since()
+            .filter(|_| contender.want.pace == Pace::OnePerLoop);
+        since.is_some_and(|since| !alarm.has_passed(since + pacing.few_loops()))
+    };
+    let unanswered = contenders.iter().filter(&mut is_unanswered);
+    let share = queue
+        .ration
+        .open(unanswered.map(|contender| &*contender.cluster.namespace));
+    let mut rivalry = Rivalry::new(fleet);
+    let wants = contenders.iter().map(|contender| contender.want).collect();
+    let mut sweep = Sweep {
+        precedence: Precedence::new(wants, &mut rivalry),
+        load: survey.load(&contenders),
+        ceilings: &mut queue.ceilings,
+        last_probe: queue.ration.last_probe,
+        collecting: Vec::new(),
+        passed: Vec::new(),
+        pacing,
+        alarm,
+        survey,
+        rivalry,
+        share,
+    };
+    let standings = sweep.standings(&mut contenders);
+
+    let mut woken = Vec::new();
+    for (contender, standing) in contenders.into_iter().zip(standings) {
+        if contender.notes.standing.replace(standing) != Some(standing) {
+            woken.push(contender.cluster.clone());
+        }
+    }
+    queue.ration.last_probe = sweep.last_probe;
+    let has_spare_turn = queue.ration.close(sweep.share);
+    Verdict {
+        woken,
+        again_at: has_spare_turn.then_some(now).or(sweep.alarm.next),
+    }
+}
+
+impl<'a> Sweep<'a> {
+    fn standings(&mut self, contenders: &mut [Contender<'a>]) -> Vec<Standing> {
+        for contender in contenders.iter_mut() {
+            self.learn(contender);
+        }
+        let counted: Vec<bool> = (0..contenders.len())
+            .map(|position| self.count_if_asking(position, &contenders[position]))
+            .collect();
+        let mut standings = Vec::new();
+        for (position, contender) in contenders.iter_mut().enumerate() {
+            standings.push(self.standing(position, contender, counted[position]));
+        }
+
+        for position in &self.collecting {
+            standings[*position].collection = Collection::UnderWay;
+        }
+        for position in &self.passed {
+            contenders[*position].notes.is_passed_as_futile = true;
+        }
+        for (contender, standing) in contenders.iter().zip(&mut standings) {
+            if contender.notes.is_passed_as_futile {
+                standing.collection = Collection::Futile;
+            }
+        }
+        standings
+    }
+
+    /// Whether an answer is still to be expected.
+    fn is_asking(&mut self, contender: &Contender) -> bool {
+        let since = contender.asking_since();
+        since.is_some_and(|since| !self.alarm.has_passed(since + self.pacing.patience))
+    }
+
+    /// A round that asks for room that is there will get it, whatever its place. Returns whether it does.
+    fn count_if_asking(&mut self, position: usize, contender: &Contender<'a>) -> bool {
+        if !self.is_asking(contender) {
+            return false;
+        }
+        self.precedence.own(position).asking += usize::from(contender.is_hopeful());
+        let fits = self.load.fit_of(contender.want) == Fit::Now;
+        if fits {
+            contender
+                .want
+                .open()
+                .for_each(|demand| self.load.expect(demand));
+        }
+        fits
+    }
+
+    fn standing(
+        &mut self,
+        position: usize,
+        contender: &mut Contender<'a>,
+        is_counted: bool,
+    ) -> Standing {
+        let want = contender.want;
+        let lines = || self.precedence.rivals(position);
+        let place = Place::new(1 + lines().map(|line| line.ahead).sum::<u32>());
+        let is_first = if want.gives_way {
+            !self.precedence.has_rivals(position)
+        } else {
+            lines().all(|line| line.standing_firm == 0)
+        };
+        let blocker = self.precedence.blocker(position);
+
+        let mut outlook = Outlook::default();
+        let permit = if contender.asking_since().is_some() {
+            self.go_on(position, contender, blocker, is_counted)
+        } else {
+            outlook = self.outlook(contender);
+            let would_ask = outlook.prospect.is_some() && (is_first || !want.waits_to_be_first);
+            contender.notes.has_waited |= !would_ask || blocker.is_some();
+            self.collecting.extend(blocker.filter(|_| would_ask));
+            if would_ask && blocker.is_none() {
+                self.try_for_turn(position, contender, outlook)
+            } else {
+                contender.notes.held_up_since = None;
+                let has_request = want.refusal().is_some();
+                if has_request && blocker.is_some() {
+                    Permit::StandBack
+                } else {
+                    Permit::Wait
+                }
+            }
+        };
+        self.take_place(position, contender, outlook.is_futile);
+        Standing {
+            permit,
+            place,
+            is_first,
+            collection: Collection::Idle,
+        }
+    }
+
+    fn go_on(
+        &mut self,
+        position: usize,
+        contender: &mut Contender<'a>,
+        blocker: Option<usize>,
+        is_counted: bool,
+    ) -> Permit {
+        let has_begun = matches!(contender.want.phase, Phase::Asking(_));
+        if blocker.is_some() && !has_begun {
+            contender.notes.turn = None;
+        }
+        if contender.is_hopeful() && self.is_asking(contender) {
+            self.precedence.own(position).is_taking_turns |= contender.is_careful();
+            if !is_counted {
+                contender
+                    .want
+                    .open()
+                    .for_each(|demand| self.load.set_aside(demand));
+            }
+        }
+        match contender.notes.turn {
+            _ if blocker.is_some() => Permit::StandBack,
+            Some(turn) if !has_begun => Permit::Turn(turn.prospect),
+            _ => Permit::GoOn,
+        }
+    }
+
+    /// Notes what the round means for those behind it.
+    fn take_place(&mut self, position: usize, contender: &Contender<'a>, is_futile: bool) {
+        let want = contender.want;
+        let is_ignored = contender.asking_since().is_some() && !self.is_asking(contender);
+        let follows_suit = self.precedence.follows_suit(position);
+        let is_firm = !(want.gives_way || is_futile || is_ignored || follows_suit);
+        if is_firm {
+            let is_overdue =
+                self.precedence.has_rivals(position) && self.alarm.has_passed(want.overdue_at);
+            self.precedence.stand_firm(position, is_overdue);
+        }
+        let line = self.precedence.own(position);
+        line.ahead += 1;
+        line.standing_firm += u32::from(is_firm);
+        if want.gives_way {
+            line.giving_way.extend((!follows_suit).then_some(position));
+        } else if is_futile && !follows_suit && want.refusal().is_some() {
+            line.futile.push(position);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A history without faults, in which up to twenty workloads come and go and want the same few pools.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE};
+use super::objects::Objects;
+use super::placeholders::{PROVIDERS, Provider};
+use super::shapes::{Room, Size, group, with_priority};
+use super::site::Site;
+use super::world::{Core, Env, Weather, World};
+use super::{Checked, calm, promises, workloads};
+use crate::model::terms::{Class, Terms};
+use crate::model::time::Moment;
+use crate::ray::cluster::Cluster;
+
+const MOST_WORKLOADS: usize = 20;
+const STEPS_FOR_EACH_WORKLOAD: usize = 20_000;
+
+#[derive(Clone)]
+pub struct Arrival {
+    at: Moment,
+    objects: Objects,
+    /// `None` if it never ends.
+    lifetime: Option<Duration>,
+}
+
+pub fn random_world(seed: u64, core: Core) -> World {
+    let mut world = World::new(seed, core);
+    let env = &mut world.env;
+    env.weather = Weather::Crowd;
+    let count = if env.one_in(8) {
+        env.rng.usize(7..=MOST_WORKLOADS)
+    } else {
+        env.rng.usize(2..7)
+    };
+    // There is room for every head.
+    world.pools = Room::new(100, env.rng.u64(4..10), env.rng.u64(2..6));
+    world.provider = env.rng.choice(PROVIDERS).unwrap();
+    world.shows_nodes = !env.one_in(4);
+    let classes: &[&str] = match world.provider {
+        Provider::ClusterAutoscaler => &[ATOMIC, CHECK_CAPACITY, RESERVE, AUTO],
+        Provider::FixedNodes | Provider::Karpenter => &[RESERVE],
+    };
+    let classes = env.rng.choose_multiple(classes.iter().copied(), 2);
+    let mut at = env.now;
+    for number in 0..count {
+        let longest = env.rng.choice([1, 60, 600]).unwrap();
+        at = at + Duration::from_secs(env.rng.u64(..longest));
+        let class = env.rng.choice(&classes).unwrap();
+        world.arrivals.insert(0, arrival(at, number, class, env));
+    }
+    world
+}
+
+fn arrival(at: Moment, number: usize, class: &str, env: &mut Env) -> Arrival {
+    let size = env
+        .rng
+        .choice([Size::OneGpu, Size::OneGpu, Size::TwoGpus, Size::Tpu])
+        .unwrap();
+    let most = env.rng.choice([2, 4, 10]).unwrap();
+    let mut groups = vec![
+        group(None, Size::Head, 1, 1),
+        group(Some("w"), size, env.rng.u64(1..=most), 1),
+    ];
+    if env.one_in(8) && !matches!(size, Size::Tpu) {
+        groups.push(group(Some("t"), Size::Tpu, env.rng.u64(1..3), 1));
+    }
+    let priority = if env.one_in(4) { env.rng.u8(1..3) } else { 0 };
+    let cluster = Cluster {
+        groups: groups
+            .into_iter()
+            .map(|group| with_priority(group, priority))
+            .collect(),
+        opt_in: Some(workloads::opt_in()),
+        ..Cluster::default()
+    };
+    let never_ends = env.one_in(7);
+    let is_service = never_ends && env.rng.bool();
+    let mut objects = Objects {
+        cluster: Arc::new(cluster),
+        owner: is_service.then(|| Arc::new(workloads::service(&name(number), false))),
+        ..Objects::default()
+    };
+    objects.set_terms(Terms {
+        classes: vec![Class {
+            name: class.into(),
+            ..Class::default()
+        }],
+        overtake_for: Duration::from_mins(env.rng.choice([0, 2, 15]).unwrap()),
+        ..Terms::default()
+    });
+    let lifetime = (!never_ends).then(|| Duration::from_secs(env.rng.u64(30..900)));
+    Arrival {
+        at,
+        objects,
+        lifetime,
+    }
+}
+
+fn name(number: usize) -> String {
+    format!("c{number}")
+}
+
+impl World {
+    /// Returns when the next one does.
+    pub fn let_workloads_arrive(&mut self) -> Option<Moment> {
+        let now = self.env.now;
+        while let Some(arrival) = self.arrivals.pop_if(|next| next.at <= now) {
+            let mut site = Site::new(
+                &name(self.arrived),
+                self.arrived,
+                arrival.objects,
+                &mut self.env,
+            );
+            site.lifetime = arrival.lifetime;
+            self.sites.push(site);
+            self.arrived += 1;
+        }
+        self.arrivals.last().map(|next| next.at)
+    }
+}
+
+/// Runs until all that can start have done so.
+pub fn history(world: &mut World) -> Checked {
+    // Long enough for each to have room collected for it in vain, one after the other.
+    let count = world.arrivals.len();
+    let end = world.env.now + Duration::from_hours(4 * count as u64);
+    for _ in 0..STEPS_FOR_EACH_WORKLOAD * count {
+        let outcome = promises::everybody_starts(world);
+        let is_over = world.arrivals.is_empty() && outcome.is_ok();
+        if is_over || world.env.now > end || !calm::step(world, false)? {
+            return outcome;
+        }
+    }
+    Err("thrifty: it never goes quiet".into())
+}
