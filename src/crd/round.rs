@@ -108,7 +108,7 @@ pub struct Attempt {
     /// Failures after nodes were granted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paid_failures: u32,
-    /// Fingerprints of requests without accelerators that were granted before. They are asked for last.
+    /// Fingerprints of requests that were granted before. They are asked for last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub proven: Vec<String>,
     /// Fingerprints of the requests whose refusal made the round withdraw its others. The last is asked for first.

@@ -93,7 +93,7 @@ pub struct SkippedClass {
     pub until: Option<Moment>,
 }
 
-/// What the answers have taught about requests without accelerators, by fingerprint.
+/// What the answers have taught about its requests, by fingerprint.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AskingOrder {
     /// Granted before, and lost. They are asked for last.

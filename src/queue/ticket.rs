@@ -16,8 +16,7 @@ pub struct Notes {
     pub standing: Option<Standing>,
     /// From when it is given until the round is refused or stops asking.
     pub turn: Option<Turn>,
-    /// When it was last given a turn in the belief that there was room.
-    pub last_hope: Option<Moment>,
+    pub last_turn: Option<Turn>,
     /// It has waited for room, so there is a shortage.
     pub has_waited: bool,
     /// Since when only something that is about to end has kept it from its turn.

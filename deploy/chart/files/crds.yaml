@@ -325,6 +325,11 @@ spec:
                         classKey:
                           description: A digest of the class's entry, by which it is found again in an edited policy.
                           type: string
+                        collectingSince:
+                          description: Since when later rounds have been held back for it.
+                          format: date-time
+                          nullable: true
+                          type: string
                         exhausted:
                           description: Why the policy gave up, if it did.
                           nullable: true
@@ -333,12 +338,14 @@ spec:
                           description: Why the class auto took this class.
                           type: string
                         idlePurchases:
-                          description: >-
-                            How often placeholders have bought nodes in vain while other clusters held the
-                            rest.
+                          description: How often it has bought nodes in vain while other clusters held the rest.
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        label:
+                          description: What the policy calls this entry.
+                          nullable: true
+                          type: string
                         lastFailure:
                           description: |-
                             How something stands, and what to do about it. The reason is text, so that a version can read
@@ -368,10 +375,26 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
-                        proven:
+                        pausedUntil:
+                          description: Until when it lets later rounds pass.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        pauses:
+                          description: How often it has done so.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        place:
                           description: >-
-                            Fingerprints of requests without accelerators that were granted before. They
-                            are asked for last.
+                            Its place among its rivals, while it waits. 4, 11, 101 and 1001 stand for every
+                            place up to the next of them.
+                          format: uint32
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        proven:
+                          description: Fingerprints of requests that were granted before. They are asked for last.
                           items:
                             type: string
                           type: array
@@ -566,7 +589,7 @@ spec:
                               type: string
                             type: array
                           shortage:
-                            description: Present once its placeholders have been refused and withdrawn.
+                            description: Present once it has been refused and withdrawn.
                             nullable: true
                             properties:
                               contended:
@@ -582,6 +605,9 @@ spec:
                                 description: The id of a shape that found none.
                                 nullable: true
                                 type: string
+                              stoodBack:
+                                description: Room is being kept for an earlier round.
+                                type: boolean
                             type: object
                           state:
                             enum:
@@ -771,6 +797,15 @@ spec:
                   - reason
                   type: object
                 type: array
+              shortGroups:
+                additionalProperties:
+                  format: uint32
+                  minimum: 0.0
+                  type: integer
+                description: >-
+                  The worker groups that have lost room which they still want, each with how many
+                  pods it had. They go first.
+                type: object
               started:
                 description: How the start ended. Absent while the cluster is held.
                 nullable: true
@@ -847,6 +882,14 @@ spec:
                 description: Provisioning classes, tried in order and then from the top again.
                 items:
                   properties:
+                    label:
+                      description: >-
+                        What messages, status and metrics call this entry, such as spot. By default its
+                        name.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
                     name:
                       description: >-
                         auto, reserve, atomic-scale-up, check-capacity, or the full name of a
@@ -1079,6 +1122,16 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              overtakeFor:
+                description: |-
+                  How long later clusters of equal priority may start while a cluster under this policy does not fit. 0s is
+                  strict order. By default 15m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 0s, 10m or 1h30m; there is no unit for days
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+$')
               retry:
                 default:
                   initialDelay: 30s

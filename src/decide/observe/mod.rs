@@ -18,7 +18,9 @@ pub use self::replicas::Replica;
 pub use self::reservations::{Outlook, is_reserving, setting, verdict};
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
+use crate::model::meta::Key;
 use crate::model::round::WaitingRound;
+use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::digest;
 use crate::queue::Standing;
@@ -55,6 +57,13 @@ impl<'a> Facts<'a> {
     /// `None` until the queue has heard of the round's present question.
     pub fn standing(&self, round: &WaitingRound) -> Option<Standing> {
         self.snapshot.standings.get(&question(round)).copied()
+    }
+
+    /// Whether other clusters hold room that such a pod could use.
+    pub fn has_rivals_on_nodes(&self, shape: &Shape) -> bool {
+        let (fleet, own) = (&self.snapshot.fleet, Key::of(&self.cluster.meta));
+        let mut others = fleet.tenants.iter().filter(|tenant| tenant.cluster != own);
+        others.any(|tenant| !fleet.held_against(tenant, shape).is_zero())
     }
 
     /// Whether the claim is new: the cluster has just opted in, or its claim was lost.

@@ -126,7 +126,8 @@ fn ask_when_due(
         _ if is_short => return later(round, Waiting::Collecting),
         _ => Asking::new(facts.now, Vec::new()),
     };
-    let review = failure::review(asking, round.attempts, plan, &round.pod_sets, facts);
+    let (asking, attempts) = asking::forgive_lapse(asking, round.attempts, plan, facts, terms);
+    let review = failure::review(asking, attempts, plan, &round.pod_sets, facts);
     round.attempts = review.attempts;
     let reserving = asking::Reserving { plan, facts, terms };
     let (mut round, reviewed) = match review

@@ -14,6 +14,9 @@ use crate::queue::ticket::{Contender, Lesson};
 /// A grant that came just before a refusal may be heard of just after it.
 const LATE_NEWS: Duration = Duration::from_secs(2);
 
+/// Pods, and a ceiling that they would pass.
+type Stop<'a> = (&'a Demand, Ceiling);
+
 #[derive(Clone, Copy, Default)]
 pub struct Outlook {
     /// `None` if it would be refused.
@@ -100,12 +103,16 @@ impl<'a> Sweep<'a> {
     pub(super) fn outlook(&mut self, contender: &Contender<'a>) -> Outlook {
         let want = contender.want;
         let cause = want.refusal().map(|refusal| refusal.cause);
-        let stops = self.stops(contender);
+        let (own, others) = (self.own_stops(contender), self.shared_stops(contender));
+        let mut outlasts_rivals = |(demand, ceiling): &Stop<'a>| {
+            let staying = self.load.held(demand).by_services;
+            staying.plus(demand.amount()) >= ceiling.too_much
+        };
+        // Of a request for several shapes, it is not known which was too much.
         let is_futile = cause == Some(Cause::Elsewhere)
-            || stops.iter().any(|(demand, ceiling)| {
-                let staying = self.load.held(demand).by_services;
-                staying.plus(demand.amount()) >= ceiling.too_much
-            });
+            || (!own.is_empty() && own.iter().all(&mut outlasts_rivals))
+            || others.iter().any(outlasts_rivals);
+        let stops = [own, others].concat();
 
         let is_misleading = cause == Some(Cause::Elsewhere)
             || stops.iter().any(|(_, ceiling)| ceiling.seemed_to_fit);
@@ -133,31 +140,37 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// The ceilings that it would pass: those of others, and its own unless one of them has lifted.
-    fn stops(&mut self, contender: &Contender<'a>) -> Vec<(&'a Demand, Ceiling)> {
+    /// Empty once any of the ceilings that it met has lifted.
+    fn own_stops(&mut self, contender: &Contender<'a>) -> Vec<Stop<'a>> {
         let want = contender.want;
-        let mut stops = Vec::new();
-        if let Some((refusal, lesson)) = want.refusal().zip(contender.notes.lesson.as_ref()) {
-            let demands = refusal
-                .demands
-                .iter()
-                .map(|position| &want.demands[*position]);
-            stops.extend(demands.zip(lesson.ceilings.iter().copied()));
-            let still_stops = |(demand, ceiling): &(&'a Demand, Ceiling)| {
-                let mut held = self.load.held(demand);
-                if refusal.cause == Cause::Unknown {
-                    held.all = held
-                        .all
-                        .max(self.survey.held_now(contender.cluster, demand));
-                }
-                ceiling.stops(demand, held)
-            };
-            if !stops.iter().all(still_stops) {
-                stops.clear();
+        let Some((refusal, lesson)) = want.refusal().zip(contender.notes.lesson.as_ref()) else {
+            return Vec::new();
+        };
+        let demands = refusal
+            .demands
+            .iter()
+            .map(|position| &want.demands[*position]);
+        let stops: Vec<Stop> = demands.zip(lesson.ceilings.iter().copied()).collect();
+        let still_stops = |(demand, ceiling): &Stop<'a>| {
+            let mut held = self.load.held(demand);
+            if refusal.cause == Cause::Unknown {
+                held.all = held
+                    .all
+                    .max(self.survey.held_now(contender.cluster, demand));
             }
+            ceiling.stops(demand, held)
+        };
+        if stops.iter().all(still_stops) {
+            stops
+        } else {
+            Vec::new()
         }
-        for demand in want.open() {
-            for ceiling in self.ceilings.over(demand, &want.question) {
+    }
+
+    fn shared_stops(&mut self, contender: &Contender<'a>) -> Vec<Stop<'a>> {
+        let mut stops = Vec::new();
+        for demand in contender.want.open() {
+            for ceiling in self.ceilings.over(demand, &contender.want.question) {
                 if ceiling.stops(demand, self.load.held(demand)) {
                     stops.push((demand, ceiling));
                 }

@@ -28,10 +28,11 @@ impl<'a> Sweep<'a> {
         let since = contender.notes.held_up_since.unwrap_or(self.alarm.now);
         contender.notes.held_up_since = longest_wait.map(|_| since);
         // However wrong raygate's view of the room, a round asks at most once in a loop.
-        let next_hope = contender
-            .notes
-            .last_hope
-            .map(|at| at + self.pacing.interval);
+        let is_same_hope = |last: &Turn| {
+            last.prospect == Prospect::Fits || (last.prospect == Prospect::Improved && !fits)
+        };
+        let last_hope = contender.notes.last_turn.filter(is_same_hope);
+        let next_hope = last_hope.map(|last| last.given_at + self.pacing.interval);
         let is_held_up = longest_wait
             .is_some_and(|longest| !self.alarm.has_passed(since + longest))
             || next_hope.is_some_and(|at| !self.alarm.has_passed(at));
@@ -56,13 +57,14 @@ impl<'a> Sweep<'a> {
             .filter(|_| has_waited)
             .unwrap_or(Prospect::Unknown);
         contender.notes.held_up_since = None;
-        contender.notes.last_hope = (prospect != Prospect::Unknown).then_some(self.alarm.now);
+
         contender.notes.turn = Some(Turn {
             given_at: self.alarm.now,
             prospect,
             is_probe: outlook.is_probe,
             is_used: false,
         });
+        contender.notes.last_turn = contender.notes.turn;
         self.precedence.own(position).asking += usize::from(is_hopeful);
         let futile = self
             .precedence

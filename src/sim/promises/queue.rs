@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::decide::{Decision, Write};
 use crate::model::round::WaitingRound;
+use crate::model::terms::Retry;
 use crate::model::time::Moment;
 use crate::sim::Checked;
 use crate::sim::shapes::{Room, footprint};
@@ -37,6 +38,12 @@ fn can_start(site: &Site, world: &World) -> bool {
         .iter()
         .filter(|other| other.lifetime.is_none() && other.running_since.is_some());
     need(site).fits(staying.map(need).sum(), world.pools)
+}
+
+/// No loop may buy nodes without end, and that promise comes first.
+fn has_bought_enough(site: &Site) -> bool {
+    start(site)
+        .is_some_and(|round| round.attempts.current.idle_purchases >= Retry::default().paid_limit)
 }
 
 fn gives_way(site: &Site) -> bool {
@@ -99,7 +106,8 @@ pub fn before_waiting(world: &mut World, next: Moment) -> Checked {
     let (now, in_use) = (world.env.now, world.all_room_in_use());
     let is_overlooked = |site: &Site| {
         let mut others = world.sites.iter().filter(|other| other.name != site.name);
-        start(site).is_some_and(|round| !round.is_exhausted())
+        start(site).is_some()
+            && !has_bought_enough(site)
             && need(site).fits(in_use, world.pools)
             && !others.any(|other| comes_before(other, site, now, true))
     };
@@ -123,7 +131,7 @@ pub fn everybody_starts(world: &World) -> Checked {
         .filter(|site| site.running_since.is_none())
     {
         promise!(
-            !can_start(site, world),
+            !can_start(site, world) || has_bought_enough(site),
             "fair: {} waits for ever",
             site.name
         );

@@ -7,7 +7,7 @@ mod turns;
 
 pub use self::progress::{is_granted, node_selector, with_remarks};
 pub use self::reserving::Reserving;
-pub use self::turns::collection_ends_at;
+pub use self::turns::{collection_ends_at, forgive_lapse};
 use super::classes;
 use super::journal::Journal;
 use super::waiting::Outcome;
@@ -200,7 +200,7 @@ enum Stage {
     Cheap,
     /// No accelerator is bought for a cluster whose head fits nowhere.
     Costly,
-    /// A cheap grant that has lapsed goes last, so that its nodes are not bought again and again.
+    /// A grant that has lapsed or was given back goes last, so that its nodes are not bought again and again.
     Renewal,
 }
 
@@ -214,8 +214,8 @@ fn next_to_ask<'p>(
         .iter()
         .rfind(|known| plan.find(known).is_some());
     let stage = |planned: &PlannedRequest| match &planned.fingerprint {
-        _ if plan.is_costly(planned) => Stage::Costly,
         fingerprint if order.renewals.contains(fingerprint) => Stage::Renewal,
+        _ if plan.is_costly(planned) => Stage::Costly,
         fingerprint if bottleneck == Some(fingerprint) => Stage::Bottleneck,
         _ => Stage::Cheap,
     };

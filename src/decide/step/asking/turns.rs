@@ -7,7 +7,7 @@ use crate::decide::observe::Facts;
 use crate::model::attempts::{Attempts, Turns};
 use crate::model::request::{Answer, Request, Shortage};
 use crate::model::round::Asking;
-use crate::model::terms::ReleaseMode;
+use crate::model::terms::{ReleaseMode, Terms};
 use crate::model::time::Moment;
 use crate::queue::{Collection, Permit, Standing};
 
@@ -83,14 +83,10 @@ pub fn make_way(
 
     if is_only_proof(plan) && (lacks_accelerators || is_stopped) {
         let is_proof =
-            |request: &mut Request| request.answer == Answer::Granted && plan.is_cheap(request);
-        for proof in asking.requests.extract_if(.., is_proof) {
-            if !attempts.order.renewals.contains(&proof.fingerprint) {
-                attempts.order.renewals.push(proof.fingerprint);
-            }
-        }
+            |request: &Request| request.answer == Answer::Granted && plan.is_cheap(request);
+        give_back(&mut asking, &mut attempts, is_proof);
         if lacks_accelerators && !standing.is_first && asking.requests.iter().any(is_costly_grant) {
-            asking.requests.retain(|request| !is_costly_grant(request));
+            give_back(&mut asking, &mut attempts, is_costly_grant);
             attempts.current.idle_purchases += 1;
         }
     }
@@ -105,4 +101,50 @@ pub fn make_way(
         }
     }
     (asking, attempts)
+}
+
+/// A partial grant that lapses while other clusters hold the rest is no failure, until it has done so often.
+pub fn forgive_lapse(
+    mut asking: Asking,
+    mut attempts: Attempts,
+    plan: &Plan,
+    facts: &Facts,
+    terms: &Terms,
+) -> (Asking, Attempts) {
+    let has_lapsed =
+        |request: &Request| request.answer == Answer::Lapsed && !plan.is_cheap(request);
+    let awaits_rivals = || {
+        let mut refused = plan
+            .pod_sets()
+            .filter(|set| asking.refused().any(|request| request.covers(set)));
+        refused.any(|set| facts.has_rivals_on_nodes(&set.shape))
+    };
+    let has_patience = attempts.current.idle_purchases < terms.retry.paid_limit;
+    if has_patience
+        && is_only_proof(plan)
+        && asking.requests.iter().any(has_lapsed)
+        && awaits_rivals()
+    {
+        give_back(&mut asking, &mut attempts, has_lapsed);
+        attempts.current.idle_purchases += 1;
+    }
+    (asking, attempts)
+}
+
+/// These are asked for again last, once what was refused has been granted.
+fn give_back(asking: &mut Asking, attempts: &mut Attempts, is_meant: impl Fn(&Request) -> bool) {
+    let renewals = &mut attempts.order.renewals;
+    let given: Vec<Request> = asking
+        .requests
+        .extract_if(.., |request| is_meant(request))
+        .collect();
+    for request in given {
+        renewals.retain(|known| {
+            *known != request.fingerprint
+                && asking
+                    .refused()
+                    .all(|refused| refused.fingerprint != *known)
+        });
+        renewals.push(request.fingerprint);
+    }
 }
