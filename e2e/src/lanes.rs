@@ -117,6 +117,8 @@ pub struct Conditions {
     pub gpu_kubelets_paused: bool,
     /// How many nodes of the `gpu` pool ever become Ready.
     pub gpu_stock: usize,
+    /// Timestamps are whole seconds, so a boot takes up to a second less.
+    pub boot: Duration,
     /// Ten minutes upstream.
     pub booking: Duration,
     pub gke: Gke,
@@ -144,6 +146,7 @@ impl Default for Conditions {
             ignores_requests: false,
             gpu_kubelets_paused: false,
             gpu_stock: usize::MAX,
+            boot: Duration::from_millis(1500),
             booking: Duration::from_mins(2),
             gke: Gke::Absent,
             ray_relaunches: false,

@@ -7,6 +7,7 @@ mod crds;
 pub mod demo;
 pub mod installation;
 pub mod json;
+pub mod kueue;
 pub mod lanes;
 pub mod manifests;
 pub mod process;

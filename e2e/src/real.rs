@@ -13,7 +13,7 @@ use crate::sandbox::Options;
 use crate::world::{REQUESTS, World, kind};
 
 /// The real autoscaler reads its node groups once, so the pools of this many lanes exist from the start.
-pub const LANES: usize = 180;
+pub const LANES: usize = 220;
 
 const SCAN: Duration = Duration::from_secs(1);
 
@@ -105,6 +105,7 @@ pub async fn start_autoscaler(
     options: &Options,
 ) -> Result<()> {
     let lanes = (1..=LANES)
+        .filter(|_| options.has_lanes)
         .map(|n| format!("lane-{n}"))
         .chain([COMMON.to_owned()]);
     let templates = lanes.flat_map(|lane| {

@@ -49,8 +49,10 @@ pub struct Options {
     pub without: Vec<Kind>,
     /// Nothing of raygate is installed or started.
     pub without_raygate: bool,
-    /// The autoscaler's loop, if it is not to be scaled down.
+    /// The autoscaler's loop, if neither it nor raygate's timers are to be scaled down.
     pub scan: Option<Duration>,
+    /// Whether the real autoscaler is given the pools of lanes.
+    pub has_lanes: bool,
 }
 
 impl Options {
@@ -60,6 +62,7 @@ impl Options {
             without: Vec::new(),
             without_raygate: false,
             scan: None,
+            has_lanes: true,
         }
     }
 }
@@ -68,6 +71,7 @@ pub struct Sandbox {
     _tasks: JoinSet<()>,
     pub replicas: Mutex<Vec<Replica>>,
     pub program: PathBuf,
+    is_scaled_down: bool,
     /// The `clientConfig` of the vendor stand-in's pod webhook.
     pub vendor_webhook: Value,
     pub installation: Installation,
@@ -119,6 +123,7 @@ impl Sandbox {
             _tasks: tasks,
             replicas,
             program,
+            is_scaled_down: options.scan.is_none(),
             vendor_webhook,
             installation,
             plane,
@@ -187,6 +192,7 @@ impl Sandbox {
                 .into_iter()
                 .filter(|_| has_real_autoscaler() || has_real_karpenter()),
         );
+        flags.retain(|_| self.is_scaled_down);
         let replica = self.installation.start(&[&flags, more].concat()).await?;
         self.replicas.lock().push(replica);
         Ok(())

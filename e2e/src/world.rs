@@ -49,6 +49,7 @@ pub const CLAIMS: Kind = kind("raygate.dev/v1alpha1", "CapacityClaim", "capacity
 pub const POLICIES: Kind = kind("raygate.dev/v1alpha1", "CapacityPolicy", "capacitypolicies");
 pub const NODE_POOLS: Kind = kind("karpenter.sh/v1", "NodePool", "nodepools");
 pub const NAMESPACES: Kind = kind("v1", "Namespace", "namespaces");
+pub const PRIORITY_CLASSES: Kind = kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 pub const CRDS: Kind = kind(
     "apiextensions.k8s.io/v1",
     "CustomResourceDefinition",

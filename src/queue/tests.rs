@@ -1,1 +1,387 @@
+use std::sync::Arc;
 
+use serde_json::json;
+
+use super::*;
+use crate::backend::Pace;
+use crate::model::Strings;
+use crate::model::fleet::{Node, Tenant};
+use crate::model::footprint::Footprint;
+use crate::model::pod_set::PodSet;
+
+const GPU: &str = "nvidia.com/gpu";
+
+fn at(seconds: u64) -> Moment {
+    Moment::default() + Duration::from_secs(seconds)
+}
+
+fn footprint(pool: &str) -> Footprint {
+    let spec = json!({"containers": [{"resources": {"limits": {GPU: 1}}}], "nodeSelector": {"pool": pool}});
+    Footprint::read(&Strings::new(), &spec).unwrap()
+}
+
+fn demand(pool: &str, count: u32) -> Demand {
+    let set = PodSet {
+        shape: footprint(pool).as_shape().clone(),
+        count,
+        ..PodSet::default()
+    };
+    Demand {
+        is_contested: true,
+        ..Demand::new(&set, "", "")
+    }
+}
+
+/// A cluster's name is NAMESPACE/NAME, or a name that is also its namespace.
+fn key(name: &str) -> Key {
+    Key::new(name.split('/').next().unwrap(), name)
+}
+
+struct Scene {
+    queue: Queue,
+    fleet: Fleet,
+    now: Moment,
+    wants: BTreeMap<String, Want>,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let pacing = Pacing {
+            interval: Duration::from_secs(10),
+            patience: Duration::from_mins(2),
+        };
+        Self {
+            queue: Queue::new(pacing),
+            fleet: Fleet::default(),
+            now: at(0),
+            wants: BTreeMap::new(),
+        }
+    }
+
+    /// Eight nodes of a GPU each, which `hog` holds.
+    fn full() -> Self {
+        let mut scene = Self::new();
+        let node = Arc::new(Node {
+            labels: [("pool".into(), "a".into())].into(),
+            is_usable: true,
+            allocatable: footprint("a").as_shape().resources.clone(),
+            ..Node::default()
+        });
+        scene.fleet.nodes = Some(
+            (0..8)
+                .map(|number| (number.to_string(), node.clone()))
+                .collect(),
+        );
+        let tenant = |number: u32| Tenant {
+            cluster: key("hog"),
+            footprint: Arc::new(footprint("a")),
+            node: Some(number.to_string()),
+            reserves_for: None,
+            is_leaving: false,
+        };
+        scene.fleet.tenants = (0..8).map(tenant).collect();
+        scene
+    }
+
+    /// Each is younger than the last.
+    fn add(&mut self, name: &str, gpus: u32) -> &mut Self {
+        self.now = self.now + Duration::from_millis(1);
+        let want = Want {
+            round: name.into(),
+            question: name.into(),
+            rank: Rank {
+                age: (self.now, self.now),
+                ..Rank::default()
+            },
+            overdue_at: self.now + Duration::from_mins(15),
+            demands: vec![demand("a", gpus)],
+            pace: Pace::OnePerLoop,
+            phase: Phase::Ready,
+            was_refused: false,
+            comes_in_parts: false,
+            waits_to_be_first: false,
+            gives_way: false,
+        };
+        self.wants.insert(name.into(), want);
+        self.edit(name, |_| {})
+    }
+
+    fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Want)) -> &mut Self {
+        let want = self.wants.get_mut(name).unwrap();
+        edit(want);
+        let bid = Bid {
+            wants: vec![want.clone()],
+            ..Bid::default()
+        };
+        self.queue.bid(&key(name), bid, self.now);
+        self
+    }
+
+    fn refuse(&mut self, name: &str) -> &mut Self {
+        let refusal = Refusal {
+            asked_at: self.now,
+            demands: vec![0],
+            cause: Cause::Unknown,
+            is_due: false,
+        };
+        self.edit(name, |want| {
+            (want.phase, want.was_refused) = (Phase::Refused(refusal), true)
+        });
+        self.sweep();
+        self.wait(3)
+    }
+
+    fn remove(&mut self, name: &str) -> &mut Self {
+        self.wants.remove(name);
+        self.queue.bid(&key(name), Bid::default(), self.now);
+        self
+    }
+
+    fn free(&mut self, gpus: usize) -> &mut Self {
+        self.fleet.tenants.drain(..gpus);
+        self
+    }
+
+    fn wait(&mut self, seconds: u64) -> &mut Self {
+        self.now = self.now + Duration::from_secs(seconds);
+        self
+    }
+
+    fn sweep(&mut self) -> Verdict {
+        self.queue.arbitrate(&self.fleet, self.now)
+    }
+
+    fn standing(&self, name: &str) -> Standing {
+        self.queue.standings(&key(name))[name]
+    }
+
+    /// The names of those that have a turn.
+    fn turns(&mut self) -> String {
+        self.sweep();
+        let has_turn = |name: &&String| matches!(self.standing(name).permit, Permit::Turn(_));
+        Vec::from_iter(self.wants.keys().filter(has_turn).cloned()).join(" ")
+    }
+}
+
+#[test]
+fn with_no_sign_of_a_shortage_rivals_ask_together() {
+    assert_eq!(
+        Scene::new().add("a", 8).add("b", 8).add("c", 8).turns(),
+        "a b c"
+    );
+}
+
+#[test]
+fn freed_room_goes_to_a_replacement_then_by_priority_then_by_age() {
+    let mut scene = Scene::full();
+    scene.add("old", 8).refuse("old").add("young", 8);
+    scene
+        .add("urgent", 8)
+        .edit("urgent", |want| want.rank.urgency.0.1 = 1);
+    scene
+        .add("short", 8)
+        .edit("short", |want| want.rank.urgency.0.0 = true);
+    assert_eq!(scene.turns(), "");
+    scene.free(8);
+    for next in ["short", "urgent", "old", "young"] {
+        assert_eq!(scene.turns(), next);
+        assert_eq!(scene.standing(next).permit, Permit::Turn(Prospect::Fits));
+        scene.remove(next);
+    }
+}
+
+#[test]
+fn what_a_smaller_request_was_refused_is_not_asked_for_unless_it_is_of_another_pool() {
+    let mut scene = Scene::full();
+    scene
+        .add("a", 2)
+        .refuse("a")
+        .add("larger", 3)
+        .add("smaller", 1)
+        .add("other", 3);
+    scene.edit("other", |want| want.demands = vec![demand("b", 3)]);
+    assert_eq!(scene.turns(), "other smaller");
+    assert_eq!(
+        [
+            scene.standing("larger").place,
+            scene.standing("other").place
+        ],
+        [Place::new(2), Place::new(1)]
+    );
+}
+
+#[test]
+fn a_later_rival_passes_until_the_earlier_is_overdue_and_a_lower_priority_never() {
+    let passes = |waited: u64, priority: i64| {
+        let mut scene = Scene::full();
+        scene
+            .add("big", 8)
+            .edit("big", |want| want.rank.urgency.0.1 = priority);
+        scene.free(2).refuse("big").wait(waited).add("small", 2);
+        (scene.turns(), scene.standing("big").collection)
+    };
+    assert_eq!(passes(800, 0), ("small".into(), Collection::Idle));
+    assert_eq!(passes(900, 0), (String::new(), Collection::UnderWay));
+    assert_eq!(passes(0, 1), (String::new(), Collection::UnderWay));
+}
+
+#[test]
+fn no_room_is_collected_from_services_or_from_nobody() {
+    let service = Bid {
+        never_ends: true,
+        ..Bid::default()
+    };
+    for (freed, hog) in [(8, Bid::default()), (2, service)] {
+        let mut scene = Scene::full();
+        scene.queue.bid(&key("hog"), hog, at(0));
+        scene
+            .free(freed)
+            .add("big", 9)
+            .refuse("big")
+            .wait(900)
+            .add("small", 2);
+        assert_eq!(
+            (scene.turns(), scene.standing("big").collection),
+            ("small".into(), Collection::Futile)
+        );
+    }
+}
+
+#[test]
+fn copies_of_a_round_that_gives_way_hold_nobody_back_either() {
+    let mut scene = Scene::full();
+    scene
+        .free(2)
+        .add("big", 9)
+        .refuse("big")
+        .add("copy", 9)
+        .wait(900)
+        .refuse("big")
+        .add("small", 2);
+    assert_eq!(scene.turns(), "");
+    assert_eq!(
+        scene.edit("big", |want| want.gives_way = true).turns(),
+        "small"
+    );
+}
+
+#[test]
+fn the_first_waits_for_the_last_pods_of_a_cluster_that_is_leaving() {
+    let mut scene = Scene::full();
+    scene
+        .add("big", 8)
+        .refuse("big")
+        .add("small", 2)
+        .refuse("small");
+    scene
+        .fleet
+        .tenants
+        .iter_mut()
+        .for_each(|pod| pod.is_leaving = true);
+    assert_eq!(scene.free(2).turns(), "");
+    assert_eq!(scene.free(6).turns(), "big");
+}
+
+#[test]
+fn a_lost_pods_room_is_kept_but_not_for_ever() {
+    let mut scene = Scene::full();
+    scene.add("rival", 1).refuse("rival");
+    let running = Bid {
+        keeps_room: true,
+        ..Bid::default()
+    };
+    scene.queue.bid(&key("hog"), running.clone(), at(0));
+    scene
+        .fleet
+        .departed
+        .push((scene.now, scene.fleet.tenants[0].clone()));
+    assert_eq!(scene.free(1).turns(), "", "before its cluster has noticed");
+    let vacancies = vec![(Vacancy::Open, demand("a", 1))];
+    scene.queue.bid(
+        &key("hog"),
+        Bid {
+            vacancies,
+            ..running
+        },
+        scene.now,
+    );
+    assert_eq!(scene.wait(29).turns(), "");
+    assert_eq!(scene.wait(1).turns(), "rival");
+}
+
+#[test]
+fn a_refusal_on_account_of_a_booking_is_repeated_when_that_goes_and_no_sooner() {
+    let mut scene = Scene::full();
+    let booked = Bid {
+        booked: vec![demand("a", 4)],
+        ..Bid::default()
+    };
+    scene.queue.bid(&key("hog"), booked, at(0));
+    assert_eq!(scene.free(4).add("a", 4).refuse("a").turns(), "");
+    assert_eq!(scene.remove("hog").turns(), "a");
+}
+
+#[test]
+fn few_requests_await_an_answer_and_namespaces_take_turns() {
+    let mut scene = Scene::new();
+    for name in ["a/1", "a/2", "a/3", "b/1", "b/2", "b/3", "c/1"] {
+        scene.add(name, 1);
+    }
+    assert_eq!(scene.turns(), "a/1 a/2 b/1 b/2");
+    assert_eq!(scene.remove("a/1").turns(), "a/2 b/1 b/2 c/1");
+    assert_eq!(scene.remove("a/2").turns(), "a/3 b/1 b/2 c/1");
+}
+
+#[test]
+fn a_vendors_queue_and_placeholders_are_not_rationed() {
+    for pace in [Pace::Queued, Pace::AtOnce] {
+        let mut scene = Scene::new();
+        for name in ["a/1", "a/2", "a/3"] {
+            scene.add(name, 1).edit(name, |want| want.pace = pace);
+        }
+        assert_eq!(scene.turns(), "a/1 a/2 a/3");
+    }
+}
+
+#[test]
+fn after_a_restart_nobody_asks_before_all_have_bid() {
+    let mut scene = Scene::new();
+    scene.queue.restart([key("a"), key("b")], at(0));
+    assert_eq!(scene.add("b", 1).sweep().woken, []);
+    scene
+        .add("a", 1)
+        .edit("a", |want| want.rank.urgency.0.1 = 1);
+    assert_eq!(scene.turns(), "a");
+}
+
+#[test]
+fn one_departure_wakes_few_of_two_thousand() {
+    let mut scene = Scene::full();
+    scene.add("next", 8).refuse("next");
+    for number in 0..2000 {
+        scene.add(&format!("n/{number}"), 8);
+    }
+    scene.sweep();
+    assert_eq!(scene.free(8).sweep().woken, [key("next")]);
+    let arriving = Bid {
+        arriving: vec![demand("a", 8)],
+        ..Bid::default()
+    };
+    scene.queue.bid(&key("next"), arriving, scene.now);
+    let woken: Vec<String> = scene
+        .sweep()
+        .woken
+        .into_iter()
+        .map(|cluster| cluster.name)
+        .collect();
+    assert_eq!(woken, ["n/0", "n/1", "n/2", "n/9", "n/99", "n/999"]);
+}
+
+#[test]
+fn far_back_a_place_is_a_range() {
+    let places = [1, 3, 4, 10, 11, 5000].map(|place| Place::new(place).to_string());
+    assert_eq!(
+        places,
+        ["1", "3", "4 to 10", "4 to 10", "11 to 100", "1001 or later"]
+    );
+}

@@ -1,10 +1,10 @@
 //! `cargo bench-e2e`: raygate beside the API server's floor, and beside Kueue. `docs/performance.md` has the method.
 
 mod admission;
+mod departure;
 mod figures;
+mod fleet;
 mod hand_over;
-mod kueue;
-mod queue;
 mod release;
 mod rig;
 mod scale;
@@ -13,6 +13,8 @@ mod versus;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+
+use crate::kueue::Kueue;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Work {
@@ -28,14 +30,19 @@ pub enum Work {
     Waiting,
     /// CPU and memory for each pod, at two sizes
     Scale,
-    /// Ten jobs for a pool that fits one
-    Queue,
+    /// API writes for one departure while 2,000 clusters wait
+    Departure,
+    /// Wasted GPU time and waits, beside no controller and Kueue
+    Fleet,
 }
 
 #[derive(clap::Args)]
 pub struct Args {
     /// What to measure [default: all]
     work: Vec<Work>,
+    /// The parts of fleet to run [default: all]
+    #[arg(long, value_name = "PART,...", value_delimiter = ',')]
+    fleet: Vec<fleet::Work>,
     /// How often each timed work is repeated. Short ones get three times as many
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
@@ -48,7 +55,11 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args) -> Result<()> {
-    let kueue = args.kueue.as_deref().zip(args.kueue_manifests.as_deref());
+    let given = args.kueue.clone().zip(args.kueue_manifests.clone());
+    let kueue = given
+        .map(|(program, manifests)| Kueue { program, manifests })
+        .or_else(Kueue::from_environment);
+    let kueue = kueue.as_ref();
     ensure!(
         kueue.is_none() || crate::sandbox::has_real_kuberay(),
         "the comparison with Kueue needs the real KubeRay; set RAYGATE_E2E_KUBERAY and RAYGATE_E2E_CRDS"
@@ -65,7 +76,8 @@ pub async fn run(args: &Args) -> Result<()> {
             Work::Start => versus::start(args.runs, kueue).await?,
             Work::Waiting => versus::waiting(kueue).await?,
             Work::Scale => scale::run().await?,
-            Work::Queue => queue::run().await?,
+            Work::Departure => departure::run().await?,
+            Work::Fleet => fleet::run(&args.fleet, kueue).await?,
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 //! measurement: the benchmark grants requests itself, and makes the pods unless the real KubeRay does.
 
 use std::collections::HashSet;
-use std::path::Path;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use super::figures::{Usage, idle, usage};
-use super::kueue;
 use crate::control_plane::{ControlPlane, RAYGATE_USER, RIVAL_USER};
 use crate::installation::{Installation, Replica};
 use crate::json::{Object, set_condition};
+use crate::kueue::{self, Kueue, Queue};
 use crate::process::{Process, free_port};
 use crate::standin::ray_pod;
 use crate::world::{CLUSTERS, Kind, NODES, PODS, REQUESTS, World};
@@ -46,10 +46,10 @@ pub fn cluster(name: &str, pods: u32, gpus: u32) -> Value {
         "template": template(json!({"cpu": "1", "memory": "1Gi", "nvidia.com/gpu": gpus}))});
     let head =
         json!({"rayStartParams": {}, "template": template(json!({"cpu": "2", "memory": "4Gi"}))});
-    json!({
-        "metadata": {"name": name, "namespace": NAMESPACE, "annotations": {"raygate.dev/class": "atomic-scale-up"}, "labels": {kueue::QUEUE: kueue::NAME}},
+    kueue::queued(json!({
+        "metadata": {"name": name, "namespace": NAMESPACE, "annotations": {"raygate.dev/class": "atomic-scale-up"}},
         "spec": {"rayVersion": "2.52.0", "headGroupSpec": head, "workerGroupSpecs": [workers]},
-    })
+    }))
 }
 
 pub fn worker(cluster: &Value) -> Value {
@@ -69,10 +69,10 @@ impl Rig {
         Self::start(false, None, &[]).await
     }
 
-    /// `kueue` is its binary and manifests; without it the controller is raygate, with `flags`.
+    /// Without `kueue` the controller is raygate, with `flags`.
     pub async fn start(
         with_kuberay: bool,
-        kueue: Option<(&Path, &Path)>,
+        kueue: Option<&Kueue>,
         flags: &[(&str, &str)],
     ) -> Result<Self> {
         let plane = Arc::new(ControlPlane::start().await?);
@@ -80,8 +80,14 @@ impl Rig {
         for crd in crds::all()? {
             sandbox::install(&plane, &world, crd).await?;
         }
-        let controller = if let Some((program, manifests)) = kueue {
-            Controller::Kueue(kueue::start(&plane, &world, program, manifests).await?)
+        let controller = if let Some(kueue) = kueue {
+            // Only the admission check holds a cluster.
+            let queue = Queue {
+                namespace: NAMESPACE,
+                gpus: None,
+                checks: Some(&[]),
+            };
+            Controller::Kueue(kueue.start(&plane, &world, &queue).await?)
         } else {
             let installation = Installation::new(plane.clone(), std::env::current_exe()?).await?;
             installation.install(&[])?;

@@ -42,7 +42,7 @@ pub async fn run() -> Result<()> {
         each_pod(
             &format!("{clusters} clusters"),
             clusters * PODS_EACH,
-            async |rig| hold(rig, clusters, PODS_EACH, 2).await,
+            async |rig| hold(rig, clusters, PODS_EACH, 0).await,
         )
         .await
     };

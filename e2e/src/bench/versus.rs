@@ -1,6 +1,5 @@
 //! The same work through raygate and through Kueue's admission check, each on a fresh control plane.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -8,10 +7,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::runtime::watcher;
 
 use super::figures::{Samples, Usage, goal, idle, quiet, row};
-use super::rig::{Rig, cluster};
-use crate::world::REQUESTS;
+use super::rig::{Controller, Rig, cluster};
+use crate::world::{CLAIMS, REQUESTS};
 
-type Kueue<'a> = Option<(&'a Path, &'a Path)>;
+type Kueue<'a> = Option<&'a crate::kueue::Kueue>;
 
 const SIZES: [u32; 2] = [5, 201];
 const REST: Duration = Duration::from_secs(15);
@@ -96,17 +95,18 @@ pub async fn start(runs: u8, kueue: Kueue<'_>) -> Result<()> {
 }
 
 /// Makes clusters whose requests nobody answers. Returns what the controller has used once it is quiet.
-pub async fn hold(rig: &Rig, clusters: u32, pods: u32, requests_each: u32) -> Result<Usage> {
+pub async fn hold(rig: &Rig, clusters: u32, pods: u32, gpus: u32) -> Result<Usage> {
+    // Kueue makes a request for each, and raygate only for the first few.
+    let kind = if matches!(rig.controller, Controller::Kueue(_)) {
+        REQUESTS
+    } else {
+        CLAIMS
+    };
     let asked = rig
-        .count(
-            REQUESTS,
-            watcher::Config::default(),
-            clusters * requests_each,
-            |_| true,
-        )
+        .count(kind, watcher::Config::default(), clusters, |_| true)
         .await?;
     let create = async |number: u32| {
-        rig.create(&cluster(&format!("c{number}"), pods, 0))
+        rig.create(&cluster(&format!("c{number}"), pods, gpus))
             .await
             .map(drop)
     };
@@ -115,6 +115,8 @@ pub async fn hold(rig: &Rig, clusters: u32, pods: u32, requests_each: u32) -> Re
         .try_for_each_concurrent(4, create)
         .await?;
     asked.await??;
+    // KubeRay may still be making pods.
+    idle().await?;
     quiet(Duration::from_secs(2), 0.02, || {
         Ok(rig.usage()?.cpu_seconds)
     })
@@ -128,7 +130,7 @@ pub async fn waiting(kueue: Kueue<'_>) -> Result<()> {
         let rig = Rig::start(true, kueue, &[]).await?;
         idle().await?;
         let (before, began) = (rig.usage()?, Instant::now());
-        let mut used = hold(&rig, 500, 10, if kueue.is_some() { 1 } else { 2 }).await?;
+        let mut used = hold(&rig, 500, 10, 0).await?;
         used.cpu_seconds -= before.cpu_seconds;
         row(
             name,

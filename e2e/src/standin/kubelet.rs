@@ -1,7 +1,6 @@
 //! A stand-in for the kubelet and the node lifecycle controller. No container runs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -11,9 +10,6 @@ use super::ray;
 use crate::json::{Object, now, set_condition};
 use crate::lanes::{GPU, LANE_LABEL, Lanes};
 use crate::world::{JOBS, NODES, PODS, World};
-
-/// Timestamps are whole seconds, so a boot takes between a half and one and a half.
-const BOOT: Duration = Duration::from_millis(1500);
 
 pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
     if node.holds("Ready") {
@@ -41,7 +37,7 @@ pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
         .iter()
         .filter(|n| is_peer(n) && (n.holds("Ready") || n.name() < node.name()))
         .count();
-    if node["metadata"]["creationTimestamp"].age() < BOOT
+    if node["metadata"]["creationTimestamp"].age() < lanes.get(lane).boot
         || (is_peer(&node) && ahead >= lanes.get(lane).gpu_stock)
     {
         return Ok(());

@@ -122,11 +122,13 @@ fn a_bad_policy_is_refused_at_apply_and_a_good_one_gets_defaults() {
         (
             "/classes/0/name",
             json!("atomic"),
-            "must be atomic-scale-up, check-capacity",
+            "must be auto, reserve, atomic-scale-up, check-capacity",
         ),
         ("/classes/0/timeout", json!("1d"), "no unit for days"),
         ("/deadline", json!("-5m"), "positive duration"),
         ("/scheduleTimeout", json!("0s"), "positive duration"),
+        ("/overtakeFor", json!("-1s"), "a duration such as 0s"),
+        ("/classes/0/label", json!("a b"), "label"),
         (
             "/retry",
             json!({"initialDelay": "1h"}),

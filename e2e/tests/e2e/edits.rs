@@ -23,13 +23,10 @@ fn an_edited_template_replaces_the_held_pods_and_lets_the_cluster_start() {
     );
     let pods = uids(&lane.running("c", 3));
     assert!(pods.is_superset(&head) && pods.is_disjoint(&workers));
-    assert_eq!(
-        sizes(&lane.asked())
-            .iter()
-            .filter(|size| **size == 1)
-            .count(),
-        1,
-        "the head's grant is kept"
+    let asked = sizes(&lane.asked());
+    assert!(
+        asked[0] == 1 && asked.ends_with(&[2, 1]),
+        "the head is proven, so it is asked for last: {asked:?}"
     );
 }
 

@@ -1,4 +1,6 @@
-//! Beside Kueue and MultiKueue: quota first, then capacity. The tests make the marks that Kueue makes.
+//! Beside Kueue and MultiKueue: quota first, then capacity. All but the last test make the marks that Kueue makes.
+
+use raygate_e2e::kueue::{Kueue, Queue, queued};
 
 use crate::support::*;
 
@@ -96,4 +98,54 @@ fn nothing_at_all_happens_on_a_multikueue_manager() {
             }
         }
     });
+}
+
+#[test]
+fn the_real_kueue_admits_and_raygate_then_holds() {
+    let kueue = Kueue::from_environment().filter(|_| raygate_e2e::sandbox::has_real_kuberay());
+    let Some(kueue) = kueue else {
+        skipped("it needs RAYGATE_E2E_KUEUE, RAYGATE_E2E_KUEUE_MANIFESTS and the real KubeRay");
+        return;
+    };
+    let lane = Lane::private(&[]);
+    // The quota is half as large again as the pool.
+    let queue = Queue {
+        namespace: &lane.name,
+        gpus: Some(12),
+        checks: None,
+    };
+    let _kueue = wait(kueue.start(&lane.sandbox.plane, &lane.sandbox.world, &queue));
+    let admitted = || {
+        let all: Value =
+            serde_json::from_str(&lane.kubectl(&["get", "workloads", "-o", "json"]).unwrap())
+                .unwrap();
+        all["items"]
+            .items()
+            .iter()
+            .filter(|workload| workload.holds("Admitted"))
+            .count()
+    };
+    lane.apply(queued(cluster("first", &[gpu("g", 8)])));
+    lane.running("first", 9);
+    lane.apply(queued(
+        job("held", &[gpu("g", 4)])
+            .class("auto")
+            .with("/spec/shutdownAfterJobFinishes", true),
+    ));
+    let held = crate::jobs::child(&lane, "held");
+    lane.reason(&held, GRANTED, "NoCapacity");
+    lane.apply(queued(cluster("over-quota", &[gpu("g", 2)])));
+    lane.reason("over-quota", GRANTED, "Suspended");
+    assert_eq!(
+        (
+            admitted(),
+            lane.gated(&held).len(),
+            lane.asked_by("over-quota").len()
+        ),
+        (2, 5, 0)
+    );
+
+    lane.delete(CLUSTERS, "first");
+    lane.running("over-quota", 3);
+    crate::jobs::reaches(&lane, "held", "Complete");
 }

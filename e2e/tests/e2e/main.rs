@@ -14,6 +14,7 @@ mod demo;
 mod doctor;
 mod edits;
 mod failures;
+mod fairness;
 mod growth;
 mod harm;
 mod jobs;

@@ -36,6 +36,12 @@ fn metrics_follow_a_cluster_and_cover_the_alerts_and_the_dashboard() {
         1.0,
     );
 
+    let own = format!(r#"{{namespace="{}",class="{ATOMIC}"}}"#, lane.name);
+    shows(&format!("waiting_accelerators{own}"), 9.0);
+    shows(&format!("time_to_start_seconds_count{own}"), 1.0);
+    // Three GPUs waited at least the second that the gauge above has shown.
+    assert!(lane.metric(0, &format!("raygate_idle_accelerator_seconds_total{own}")) >= Some(3.0));
+
     lane.apply(cluster("vendor", &[]).class("chosen-by-a-tenant.example.com"));
     let request = lane.find("it asks", || lane.asked_by("vendor").pop());
     lane.until("it exists", || {
@@ -48,7 +54,7 @@ fn metrics_follow_a_cluster_and_cover_the_alerts_and_the_dashboard() {
     );
 
     let metrics = lane.metrics(0);
-    assert!(!metrics.contains("tenant") && !metrics.contains(&lane.name));
+    assert!(!metrics.contains("tenant"));
     assert_says(&metrics, r#"raygate_api_errors_total{code="404"}"#);
     for file in [
         "deploy/chart/files/dashboard.json",

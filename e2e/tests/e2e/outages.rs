@@ -10,7 +10,7 @@ fn a_missing_crd_is_reported_and_picked_up_with_no_restart() {
     let child = lane.find("the job has a cluster", || lane.all(CLUSTERS).pop());
     assert_says(
         &lane.reason(child.name(), GRANTED, "RequestApiMissing"),
-        "Install Cluster Autoscaler's ProvisioningRequest CRD",
+        "with Cluster Autoscaler, install its ProvisioningRequest CRD",
     );
 
     lane.set(|world| world.autoscaler_off = true);

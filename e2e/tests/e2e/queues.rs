@@ -34,7 +34,7 @@ fn four_jobs_with_room_for_one_run_back_to_back_without_waiting_out_a_backoff_or
         let name = lane.find("the next job runs", || left.iter().copied().find(runs));
         left.retain(|other| *other != name);
         for waiting in &left {
-            lane.reason(&child(&lane, waiting), GRANTED, "NoCapacity");
+            lane.held(&child(&lane, waiting));
         }
         lane.patch(JOBS, name, &json!({}).annotated(OUTCOME, "SUCCEEDED"));
         reaches(&lane, name, "Complete");

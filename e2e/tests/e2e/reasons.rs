@@ -4,7 +4,6 @@ use crate::support::*;
 
 const FREE_CAPACITY: &str = "Free some capacity";
 const VOLUME_CLAIMS: Kind = kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-const PRIORITY_CLASSES: Kind = kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 
 /// Waits until a cluster is refused, and returns the message.
 #[track_caller]

@@ -174,7 +174,7 @@ fn clusters_that_ask_together_for_one_pool_run_one_after_the_other(lane: &Lane) 
         let name = waiting.remove(lane.find("one runs", || waiting.iter().position(runs)));
         lane.running(name, 7);
         for other in &waiting {
-            lane.reason(other, GRANTED, "NoCapacity");
+            lane.held(other);
             assert_eq!(lane.gated(other).len(), 7);
         }
         lane.delete(CLUSTERS, name);

@@ -197,14 +197,8 @@ fn hold_suspend_uses_gates_for_services_and_kueue_and_says_so() {
             .policy(&policy)
             .with("/metadata/labels/kueue.x-k8s.io~1queue-name", "q"),
     );
-    assert_says(
-        &lane.reason(child.name(), GRANTED, "NoCapacity"),
-        "freezes its RayService",
-    );
-    assert_says(
-        &lane.reason("queued", GRANTED, "NoCapacity"),
-        "Kueue owns spec.suspend",
-    );
+    assert_says(&lane.held(child.name()), "freezes its RayService");
+    assert_says(&lane.held("queued"), "Kueue owns spec.suspend");
     lane.settle();
     assert!(
         !lane

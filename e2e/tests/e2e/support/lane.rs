@@ -272,6 +272,17 @@ impl Lane {
         })
     }
 
+    /// Waits until a start has been refused or is queued, and returns the message.
+    #[track_caller]
+    pub fn held(&self, cluster: &str) -> String {
+        self.find(&format!("{cluster} waits for room"), || {
+            let found = self.get(CLUSTERS, cluster).condition(GRANTED).clone();
+            ["NoCapacity", "Queued"]
+                .contains(&found["reason"].text())
+                .then(|| found["message"].text().to_owned())
+        })
+    }
+
     /// Waits until a cluster has exactly `count` pods, all running, and raygate agrees.
     #[track_caller]
     pub fn running(&self, cluster: &str, count: usize) -> Vec<Value> {

@@ -1,22 +1,64 @@
-//! Runs a Kueue that the user supplies, with the configuration in its manifests and an admission check.
+//! Runs a Kueue that the user supplies, with the configuration in its manifests and one queue.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
 use k8s_openapi::serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rig::NAMESPACE;
 use crate::control_plane::{ControlPlane, flags};
 use crate::json::Object;
+use crate::manifests::Edit;
 use crate::process::{Process, free_port};
 use crate::standin::autoscaler::ATOMIC;
 use crate::world::World;
 
-pub const QUEUE: &str = "kueue.x-k8s.io/queue-name";
-pub const NAME: &str = "bench";
+const NAME: &str = "bench";
 const SERVICE: &str = "kueue-webhook-service";
+
+pub struct Kueue {
+    pub program: PathBuf,
+    pub manifests: PathBuf,
+}
+
+pub struct Queue<'a> {
+    pub namespace: &'a str,
+    /// `None` is quota to spare.
+    pub gpus: Option<usize>,
+    /// Present if it has an admission check: the resources whose pods are requested, or none for all pods.
+    pub checks: Option<&'a [&'a str]>,
+}
+
+/// Puts a Ray object in the queue.
+pub fn queued(object: Value) -> Value {
+    object.with("/metadata/labels/kueue.x-k8s.io~1queue-name", NAME)
+}
+
+impl Kueue {
+    pub fn from_environment() -> Option<Self> {
+        Some(Self {
+            program: std::env::var_os("RAYGATE_E2E_KUEUE")?.into(),
+            manifests: std::env::var_os("RAYGATE_E2E_KUEUE_MANIFESTS")?.into(),
+        })
+    }
+
+    pub async fn start(
+        &self,
+        plane: &ControlPlane,
+        world: &World,
+        queue: &Queue<'_>,
+    ) -> Result<Process> {
+        let process = start(plane, world, self).await?;
+        plane
+            .poll("Kueue's webhooks", async || {
+                apply(plane, &objects_of(queue))
+            })
+            .await
+            .with_context(|| process.tail())?;
+        Ok(process)
+    }
+}
 
 /// Gives every reference to the webhooks' Service this port.
 fn redirect(value: &mut Value, port: u16) {
@@ -40,11 +82,10 @@ fn apply(plane: &ControlPlane, objects: &[Value]) -> Result<String> {
     ])
 }
 
-pub async fn start(
+async fn start(
     plane: &ControlPlane,
     world: &World,
-    program: &Path,
-    manifests: &Path,
+    Kueue { program, manifests }: &Kueue,
 ) -> Result<Process> {
     let rendered = std::fs::read_to_string(manifests)
         .with_context(|| format!("cannot read {}", manifests.display()))?;
@@ -110,25 +151,27 @@ pub async fn start(
         .poll("Kueue's certificate", mount)
         .await
         .with_context(|| process.tail())?;
-    plane
-        .poll("Kueue's webhooks", async || apply(plane, &queue()))
-        .await
-        .with_context(|| process.tail())?;
+
     Ok(process)
 }
 
-/// A queue with quota to spare, so that only the admission check holds a cluster.
-fn queue() -> [Value; 5] {
+fn objects_of(queue: &Queue) -> [Value; 5] {
     let object = |kind: &str, spec: Value| json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": NAME}, "spec": spec});
     let resources = ["cpu", "memory", "nvidia.com/gpu"];
-    let quotas = resources.map(|name| json!({"name": name, "nominalQuota": "1P"}));
+    let mut quotas = resources.map(|name| json!({"name": name, "nominalQuota": "1P"}));
+    if let Some(gpus) = queue.gpus {
+        quotas[2]["nominalQuota"] = gpus.into();
+    }
+    let checks = queue
+        .checks
+        .map(|_| json!({"admissionChecks": [{"name": NAME}]}));
     let mut local = object("LocalQueue", json!({"clusterQueue": NAME}));
-    local["metadata"]["namespace"] = NAMESPACE.into();
+    local["metadata"]["namespace"] = queue.namespace.into();
     [
         object("ResourceFlavor", json!({})),
         object(
             "ProvisioningRequestConfig",
-            json!({"provisioningClassName": ATOMIC}),
+            json!({"provisioningClassName": ATOMIC, "managedResources": queue.checks.unwrap_or_default()}),
         ),
         object(
             "AdmissionCheck",
@@ -137,7 +180,7 @@ fn queue() -> [Value; 5] {
         ),
         object(
             "ClusterQueue",
-            json!({"namespaceSelector": {}, "admissionChecksStrategy": {"admissionChecks": [{"name": NAME}]},
+            json!({"namespaceSelector": {}, "admissionChecksStrategy": checks,
             "resourceGroups": [{"coveredResources": resources, "flavors": [{"name": NAME, "resources": quotas}]}]}),
         ),
         local,
