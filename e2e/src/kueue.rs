@@ -162,9 +162,7 @@ fn objects_of(queue: &Queue) -> [Value; 5] {
     if let Some(gpus) = queue.gpus {
         quotas[2]["nominalQuota"] = gpus.into();
     }
-    let checks = queue
-        .checks
-        .map(|_| json!({"admissionChecks": [{"name": NAME}]}));
+    let checks = Vec::from_iter(queue.checks.map(|_| json!({"name": NAME})));
     let mut local = object("LocalQueue", json!({"clusterQueue": NAME}));
     local["metadata"]["namespace"] = queue.namespace.into();
     [
@@ -180,7 +178,7 @@ fn objects_of(queue: &Queue) -> [Value; 5] {
         ),
         object(
             "ClusterQueue",
-            json!({"namespaceSelector": {}, "admissionChecksStrategy": checks,
+            json!({"namespaceSelector": {}, "admissionChecksStrategy": {"admissionChecks": checks},
             "resourceGroups": [{"coveredResources": resources, "flavors": [{"name": NAME, "resources": quotas}]}]}),
         ),
         local,

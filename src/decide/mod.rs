@@ -45,6 +45,15 @@ use crate::terms;
 const FIRST_NEWS: Duration = Duration::from_secs(3);
 
 pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision {
+    let mut decision = decide_once(snapshot, settings, now);
+    // If this pass succeeds, the next one no longer reports the refused write.
+    if snapshot.refusal.is_some() {
+        decision.wake_at = Some(now);
+    }
+    decision
+}
+
+fn decide_once(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision {
     let lineage = &snapshot.lineage;
     if lineage.cluster.meta.deleting {
         let mut writes = Vec::from_iter(effects::delete_placeholders(snapshot));

@@ -175,3 +175,11 @@ fn a_class_that_times_out_while_its_placeholders_sit_on_dead_nodes_has_cost_mone
     wake    in 20m
     ");
 }
+
+#[test]
+fn a_claim_that_the_cache_lacks_costs_no_placeholder_because_another_write_was_refused() {
+    let mut case = holding_the_head(RESERVE);
+    case.placeholders().forbid_releasing().decide();
+    case.delete_claim();
+    assert_snapshot!(case.decide(), @"write   create the claim");
+}

@@ -19,12 +19,19 @@ pub struct Ceiling {
     pub too_much: Quantity,
     /// The refused pods seemed to fit the nodes, so something that raygate cannot see is on them.
     pub seemed_to_fit: bool,
+    /// It is an answer to a ProvisioningRequest.
+    pub counts_bookings: bool,
 }
 
 impl Ceiling {
     pub fn stops(self, demand: &Demand, held: Held) -> bool {
         let has_been_passed = held.running >= self.too_much;
-        !has_been_passed && held.all.plus(demand.amount()) >= self.too_much
+        let taken = if self.counts_bookings {
+            held.all.max(held.with_bookings())
+        } else {
+            held.all
+        };
+        !has_been_passed && taken.plus(demand.amount()) >= self.too_much
     }
 }
 

@@ -14,6 +14,7 @@ pub struct Load<'a> {
     services: BTreeSet<&'a Key>,
     /// Pods that are expected on the nodes, and that the fleet does not show.
     expected: Vec<&'a Demand>,
+    pub booked: Vec<&'a Demand>,
     room: Room<'a>,
     /// The room once the pods that are leaving have left. `None` if none is.
     later_room: Option<Room<'a>>,
@@ -29,6 +30,14 @@ pub struct Held {
     pub running: Quantity,
     pub by_services: Quantity,
     pub by_placeholders: Quantity,
+    pub booked: Quantity,
+}
+
+impl Held {
+    /// As Cluster Autoscaler sees it: it counts a booking beside the pods that run on it.
+    pub fn with_bookings(self) -> Quantity {
+        self.running.plus(self.by_placeholders).plus(self.booked)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +59,7 @@ impl<'a> Load<'a> {
             tenants,
             services,
             expected: Vec::new(),
+            booked: Vec::new(),
             held: BTreeMap::new(),
         }
     }
@@ -106,7 +116,10 @@ impl<'a> Load<'a> {
     }
 
     fn held_by_tenants(&self, demand: &Demand) -> Held {
-        let mut held = Held::default();
+        let mut held = Held {
+            booked: in_the_way(demand, self.booked.iter().copied()),
+            ..Held::default()
+        };
         for tenant in &self.tenants {
             let amount = self.fleet.held_against(tenant, &demand.shape);
             let is_placeholder = tenant.reserves_for.is_some();

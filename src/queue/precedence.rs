@@ -20,6 +20,8 @@ pub struct Line {
     size: usize,
     /// How many of its rounds, early or late, await an answer that is worth waiting for.
     pub asking: usize,
+    /// How many of them have placeholders that await one.
+    pub reserving: usize,
     pub ahead: u32,
     /// Of those ahead, how many do not give way.
     pub standing_firm: u32,
@@ -61,6 +63,10 @@ impl<'a> Precedence<'a> {
             line_of,
             lines,
         }
+    }
+
+    pub fn question(&self, position: usize) -> &'a str {
+        &self.wants[position].question
     }
 
     pub fn own(&mut self, position: usize) -> &mut Line {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::model::time::Moment;
+
 /// By question.
 pub type Standings = BTreeMap<String, Standing>;
 
@@ -40,6 +42,8 @@ pub enum Collection {
     Idle,
     /// A later round would ask, and is held back for this one.
     UnderWay,
+    /// The same, and since then it was held back in vain for earlier ones.
+    Continued(Moment),
     /// It would not fit even if every rival that can end did.
     Futile,
 }

@@ -3,6 +3,7 @@
 use super::bid::{Phase, Refusal, Want};
 use super::ceilings::Ceiling;
 use super::standing::{Permit, Prospect, Standing};
+use crate::model::meta::Key;
 use crate::model::time::Moment;
 
 #[derive(Clone, Debug)]
@@ -22,6 +23,7 @@ pub struct Notes {
     /// Since when only something that is about to end has kept it from its turn.
     pub held_up_since: Option<Moment>,
     pub lesson: Option<Lesson>,
+    pub held_back: Option<HeldBack>,
     /// A later round has passed it, since no departure would make it fit.
     pub is_passed_as_futile: bool,
 }
@@ -33,6 +35,16 @@ pub struct Turn {
     /// Only its backoff has brought it on.
     pub is_probe: bool,
     pub is_used: bool,
+}
+
+/// It would ask, and room is being collected for an earlier round.
+#[derive(Clone, Debug)]
+pub struct HeldBack {
+    /// That round's question.
+    pub behind: String,
+    pub since: Moment,
+    /// It has been held back that long by rounds that gave way, one after the other.
+    pub is_continued: bool,
 }
 
 /// What its latest refusal has shown.
@@ -90,7 +102,7 @@ impl Ticket {
 
 /// A ticket during a sweep.
 pub struct Contender<'a> {
-    pub cluster: &'a crate::model::meta::Key,
+    pub cluster: &'a Key,
     pub want: &'a Want,
     pub notes: &'a mut Notes,
 }

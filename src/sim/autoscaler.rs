@@ -55,13 +55,18 @@ impl Site {
 
 impl World {
     /// A booking counts in full until it goes, also when its pods have their nodes.
-    pub fn has_room_for(&self, id: usize, request: &RequestObject) -> bool {
+    pub fn room_taken(&self) -> Room {
         let bookings = self
             .sites
             .iter()
             .flat_map(|site| site.granted().map(|request| site.room_for(request)));
-        let taken = bookings.chain([self.room_in_use()]).sum();
-        self.sites[id].room_for(request).fits(taken, self.pools)
+        bookings.chain([self.room_in_use()]).sum()
+    }
+
+    pub fn has_room_for(&self, id: usize, request: &RequestObject) -> bool {
+        self.sites[id]
+            .room_for(request)
+            .fits(self.room_taken(), self.pools)
     }
 
     /// Answers one request. It never looks at a refused one again: raygate must ask afresh.

@@ -47,7 +47,7 @@ impl Objects {
     }
 
     pub fn tenants(&self) -> impl Iterator<Item = Tenant> {
-        let pods = self.pods.iter().filter_map(|pod| pod.as_tenant());
+        let pods = self.pods.iter().filter_map(|pod| as_tenant(pod));
         pods.chain(self.placeholders.iter().filter_map(|pod| pod.as_tenant()))
     }
 
@@ -63,7 +63,7 @@ impl Objects {
             left.any(|new| new.meta.uid == old.meta.uid && new.as_tenant().is_some())
         };
         let placeholders = self.placeholders.iter().filter(|old| !stays(old));
-        let pods = pods.filter_map(|pod| pod.as_tenant());
+        let pods = pods.filter_map(|pod| as_tenant(pod));
         pods.chain(placeholders.filter_map(|pod| pod.as_tenant()))
             .collect()
     }
@@ -92,4 +92,13 @@ impl Objects {
             namespaces: None,
         })));
     }
+}
+
+/// The world keeps the name of a pod's node only if it was nominated.
+fn as_tenant(pod: &Pod) -> Option<Tenant> {
+    let mut tenant = pod.as_tenant()?;
+    if pod.holds_node() {
+        tenant.node.get_or_insert_default();
+    }
+    Some(tenant)
 }

@@ -152,7 +152,8 @@ impl World {
             fleet.nodes = Some(self.pools.nodes());
             let departed = fleet.departed.iter_mut().map(|(_, tenant)| tenant);
             for tenant in fleet.tenants.iter_mut().chain(departed) {
-                tenant.node = Some(pool_of(&tenant.shape().resources).to_owned());
+                let pool = pool_of(&tenant.shape().resources);
+                tenant.node = tenant.node.take().map(|_| pool.to_owned());
             }
         }
         fleet

@@ -23,11 +23,6 @@ fn an_edited_template_replaces_the_held_pods_and_lets_the_cluster_start() {
     );
     let pods = uids(&lane.running("c", 3));
     assert!(pods.is_superset(&head) && pods.is_disjoint(&workers));
-    let asked = sizes(&lane.asked());
-    assert!(
-        asked[0] == 1 && asked.ends_with(&[2, 1]),
-        "the head is proven, so it is asked for last: {asked:?}"
-    );
 }
 
 #[test]

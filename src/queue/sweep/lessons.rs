@@ -81,23 +81,29 @@ impl<'a> Sweep<'a> {
         refusal: &Refusal,
         demand: &'a Demand,
     ) -> Ceiling {
+        let held = self.load.held(demand);
         let beside = |others: Quantity| others.plus(demand.amount());
         let too_much = match refusal.cause {
             Cause::Limit(most) => most.plus(Quantity::LEAST),
             Cause::RivalsHold(amount) => {
                 beside(amount.plus(self.load.held_by(contender.cluster, demand)))
             }
-            Cause::Elsewhere | Cause::Passing => beside(self.load.held(demand).running),
-            Cause::Unknown => beside(self.survey.held_since(
-                refusal.asked_at,
-                contender.cluster,
-                demand,
-            )),
+            Cause::Elsewhere | Cause::Passing => beside(held.running),
+            Cause::Unknown => {
+                let freed = self
+                    .survey
+                    .freed_since(refusal.asked_at, contender.cluster, demand);
+                beside(held.with_bookings().plus(freed))
+            }
         };
-        Ceiling {
+        let mut ceiling = Ceiling {
             too_much,
-            seemed_to_fit: self.load.fit(&[demand]) == Fit::Now,
-        }
+            seemed_to_fit: false,
+            counts_bookings: refusal.cause == Cause::Unknown,
+        };
+        // Room that has been freed since the refusal says nothing about it.
+        ceiling.seemed_to_fit = ceiling.stops(demand, held) && self.load.fit(&[demand]) == Fit::Now;
+        ceiling
     }
 
     pub(super) fn outlook(&mut self, contender: &Contender<'a>) -> Outlook {
@@ -151,15 +157,8 @@ impl<'a> Sweep<'a> {
             .iter()
             .map(|position| &want.demands[*position]);
         let stops: Vec<Stop> = demands.zip(lesson.ceilings.iter().copied()).collect();
-        let still_stops = |(demand, ceiling): &Stop<'a>| {
-            let mut held = self.load.held(demand);
-            if refusal.cause == Cause::Unknown {
-                held.all = held
-                    .all
-                    .max(self.survey.held_now(contender.cluster, demand));
-            }
-            ceiling.stops(demand, held)
-        };
+        let still_stops =
+            |(demand, ceiling): &Stop<'a>| ceiling.stops(demand, self.load.held(demand));
         if stops.iter().all(still_stops) {
             stops
         } else {

@@ -4,6 +4,8 @@ mod lessons;
 mod survey;
 mod turns;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use self::lessons::Outlook;
 use self::survey::Survey;
 use super::bid::Phase;
@@ -13,7 +15,7 @@ use super::precedence::Precedence;
 use super::ration::Share;
 use super::rivals::Rivalry;
 use super::standing::{Collection, Permit, Place, Standing};
-use super::ticket::Contender;
+use super::ticket::{Contender, HeldBack};
 use super::{Alarm, Pacing, Queue, Verdict};
 use crate::backend::Pace;
 use crate::model::fleet::Fleet;
@@ -29,9 +31,11 @@ struct Sweep<'a> {
     ceilings: &'a mut Ceilings,
     share: Share<'a>,
     last_probe: Option<Moment>,
-    /// The positions of the rounds for which a later one is held back.
-    collecting: Vec<usize>,
-    /// Those of the rounds that a later one has passed because they cannot fit.
+    /// By position, the rounds for which a later one is held back.
+    collecting: BTreeMap<usize, Collection>,
+    /// The questions of the rounds so far that hold nobody back.
+    giving_way: BTreeSet<&'a str>,
+    /// The positions of the rounds that a later one has passed because they cannot fit.
     passed: Vec<usize>,
 }
 
@@ -61,7 +65,8 @@ pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
         load: survey.load(&contenders),
         ceilings: &mut queue.ceilings,
         last_probe: queue.ration.last_probe,
-        collecting: Vec::new(),
+        collecting: BTreeMap::new(),
+        giving_way: BTreeSet::new(),
         passed: Vec::new(),
         pacing,
         alarm,
@@ -98,8 +103,14 @@ impl<'a> Sweep<'a> {
             standings.push(self.standing(position, contender, counted[position]));
         }
 
-        for position in &self.collecting {
-            standings[*position].collection = Collection::UnderWay;
+        for (position, collection) in &self.collecting {
+            // One that is asking may find that enough has been collected.
+            let is_asking = contenders[*position].asking_since().is_some();
+            standings[*position].collection = if is_asking {
+                Collection::UnderWay
+            } else {
+                *collection
+            };
         }
         for position in &self.passed {
             contenders[*position].notes.is_passed_as_futile = true;
@@ -123,7 +134,7 @@ impl<'a> Sweep<'a> {
         if !self.is_asking(contender) {
             return false;
         }
-        self.precedence.own(position).asking += usize::from(contender.is_hopeful());
+        self.count_asker(position, contender);
         let fits = self.load.fit_of(contender.want) == Fit::Now;
         if fits {
             contender
@@ -132,6 +143,12 @@ impl<'a> Sweep<'a> {
                 .for_each(|demand| self.load.expect(demand));
         }
         fits
+    }
+
+    fn count_asker(&mut self, position: usize, contender: &Contender) {
+        let line = self.precedence.own(position);
+        line.asking += usize::from(contender.is_hopeful());
+        line.reserving += usize::from(contender.want.pace == Pace::AtOnce);
     }
 
     fn standing(
@@ -157,7 +174,7 @@ impl<'a> Sweep<'a> {
             outlook = self.outlook(contender);
             let would_ask = outlook.prospect.is_some() && (is_first || !want.waits_to_be_first);
             contender.notes.has_waited |= !would_ask || blocker.is_some();
-            self.collecting.extend(blocker.filter(|_| would_ask));
+            self.hold_back(contender, blocker.filter(|_| would_ask));
             if would_ask && blocker.is_none() {
                 self.try_for_turn(position, contender, outlook)
             } else {
@@ -177,6 +194,37 @@ impl<'a> Sweep<'a> {
             is_first,
             collection: Collection::Idle,
         }
+    }
+
+    /// Rounds that cannot start share the time for which room is collected. They would otherwise take
+    /// turns to hold the others back.
+    fn hold_back(&mut self, contender: &mut Contender<'a>, blocker: Option<usize>) {
+        let before = contender.notes.held_back.take();
+        let Some(blocker) = blocker else {
+            return;
+        };
+        let behind = self.precedence.question(blocker).to_owned();
+        let held_back = match before {
+            Some(before) if before.behind == behind => before,
+            Some(before) if self.giving_way.contains(before.behind.as_str()) => HeldBack {
+                behind,
+                is_continued: true,
+                ..before
+            },
+            _ => HeldBack {
+                behind,
+                since: self.alarm.now,
+                is_continued: false,
+            },
+        };
+        let collection = self
+            .collecting
+            .entry(blocker)
+            .or_insert(Collection::UnderWay);
+        if held_back.is_continued && *collection == Collection::UnderWay {
+            *collection = Collection::Continued(held_back.since);
+        }
+        contender.notes.held_back = Some(held_back);
     }
 
     fn go_on(
@@ -216,6 +264,8 @@ impl<'a> Sweep<'a> {
             let is_overdue =
                 self.precedence.has_rivals(position) && self.alarm.has_passed(want.overdue_at);
             self.precedence.stand_firm(position, is_overdue);
+        } else {
+            self.giving_way.insert(&want.question);
         }
         let line = self.precedence.own(position);
         line.ahead += 1;

@@ -103,44 +103,28 @@ impl<'a> Survey<'a> {
             tenants.collect(),
             services.map(|(cluster, _)| *cluster).collect(),
         );
+        load.booked
+            .extend(self.bids.iter().flat_map(|(_, bid)| &bid.booked));
         for demand in self.bids.iter().flat_map(|(_, bid)| &bid.arriving) {
             load.expect(demand);
         }
         load
     }
 
-    /// What the autoscaler takes for taken: it counts a booking beside the pods that run on it.
-    pub fn held_now(&self, cluster: &Key, demand: &Demand) -> Quantity {
-        let others = self.bids.iter().filter(|(other, _)| *other != cluster);
-        let booked = others.flat_map(|(_, bid)| &bid.booked);
-        let tenants = self
-            .fleet
-            .tenants
-            .iter()
-            .chain(self.unconfirmed.iter().copied());
-        self.held_by(tenants, demand)
-            .plus(in_the_way(demand, booked))
-    }
-
-    /// The most that it can have found taken, when it looked at a request of that time.
-    pub fn held_since(&self, asked_at: Moment, cluster: &Key, demand: &Demand) -> Quantity {
+    /// What others have freed since a request of that time. The autoscaler may have found it taken.
+    pub fn freed_since(&self, asked_at: Moment, cluster: &Key, demand: &Demand) -> Quantity {
         let departed = self
             .fleet
             .departed
             .iter()
             .filter(|(left_at, _)| *left_at > asked_at);
+        let by_pods: Quantity = departed
+            .map(|(_, tenant)| self.fleet.held_against(tenant, &demand.shape))
+            .sum();
         let past = self
             .past_bookings
             .iter()
             .filter(|(ended_at, other, _)| *ended_at > asked_at && other != cluster);
-        self.held_now(cluster, demand)
-            .plus(self.held_by(departed.map(|(_, tenant)| tenant), demand))
-            .plus(in_the_way(demand, past.map(|(.., demand)| demand)))
-    }
-
-    fn held_by<'t>(&self, tenants: impl Iterator<Item = &'t Tenant>, demand: &Demand) -> Quantity {
-        tenants
-            .map(|tenant| self.fleet.held_against(tenant, &demand.shape))
-            .sum()
+        by_pods.plus(in_the_way(demand, past.map(|(.., demand)| demand)))
     }
 }

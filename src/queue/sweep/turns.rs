@@ -65,7 +65,7 @@ impl<'a> Sweep<'a> {
             is_used: false,
         });
         contender.notes.last_turn = contender.notes.turn;
-        self.precedence.own(position).asking += usize::from(is_hopeful);
+        self.count_asker(position, contender);
         let futile = self
             .precedence
             .rivals(position)
@@ -98,15 +98,21 @@ impl<'a> Sweep<'a> {
         }
 
         // Rounds that ask together are answered in no order, and could each get a part.
-        let mut lines = self.precedence.rivals(position);
-        let must_take_turns =
-            lines.any(|line| line.is_taking_turns || (contender.is_careful() && line.asking > 0));
+        let must_take_turns = self
+            .precedence
+            .rivals(position)
+            .any(|line| line.is_taking_turns || (contender.is_careful() && line.asking > 0));
         if want.pace == Pace::OnePerLoop {
             return must_take_turns.then(|| self.pacing.few_loops());
         }
-        let mut contested = want.contested().filter(|_| contender.is_careful());
-        let meets_placeholders =
-            contested.any(|demand| !self.load.held(demand).by_placeholders.is_zero());
+        let meets_placeholders = contender.is_careful()
+            && (self
+                .precedence
+                .rivals(position)
+                .any(|line| line.reserving > 0)
+                || want
+                    .contested()
+                    .any(|demand| !self.load.held(demand).by_placeholders.is_zero()));
         (must_take_turns || meets_placeholders).then_some(self.pacing.patience)
     }
 

@@ -105,7 +105,7 @@ pub fn on_deletion(site: &Site, placeholder: &Placeholder) -> Checked {
     let is_waiting = |uid: &str| {
         truth
             .live_pods()
-            .any(|pod| pod.short_uid() == uid && pod.is_gated())
+            .any(|pod| pod.short_uid() == uid && pod.is_gated() && pod.node.is_none())
     };
     let has_heir = truth.pods.iter().any(|pod| pod.node == placeholder.node);
     let own = round

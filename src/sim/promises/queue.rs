@@ -33,11 +33,20 @@ fn start(site: &Site) -> Option<&WaitingRound> {
 
 /// Whether it would fit once all that end have ended.
 fn can_start(site: &Site, world: &World) -> bool {
-    let staying = world
-        .sites
-        .iter()
-        .filter(|other| other.lifetime.is_none() && other.running_since.is_some());
-    need(site).fits(staying.map(need).sum(), world.pools)
+    let staying = world.sites.iter().filter(|other| {
+        other.lifetime.is_none()
+            && other
+                .objects
+                .status()
+                .is_some_and(|status| status.state.started.is_some())
+    });
+    need(site).fits(
+        staying
+            .filter(|other| other.name != site.name)
+            .map(need)
+            .sum(),
+        world.pools,
+    )
 }
 
 /// No loop may buy nodes without end, and that promise comes first.
@@ -101,9 +110,9 @@ pub fn on_asking(world: &World, id: usize, decision: &Decision) -> Checked {
     Ok(())
 }
 
-/// Nothing more will happen until `next`.
+/// Nothing more will happen until `next`. A partial grant counts as room that is being collected.
 pub fn before_waiting(world: &mut World, next: Moment) -> Checked {
-    let (now, in_use) = (world.env.now, world.all_room_in_use());
+    let (now, in_use) = (world.env.now, world.room_taken());
     let is_overlooked = |site: &Site| {
         let mut others = world.sites.iter().filter(|other| other.name != site.name);
         start(site).is_some()

@@ -253,6 +253,11 @@ impl Case {
         self
     }
 
+    pub fn forbid_releasing(&mut self) -> &mut Self {
+        self.0.sites[0].lost_right = Some(Right::Pods);
+        self
+    }
+
     pub fn forbid_suspending(&mut self) -> &mut Self {
         self.0.sites[0].lost_right = Some(Right::RayObjects);
         self

@@ -31,14 +31,21 @@ pub fn note_collection(mut turns: Turns, standing: Option<Standing>, facts: &Fac
     let collection = standing
         .filter(|_| is_firm)
         .map_or(Collection::Idle, |standing| standing.collection);
-    turns.collecting_since =
-        (collection == Collection::UnderWay).then(|| turns.collecting_since.unwrap_or(facts.now));
+    let began = match collection {
+        Collection::UnderWay => Some(facts.now),
+        Collection::Continued(since) => Some(since),
+        Collection::Idle | Collection::Futile => None,
+    };
+    // The clock runs on through moments in which nobody is held back.
+    turns.collecting_since = turns.collecting_since.into_iter().chain(began).min();
     let has_lasted = collection_ends_at(&turns).is_some_and(|end| facts.is_due(end));
-    if collection == Collection::Futile || has_lasted {
+    if has_lasted || collection == Collection::Futile {
+        turns.collecting_since = None;
+    }
+    if collection == Collection::Futile || (has_lasted && began.is_some()) {
         let pause = FIRST_PAUSE.saturating_mul(4u32.saturating_pow(turns.pauses));
         turns.paused_until = Some(facts.now + pause.min(LONGEST_PAUSE));
         turns.pauses += 1;
-        turns.collecting_since = None;
     }
     turns
 }
