@@ -162,7 +162,11 @@ fn objects_of(queue: &Queue) -> [Value; 5] {
     if let Some(gpus) = queue.gpus {
         quotas[2]["nominalQuota"] = gpus.into();
     }
-    let checks = Vec::from_iter(queue.checks.map(|_| json!({"name": NAME})));
+    let mut shared = json!({"namespaceSelector": {},
+        "resourceGroups": [{"coveredResources": resources, "flavors": [{"name": NAME, "resources": quotas}]}]});
+    if queue.checks.is_some() {
+        shared["admissionChecksStrategy"] = json!({"admissionChecks": [{"name": NAME}]});
+    }
     let mut local = object("LocalQueue", json!({"clusterQueue": NAME}));
     local["metadata"]["namespace"] = queue.namespace.into();
     [
@@ -176,11 +180,7 @@ fn objects_of(queue: &Queue) -> [Value; 5] {
             json!({"controllerName": "kueue.x-k8s.io/provisioning-request",
             "parameters": {"apiGroup": "kueue.x-k8s.io", "kind": "ProvisioningRequestConfig", "name": NAME}}),
         ),
-        object(
-            "ClusterQueue",
-            json!({"namespaceSelector": {}, "admissionChecksStrategy": {"admissionChecks": checks},
-            "resourceGroups": [{"coveredResources": resources, "flavors": [{"name": NAME, "resources": quotas}]}]}),
-        ),
+        object("ClusterQueue", shared),
         local,
     ]
 }

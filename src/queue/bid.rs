@@ -38,6 +38,7 @@ pub enum Vacancy {
 
 /// A round that asks, or would like to.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Want {
     pub round: String,
     /// Changes with the round's class and pods. A standing holds for one question.

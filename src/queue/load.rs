@@ -79,7 +79,7 @@ impl<'a> Load<'a> {
     }
 
     pub fn fit_of(&mut self, want: &'a Want) -> Fit {
-        self.fit(&Vec::from_iter(want.open()))
+        self.fit(&want.open().collect::<Vec<_>>())
     }
 
     /// Counts pods that will get their room.

@@ -159,7 +159,8 @@ impl Scene {
     fn turns(&mut self) -> String {
         self.sweep();
         let has_turn = |name: &&String| matches!(self.standing(name).permit, Permit::Turn(_));
-        Vec::from_iter(self.wants.keys().filter(has_turn).cloned()).join(" ")
+        let names: Vec<String> = self.wants.keys().filter(has_turn).cloned().collect();
+        names.join(" ")
     }
 }
 

@@ -290,8 +290,12 @@ fn the_queue_command_shows_each_set_of_rivals_and_a_tenant_its_own_rows() {
 
     let words = |text: String| -> Vec<String> {
         let is_no_time = |word: &&str| !(word.ends_with('s') && word.starts_with(char::is_numeric));
-        let line =
-            |line: &str| Vec::from_iter(line.split_whitespace().filter(is_no_time)).join(" ");
+        let line = |line: &str| {
+            line.split_whitespace()
+                .filter(is_no_time)
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         text.lines().map(line).collect()
     };
     let own = words(lane.raygate("queue").unwrap());

@@ -89,7 +89,7 @@ impl<'a> Sweep<'a> {
             .filter(|(cluster, _)| *cluster != contender.cluster);
         let vacant: Vec<&Demand> = vacancies.map(|(_, demand)| *demand).collect();
         // The autoscaler takes a lost pod's room for free.
-        let would_take_a_home = self.rivalry.any(&Vec::from_iter(want.open()), &vacant);
+        let would_take_a_home = self.rivalry.any(&want.open().collect::<Vec<_>>(), &vacant);
         if would_take_a_home || (outlook.fits_soon && contender.has_waited()) {
             return Some(LONGEST_CHANGE);
         }

@@ -12,7 +12,7 @@ use crate::manifests::Edit;
 use crate::world::CLUSTERS;
 
 const RUN_TIME: Duration = Duration::from_secs(30);
-const LIMIT: Duration = Duration::from_mins(8);
+const LIMIT: Duration = Duration::from_mins(6);
 
 fn are_gone(jobs: &[Job]) -> bool {
     jobs.iter().all(|job| job.gone.is_some())
