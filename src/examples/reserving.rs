@@ -181,5 +181,8 @@ fn a_claim_that_the_cache_lacks_costs_no_placeholder_because_another_write_was_r
     let mut case = holding_the_head(RESERVE);
     case.placeholders().forbid_releasing().decide();
     case.delete_claim();
-    assert_snapshot!(case.decide(), @"write   create the claim");
+    assert_snapshot!(case.decide(), @"
+    write   create the claim
+    wake    in 0s
+    ");
 }

@@ -131,6 +131,7 @@ fn a_request_that_the_api_server_refuses_fails_the_attempt() {
     write   delete request 1
     write   delete template 7f44ef07c7
     event   RequestRejected
+    wake    in 0s
     ");
 }
 
@@ -222,6 +223,6 @@ fn a_suspension_that_was_not_written_is_dropped_once_a_pod_has_escaped() {
               request 1: Refused
     event   WriteRefused
     queue   waits for room
-    wake    in 26s447ms
+    wake    in 0s
     ");
 }

@@ -54,8 +54,10 @@ pub struct Want {
     pub comes_in_parts: bool,
     /// It has given up so many partial grants that it asks only as the first among its rivals.
     pub waits_to_be_first: bool,
-    /// For now it holds nobody back.
-    pub gives_way: bool,
+    /// Room has been collected for it in vain.
+    pub is_paused: bool,
+    /// The API server refuses its cluster's writes, so it could not even record a pause.
+    pub is_stalled: bool,
 }
 
 /// The least goes first.
@@ -156,10 +158,10 @@ impl Demand {
         }
     }
 
-    /// Of its scarcest resource.
+    /// Of its scarcest resource. Pods that request none still take some room.
     pub fn amount(&self) -> Quantity {
         let each = self.shape.amount_of(self.shape.scarcest_resource());
-        each.times(self.count)
+        each.times(self.count).max(Quantity::LEAST)
     }
 
     /// Whether it cannot fit where `other` does not.
@@ -173,6 +175,18 @@ impl Demand {
 }
 
 impl Want {
+    /// Whether it holds nobody back for now.
+    pub fn gives_way(&self) -> bool {
+        self.is_paused || self.is_stalled
+    }
+
+    /// Whether it was refused only for pods that its rivals do not contend for.
+    pub fn lacks_its_head(&self) -> bool {
+        let is_contested = |position: &usize| self.demands[*position].is_contested;
+        self.refusal()
+            .is_some_and(|refusal| !refusal.demands.iter().any(is_contested))
+    }
+
     pub fn contested(&self) -> impl Iterator<Item = &Demand> {
         self.demands.iter().filter(|demand| demand.is_contested)
     }

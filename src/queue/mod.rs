@@ -59,8 +59,9 @@ pub struct Queue {
     ration: Ration,
     /// Bookings that have ended lately. A refusal may have been on their account.
     past_bookings: VecDeque<(Moment, Key, Demand)>,
-    /// The clusters that have yet to bid for the first time, and until when they are waited for.
-    unheard: (BTreeSet<Key>, Moment),
+    began_at: Moment,
+    /// The clusters that have yet to bid since then.
+    unheard: BTreeSet<Key>,
     /// The clusters whose pods have left since their last bid.
     behind: BTreeSet<Key>,
 }
@@ -90,7 +91,8 @@ impl Queue {
             ceilings: Ceilings::default(),
             ration: Ration::default(),
             past_bookings: VecDeque::new(),
-            unheard: Default::default(),
+            began_at: Moment::default(),
+            unheard: BTreeSet::new(),
             behind: BTreeSet::new(),
         }
     }
@@ -98,7 +100,8 @@ impl Queue {
     /// Forgets everything, and gives no turn until these clusters have bid.
     pub fn restart(&mut self, clusters: impl IntoIterator<Item = Key>, now: Moment) {
         *self = Self::new(self.pacing);
-        self.unheard = (clusters.into_iter().collect(), now + ROLL_CALL);
+        self.began_at = now;
+        self.unheard = clusters.into_iter().collect();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -124,7 +127,7 @@ impl Queue {
 
     /// Replaces the cluster's last bid. Returns whether that calls for `arbitrate`.
     pub fn bid(&mut self, cluster: &Key, mut bid: Bid, now: Moment) -> bool {
-        let was_awaited = self.unheard.0.remove(cluster) | self.behind.remove(cluster);
+        let was_awaited = self.unheard.remove(cluster) | self.behind.remove(cluster);
         let mut old = self.clusters.remove(cluster).unwrap_or_default();
         let wants = std::mem::take(&mut bid.wants);
         let is_same = old.bid == bid && old.tickets.iter().map(|ticket| &ticket.want).eq(&wants);
@@ -169,11 +172,11 @@ impl Queue {
 
     /// Gives every waiting round its standing.
     pub fn arbitrate(&mut self, fleet: &Fleet, now: Moment) -> Verdict {
-        let (unheard, until) = &self.unheard;
-        if !unheard.is_empty() && now < *until {
+        let until = self.began_at + ROLL_CALL;
+        if !self.unheard.is_empty() && now < until {
             return Verdict {
                 woken: Vec::new(),
-                again_at: Some(*until),
+                again_at: Some(until),
             };
         }
         sweep::run(self, fleet, now)

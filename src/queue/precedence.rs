@@ -18,6 +18,8 @@ pub struct Precedence<'a> {
 pub struct Line {
     rivals: Vec<usize>,
     size: usize,
+    /// How many of its rounds, early or late, do not give way.
+    pub not_giving_way: usize,
     /// How many of its rounds, early or late, await an answer that is worth waiting for.
     pub asking: usize,
     /// How many of them have placeholders that await one.
@@ -30,7 +32,7 @@ pub struct Line {
     /// The first that lower priorities must not pass, and the first that nobody must.
     first_firm: Option<usize>,
     first_overdue: Option<usize>,
-    pub giving_way: Vec<usize>,
+    pub paused: Vec<usize>,
     pub futile: Vec<usize>,
 }
 
@@ -55,8 +57,9 @@ impl<'a> Precedence<'a> {
             ..Line::default()
         };
         let mut lines: Vec<Line> = stakes.iter().map(line).collect();
-        for line in &line_of {
+        for (want, line) in wants.iter().zip(&line_of) {
             lines[*line].size += 1;
+            lines[*line].not_giving_way += usize::from(!want.gives_way());
         }
         Self {
             wants,
@@ -105,8 +108,9 @@ impl<'a> Precedence<'a> {
     /// copies of a job that cannot start would each hold the others back in turn.
     pub fn follows_suit(&self, position: usize) -> bool {
         let own = self.wants[position];
-        let is_within_own = |theirs: &Demand| own.contested().any(|mine| mine.is_at_least(theirs));
-        let mut earlier = self.rivals(position).flat_map(|line| &line.giving_way);
-        earlier.any(|earlier| self.wants[*earlier].contested().all(is_within_own))
+        let is_within_own =
+            |theirs: &Demand| own.demands.iter().any(|mine| mine.is_at_least(theirs));
+        let mut earlier = self.rivals(position).flat_map(|line| &line.paused);
+        earlier.any(|earlier| self.wants[*earlier].demands.iter().all(is_within_own))
     }
 }

@@ -2,7 +2,9 @@
 //! and namespaces take turns.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use super::Alarm;
 use crate::model::time::Moment;
 
 const IN_ALL: usize = 4;
@@ -12,8 +14,15 @@ const IN_ONE_NAMESPACE: usize = 2;
 pub struct Ration {
     /// The namespaces that want a turn and have none, in the order in which they came.
     line: Vec<String>,
-    /// When a request was last repeated only because its backoff was over.
-    pub last_probe: Option<Moment>,
+    probes: Probes,
+}
+
+/// A probe is a request that is repeated only because its backoff is over.
+#[derive(Clone, Copy, Debug, Default)]
+struct Probes {
+    last_at: Option<Moment>,
+    /// When the refused request was made that has waited longest for one.
+    oldest_waiting: Option<Moment>,
 }
 
 /// The ration during one sweep.
@@ -21,6 +30,9 @@ pub struct Share<'a> {
     line: Vec<String>,
     unanswered: BTreeMap<&'a str, usize>,
     turned_away: Vec<&'a str>,
+    /// As the last sweep left them, and as this one does.
+    probes_before: Probes,
+    probes: Probes,
 }
 
 impl Ration {
@@ -30,17 +42,23 @@ impl Ration {
             line: std::mem::take(&mut self.line),
             unanswered: BTreeMap::new(),
             turned_away: Vec::new(),
+            probes_before: self.probes,
+            probes: Probes {
+                oldest_waiting: None,
+                ..self.probes
+            },
         };
         unanswered.for_each(|namespace| share.count(namespace));
         share
     }
 
-    /// Returns whether a turn was kept for a namespace that no longer wants it.
+    /// Returns whether a turn may have been kept for a namespace or a round that no longer wants it.
     pub fn close(&mut self, share: Share) -> bool {
         let still_waits = |namespace: &String| share.turned_away.contains(&namespace.as_str());
         let (line, gone): (Vec<_>, Vec<_>) = share.line.into_iter().partition(still_waits);
         self.line = line;
-        !gone.is_empty()
+        self.probes = share.probes;
+        !gone.is_empty() || share.probes.oldest_waiting != share.probes_before.oldest_waiting
     }
 }
 
@@ -48,6 +66,37 @@ impl<'a> Share<'a> {
     pub fn count(&mut self, namespace: &'a str) {
         *self.unanswered.entry(namespace).or_default() += 1;
         self.line.retain(|waiting| waiting != namespace);
+    }
+
+    /// There is one in each interval, and it goes to the oldest refusal, whatever its place.
+    pub fn has_probe_for(
+        &mut self,
+        asked_at: Moment,
+        interval: Duration,
+        alarm: &mut Alarm,
+    ) -> bool {
+        let is_due = self
+            .probes
+            .last_at
+            .is_none_or(|last| alarm.has_passed(last + interval));
+        let has_probe = is_due
+            && self
+                .probes_before
+                .oldest_waiting
+                .is_none_or(|oldest| asked_at <= oldest);
+        if !has_probe {
+            self.probes.oldest_waiting = self
+                .probes
+                .oldest_waiting
+                .into_iter()
+                .chain([asked_at])
+                .min();
+        }
+        has_probe
+    }
+
+    pub fn count_probe(&mut self, now: Moment) {
+        self.probes.last_at = Some(now);
     }
 
     /// If not, a namespace that has no turn joins the line.

@@ -100,7 +100,8 @@ impl Scene {
             was_refused: false,
             comes_in_parts: false,
             waits_to_be_first: false,
-            gives_way: false,
+            is_paused: false,
+            is_stalled: false,
         };
         self.wants.insert(name.into(), want);
         self.edit(name, |_| {})
@@ -261,7 +262,7 @@ fn copies_of_a_round_that_gives_way_hold_nobody_back_either() {
         .add("small", 2);
     assert_eq!(scene.turns(), "");
     assert_eq!(
-        scene.edit("big", |want| want.gives_way = true).turns(),
+        scene.edit("big", |want| want.is_paused = true).turns(),
         "small"
     );
 }
@@ -385,4 +386,101 @@ fn far_back_a_place_is_a_range() {
         places,
         ["1", "3", "4 to 10", "4 to 10", "11 to 100", "1001 or later"]
     );
+}
+
+#[test]
+fn room_that_was_being_collected_stays_so_through_a_restart() {
+    let mut scene = Scene::full();
+    scene
+        .add("big", 8)
+        .refuse("big")
+        .add("small", 2)
+        .refuse("small")
+        .wait(900)
+        .free(4);
+    scene.queue.restart([], scene.now);
+    scene.edit("big", |_| {}).edit("small", backoff_ends);
+    assert_eq!(scene.turns(), "");
+}
+
+fn backoff_ends(want: &mut Want) {
+    if let Phase::Refused(refusal) = &mut want.phase {
+        refusal.is_due = true;
+    }
+}
+
+fn with_head(pool: &str) -> impl FnOnce(&mut Want) {
+    move |want| {
+        want.demands.insert(
+            0,
+            Demand {
+                is_contested: false,
+                ..demand(pool, 1)
+            },
+        )
+    }
+}
+
+#[test]
+fn a_round_that_lacks_its_head_keeps_no_gpu_idle_and_nobody_gives_way_with_it() {
+    let mut scene = Scene::full();
+    scene.add("bad", 1).edit("bad", with_head("a-full-pool"));
+    scene.fleet.tenants[7].footprint = Arc::new(footprint("a-full-pool"));
+    scene.fleet.tenants[7].node = None;
+    scene.free(2).refuse("bad").wait(900).add("passes", 2);
+    assert_eq!(scene.turns(), "passes");
+
+    scene
+        .remove("passes")
+        .edit("bad", |want| want.is_paused = true);
+    scene.add("big", 8).refuse("big").wait(900).add("small", 2);
+    assert_eq!(scene.turns(), "");
+}
+
+#[test]
+fn the_oldest_refusal_is_repeated_first_whatever_its_place() {
+    let mut scene = Scene::new();
+    scene
+        .add("first", 1)
+        .add("second", 1)
+        .edit("second", |want| want.demands = vec![demand("b", 1)]);
+    scene
+        .refuse("first")
+        .refuse("second")
+        .edit("first", backoff_ends)
+        .edit("second", backoff_ends);
+    assert_eq!(scene.turns(), "first");
+    scene.refuse("first").edit("first", backoff_ends).wait(10);
+    assert_eq!(scene.turns(), "second");
+}
+
+#[test]
+fn of_rounds_that_all_give_way_the_first_still_asks() {
+    let mut scene = Scene::new();
+    for name in ["a", "b"] {
+        scene.add(name, 1).edit(name, |want| {
+            (want.is_paused, want.waits_to_be_first) = (true, true)
+        });
+    }
+    assert_eq!(scene.turns(), "a");
+}
+
+#[test]
+fn a_cluster_whose_writes_are_refused_keeps_no_share_of_the_ration() {
+    let mut scene = Scene::new();
+    for name in ["a/1", "a/2"] {
+        scene.add(name, 1).edit(name, |want| {
+            (want.is_stalled, want.phase) = (true, Phase::Asking(at(0)))
+        });
+    }
+    assert_eq!(scene.add("a/3", 1).turns(), "a/3");
+}
+
+#[test]
+fn pods_that_request_nothing_wait_for_their_backoff_too() {
+    let mut scene = Scene::new();
+    scene
+        .add("a", 1)
+        .edit("a", |want| want.demands[0].shape.resources.0.clear());
+    assert_eq!(scene.refuse("a").wait(60).turns(), "");
 }

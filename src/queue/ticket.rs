@@ -84,7 +84,7 @@ impl Ticket {
         {
             notes.turn = None;
         }
-        notes.is_passed_as_futile &= !want.gives_way && asked_at(&want) == asked_at(&before);
+        notes.is_passed_as_futile &= !want.gives_way() && asked_at(&want) == asked_at(&before);
 
         // The cluster may decide again before the next sweep, and a turn is good only once.
         if let Some(standing) = &mut notes.standing {
@@ -127,6 +127,6 @@ impl Contender<'_> {
 
     /// Whether others should wait for its answer.
     pub fn is_hopeful(&self) -> bool {
-        !self.want.gives_way && !self.notes.turn.is_some_and(|turn| turn.is_probe)
+        !self.want.gives_way() && !self.notes.turn.is_some_and(|turn| turn.is_probe)
     }
 }

@@ -41,8 +41,8 @@ pub fn want(round: &WaitingRound, state: &State, facts: &Facts, terms: &Terms) -
         was_refused: attempt.refusals > 0,
         comes_in_parts,
         waits_to_be_first: comes_in_parts && attempt.idle_purchases >= terms.retry.paid_limit,
-        // A cluster whose writes are refused could not even record that it gives way.
-        gives_way: round.attempts.turns.paused_until.is_some() || facts.snapshot.refusal.is_some(),
+        is_paused: round.attempts.turns.paused_until.is_some(),
+        is_stalled: facts.snapshot.refusal.is_some(),
     })
 }
 

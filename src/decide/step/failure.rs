@@ -157,7 +157,7 @@ pub fn charge(
     failures.last = Some(failure.why.clone());
     current.position += 1;
     current.template_races = 0;
-    (turns.place, turns.collecting_since) = (None, None);
+    turns.place = None;
     Attempts {
         current,
         failures,

@@ -62,6 +62,7 @@ impl<'a> Sweep<'a> {
         self.ceilings.end(&want.question, now);
         if let ([position], [ceiling]) = (&refusal.demands[..], &ceilings[..])
             && refusal.cause != Cause::Passing
+            && !self.is_hearsay(refusal)
         {
             let kind = &want.demands[*position].kind;
             self.ceilings
@@ -73,6 +74,11 @@ impl<'a> Sweep<'a> {
             learnt_at,
             ceilings,
         });
+    }
+
+    /// Whether an earlier leader met it. How much others held then is not known.
+    fn is_hearsay(&self, refusal: &Refusal) -> bool {
+        refusal.cause == Cause::Unknown && refusal.asked_at < self.began_at
     }
 
     fn ceiling(
@@ -102,7 +108,9 @@ impl<'a> Sweep<'a> {
             counts_bookings: refusal.cause == Cause::Unknown,
         };
         // Room that has been freed since the refusal says nothing about it.
-        ceiling.seemed_to_fit = ceiling.stops(demand, held) && self.load.fit(&[demand]) == Fit::Now;
+        ceiling.seemed_to_fit = !self.is_hearsay(refusal)
+            && ceiling.stops(demand, held)
+            && self.load.fit(&[demand]) == Fit::Now;
         ceiling
     }
 
@@ -110,13 +118,16 @@ impl<'a> Sweep<'a> {
         let want = contender.want;
         let cause = want.refusal().map(|refusal| refusal.cause);
         let (own, others) = (self.own_stops(contender), self.shared_stops(contender));
+        let is_own_reliable = want
+            .refusal()
+            .is_some_and(|refusal| !self.is_hearsay(refusal));
         let mut outlasts_rivals = |(demand, ceiling): &Stop<'a>| {
             let staying = self.load.held(demand).by_services;
             staying.plus(demand.amount()) >= ceiling.too_much
         };
         // Of a request for several shapes, it is not known which was too much.
         let is_futile = cause == Some(Cause::Elsewhere)
-            || (!own.is_empty() && own.iter().all(&mut outlasts_rivals))
+            || (is_own_reliable && !own.is_empty() && own.iter().all(&mut outlasts_rivals))
             || others.iter().any(outlasts_rivals);
         let stops = [own, others].concat();
 

@@ -14,7 +14,7 @@ use super::load::{Fit, Load};
 use super::precedence::Precedence;
 use super::ration::Share;
 use super::rivals::Rivalry;
-use super::standing::{Collection, Permit, Place, Standing};
+use super::standing::{Collection, Permit, Place, Prospect, Standing};
 use super::ticket::{Contender, HeldBack};
 use super::{Alarm, Pacing, Queue, Verdict};
 use crate::backend::Pace;
@@ -23,6 +23,8 @@ use crate::model::time::Moment;
 
 struct Sweep<'a> {
     pacing: Pacing,
+    /// When this process began to lead.
+    began_at: Moment,
     alarm: Alarm,
     survey: Survey<'a>,
     rivalry: Rivalry<'a>,
@@ -30,7 +32,7 @@ struct Sweep<'a> {
     load: Load<'a>,
     ceilings: &'a mut Ceilings,
     share: Share<'a>,
-    last_probe: Option<Moment>,
+
     /// By position, the rounds for which a later one is held back.
     collecting: BTreeMap<usize, Collection>,
     /// The questions of the rounds so far that hold nobody back.
@@ -51,7 +53,7 @@ pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
     let mut is_unanswered = |contender: &&Contender| {
         let since = contender
             .asking_since()
-            .filter(|_| contender.want.pace == Pace::OnePerLoop);
+            .filter(|_| contender.want.pace == Pace::OnePerLoop && !contender.want.is_stalled);
         since.is_some_and(|since| !alarm.has_passed(since + pacing.few_loops()))
     };
     let unanswered = contenders.iter().filter(&mut is_unanswered);
@@ -64,7 +66,7 @@ pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
         precedence: Precedence::new(wants, &mut rivalry),
         load: survey.load(&contenders),
         ceilings: &mut queue.ceilings,
-        last_probe: queue.ration.last_probe,
+        began_at: queue.began_at,
         collecting: BTreeMap::new(),
         giving_way: BTreeSet::new(),
         passed: Vec::new(),
@@ -82,7 +84,7 @@ pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
             woken.push(contender.cluster.clone());
         }
     }
-    queue.ration.last_probe = sweep.last_probe;
+
     let has_spare_turn = queue.ration.close(sweep.share);
     Verdict {
         woken,
@@ -125,7 +127,9 @@ impl<'a> Sweep<'a> {
 
     /// Whether an answer is still to be expected.
     fn is_asking(&mut self, contender: &Contender) -> bool {
-        let since = contender.asking_since();
+        let since = contender
+            .asking_since()
+            .filter(|_| !contender.want.is_stalled);
         since.is_some_and(|since| !self.alarm.has_passed(since + self.pacing.patience))
     }
 
@@ -160,8 +164,8 @@ impl<'a> Sweep<'a> {
         let want = contender.want;
         let lines = || self.precedence.rivals(position);
         let place = Place::new(1 + lines().map(|line| line.ahead).sum::<u32>());
-        let is_first = if want.gives_way {
-            !self.precedence.has_rivals(position)
+        let is_first = if want.gives_way() || self.precedence.follows_suit(position) {
+            lines().all(|line| line.ahead == 0 && line.not_giving_way == 0)
         } else {
             lines().all(|line| line.standing_firm == 0)
         };
@@ -172,7 +176,9 @@ impl<'a> Sweep<'a> {
             self.go_on(position, contender, blocker, is_counted)
         } else {
             outlook = self.outlook(contender);
-            let would_ask = outlook.prospect.is_some() && (is_first || !want.waits_to_be_first);
+            let may_be_granted_a_part = !is_first && outlook.prospect != Some(Prospect::Fits);
+            let would_ask =
+                outlook.prospect.is_some() && !(want.waits_to_be_first && may_be_granted_a_part);
             contender.notes.has_waited |= !would_ask || blocker.is_some();
             self.hold_back(contender, blocker.filter(|_| would_ask));
             if would_ask && blocker.is_none() {
@@ -259,7 +265,8 @@ impl<'a> Sweep<'a> {
         let want = contender.want;
         let is_ignored = contender.asking_since().is_some() && !self.is_asking(contender);
         let follows_suit = self.precedence.follows_suit(position);
-        let is_firm = !(want.gives_way || is_futile || is_ignored || follows_suit);
+        let is_firm =
+            !(want.gives_way() || is_futile || is_ignored || follows_suit || want.lacks_its_head());
         if is_firm {
             let is_overdue =
                 self.precedence.has_rivals(position) && self.alarm.has_passed(want.overdue_at);
@@ -270,8 +277,8 @@ impl<'a> Sweep<'a> {
         let line = self.precedence.own(position);
         line.ahead += 1;
         line.standing_firm += u32::from(is_firm);
-        if want.gives_way {
-            line.giving_way.extend((!follows_suit).then_some(position));
+        if want.is_paused {
+            line.paused.extend((!follows_suit).then_some(position));
         } else if is_futile && !follows_suit && want.refusal().is_some() {
             line.futile.push(position);
         }

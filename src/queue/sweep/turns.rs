@@ -21,7 +21,7 @@ impl<'a> Sweep<'a> {
     ) -> Permit {
         let want = contender.want;
         let fits = outlook.prospect == Some(Prospect::Fits);
-        let is_hopeful = !want.gives_way && !outlook.is_probe;
+        let is_hopeful = !want.gives_way() && !outlook.is_probe;
         let has_waited = contender.has_waited();
 
         let longest_wait = self.longest_wait(position, contender, outlook);
@@ -124,9 +124,16 @@ impl<'a> Sweep<'a> {
         is_sure: bool,
     ) -> bool {
         let (pace, namespace) = (contender.want.pace, &contender.cluster.namespace);
-        let is_paced = outlook.is_probe && pace != Pace::AtOnce;
-        let last_probe = self.last_probe.filter(|_| is_paced);
-        if last_probe.is_some_and(|last| !self.alarm.has_passed(last + self.pacing.interval)) {
+        let probed = contender
+            .want
+            .refusal()
+            .filter(|_| outlook.is_probe && pace != Pace::AtOnce);
+        let interval = self.pacing.interval;
+        if probed.is_some_and(|refusal| {
+            !self
+                .share
+                .has_probe_for(refusal.asked_at, interval, &mut self.alarm)
+        }) {
             return false;
         }
         if pace == Pace::OnePerLoop {
@@ -135,8 +142,8 @@ impl<'a> Sweep<'a> {
             }
             self.share.count(namespace);
         }
-        if is_paced {
-            self.last_probe = Some(self.alarm.now);
+        if probed.is_some() {
+            self.share.count_probe(self.alarm.now);
         }
         true
     }
