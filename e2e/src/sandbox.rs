@@ -36,7 +36,8 @@ const TIMERS: [(&str, &str); 10] = [
 ];
 
 /// The real autoscaler takes 30 seconds to answer a request for GPUs.
-const TIMERS_FOR_REAL_AUTOSCALER: [(&str, &str); 3] = [
+const TIMERS_FOR_REAL_AUTOSCALER: [(&str, &str); 4] = [
+    ("repeat-interval", "1s"),
     ("no-answer-after", "2m"),
     ("no-scale-up-after", "1m"),
     ("hand-over-after", "20s"),

@@ -1,7 +1,7 @@
 //! What the rounds that have been looked at mean for a later one. Rounds that contend for the same
 //! nodes stand in one line, and a round looks at every line that is a rival of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::bid::{Demand, Want};
 use super::rivals::Rivalry;
@@ -10,12 +10,12 @@ pub struct Precedence<'a> {
     wants: Vec<&'a Want>,
     /// The line of each want.
     line_of: Vec<usize>,
-    lines: Vec<Line>,
+    lines: Vec<Line<'a>>,
 }
 
 /// The numbers are positions of wants, in the queue's order.
 #[derive(Default)]
-pub struct Line {
+pub struct Line<'a> {
     rivals: Vec<usize>,
     size: usize,
     /// How many of its rounds, early or late, do not give way.
@@ -27,8 +27,8 @@ pub struct Line {
     pub ahead: u32,
     /// Of those ahead, how many do not give way.
     pub standing_firm: u32,
-    /// One that is ahead should have its answer before another asks.
-    pub is_taking_turns: bool,
+    /// The namespaces of those ahead that should have their answer before another asks.
+    pub taking_turns: BTreeSet<&'a str>,
     /// The first that lower priorities must not pass, and the first that nobody must.
     first_firm: Option<usize>,
     first_overdue: Option<usize>,
@@ -72,12 +72,12 @@ impl<'a> Precedence<'a> {
         &self.wants[position].question
     }
 
-    pub fn own(&mut self, position: usize) -> &mut Line {
+    pub fn own(&mut self, position: usize) -> &mut Line<'a> {
         &mut self.lines[self.line_of[position]]
     }
 
     /// Its own line is among them.
-    pub fn rivals(&self, position: usize) -> impl Iterator<Item = &Line> {
+    pub fn rivals(&self, position: usize) -> impl Iterator<Item = &Line<'a>> {
         let rivals = &self.lines[self.line_of[position]].rivals;
         rivals.iter().map(|line| &self.lines[*line])
     }

@@ -484,3 +484,13 @@ fn pods_that_request_nothing_wait_for_their_backoff_too() {
         .edit("a", |want| want.demands[0].shape.resources.0.clear());
     assert_eq!(scene.refuse("a").wait(60).turns(), "");
 }
+
+#[test]
+fn in_a_shortage_a_round_waits_for_an_earlier_ones_answer_but_only_briefly_for_another_tenants() {
+    let mut scene = Scene::new();
+    scene.add("a/1", 8).edit("a/1", |want| {
+        (want.was_refused, want.phase) = (true, Phase::Asking(at(0)))
+    });
+    assert_eq!(scene.add("a/2", 8).add("b/1", 8).turns(), "");
+    assert_eq!(scene.wait(40).turns(), "b/1");
+}

@@ -149,6 +149,15 @@ impl<'a> Sweep<'a> {
         fits
     }
 
+    fn go_before_others(&mut self, position: usize, contender: &Contender<'a>) {
+        if contender.is_careful() {
+            self.precedence
+                .own(position)
+                .taking_turns
+                .insert(&contender.cluster.namespace);
+        }
+    }
+
     fn count_asker(&mut self, position: usize, contender: &Contender) {
         let line = self.precedence.own(position);
         line.asking += usize::from(contender.is_hopeful());
@@ -245,7 +254,7 @@ impl<'a> Sweep<'a> {
             contender.notes.turn = None;
         }
         if contender.is_hopeful() && self.is_asking(contender) {
-            self.precedence.own(position).is_taking_turns |= contender.is_careful();
+            self.go_before_others(position, contender);
             if !is_counted {
                 contender
                     .want

@@ -45,7 +45,9 @@ impl<'a> Sweep<'a> {
             } else if is_hopeful {
                 want.open().for_each(|demand| self.load.set_aside(demand));
             }
-            self.precedence.own(position).is_taking_turns |= is_hopeful && contender.is_careful();
+            if is_hopeful {
+                self.go_before_others(position, contender);
+            }
         }
         if !has_turn {
             contender.notes.has_waited |= is_held_up;
@@ -98,12 +100,22 @@ impl<'a> Sweep<'a> {
         }
 
         // Rounds that ask together are answered in no order, and could each get a part.
-        let must_take_turns = self
-            .precedence
-            .rivals(position)
-            .any(|line| line.is_taking_turns || (contender.is_careful() && line.asking > 0));
+        let must_take_turns = self.precedence.rivals(position).any(|line| {
+            !line.taking_turns.is_empty() || (contender.is_careful() && line.asking > 0)
+        });
         if want.pace == Pace::OnePerLoop {
-            return must_take_turns.then(|| self.pacing.few_loops());
+            // Another tenant may have any number of rounds to ask for.
+            let namespace = contender.cluster.namespace.as_str();
+            let is_behind_its_own = self
+                .precedence
+                .rivals(position)
+                .any(|line| line.taking_turns.contains(namespace));
+            let longest = if is_behind_its_own {
+                self.pacing.patience
+            } else {
+                self.pacing.few_loops()
+            };
+            return must_take_turns.then_some(longest);
         }
         let meets_placeholders = contender.is_careful()
             && (self
