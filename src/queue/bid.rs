@@ -117,7 +117,9 @@ pub enum Cause {
     Limit(Quantity),
     /// Nothing that other clusters could free would make up for it.
     Elsewhere,
-    /// What was in its way has gone, or is about to.
+    /// Other placeholders were in its way, in a pool that could not grow.
+    Contention,
+    /// What was in its way has gone.
     Passing,
 }
 

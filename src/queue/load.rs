@@ -106,6 +106,15 @@ impl<'a> Load<'a> {
         held
     }
 
+    /// Of the nodes that exist, also those that are booting.
+    pub fn capacity(&self, demand: &Demand) -> Quantity {
+        let nodes = self.fleet.nodes.iter().flat_map(BTreeMap::values);
+        let suited = nodes.filter(|node| node.admits(&demand.shape));
+        suited
+            .map(|node| node.allocatable.get(demand.shape.scarcest_resource()))
+            .sum()
+    }
+
     pub fn held_by(&self, cluster: &Key, demand: &Demand) -> Quantity {
         let own = self
             .tenants

@@ -35,11 +35,12 @@ fn workers_that_must_follow_their_head_start() {
     }
 }
 
-/// As reported in kuberay#2273. The two pools stand for two zones.
+/// As reported in kuberay#2273. The two pools stand for two zones, and the taint of the third leaves it out.
 #[test]
 fn workers_that_must_spread_over_node_groups_start() {
     for lane in lanes() {
         let rule = json!({"maxSkew": 1, "minDomains": 2, "topologyKey": "pool", "whenUnsatisfiable": "DoNotSchedule",
+            "nodeTaintsPolicy": "Honor",
             "labelSelector": {"matchLabels": {"ray.io/group": "w"}}});
         let workers = big("w", 4)
             .with("/template/spec/nodeSelector", json!({}))
@@ -48,9 +49,6 @@ fn workers_that_must_spread_over_node_groups_start() {
                 json!([{"key": "nvidia.com/gpu", "operator": "Exists"}]),
             )
             .with("/template/spec/topologySpreadConstraints", json!([rule]));
-        // Karpenter would count the third pool as a domain that stays empty.
-        let third = NODE_POOLS.path("", &format!("{}-reserve", lane.name));
-        let _ = RUNTIME.block_on(lane.sandbox.world.call("DELETE", &third, &Value::Null));
         lane.apply(cluster("c", &[workers]).class("auto"));
         lane.running("c", 5);
         let pool = |pod: &Value| {

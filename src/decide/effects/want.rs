@@ -99,7 +99,7 @@ fn phase(round: &WaitingRound, asking: &Asking, plan: &Plan, facts: &Facts) -> P
     let (shape_id, cause) = match &refused.shortage {
         None | Some(Shortage::StoodBack) => (None, Cause::Unknown),
         Some(Shortage::Limit) => of_limit(outlook.exceeded_limit()),
-        Some(Shortage::Contention { shape_id }) => (Some(shape_id), Cause::Passing),
+        Some(Shortage::Contention { shape_id }) => (Some(shape_id), Cause::Contention),
         Some(Shortage::Rivals { shape_id, below }) => (Some(shape_id), Cause::RivalsHold(*below)),
         Some(Shortage::Unexplained { shape_id }) => (Some(shape_id), Cause::Elsewhere),
     };

@@ -61,8 +61,7 @@ impl<'a> Sweep<'a> {
         let learnt_at = known.map_or(now, |known| known.learnt_at);
         self.ceilings.end(&want.question, now);
         if let ([position], [ceiling]) = (&refusal.demands[..], &ceilings[..])
-            && refusal.cause != Cause::Passing
-            && !self.is_hearsay(refusal)
+            && self.is_reliable(refusal)
         {
             let kind = &want.demands[*position].kind;
             self.ceilings
@@ -74,6 +73,11 @@ impl<'a> Sweep<'a> {
             learnt_at,
             ceilings,
         });
+    }
+
+    /// Whether it bounds the pool well enough for other rounds to go by.
+    fn is_reliable(&self, refusal: &Refusal) -> bool {
+        !matches!(refusal.cause, Cause::Contention | Cause::Passing) && !self.is_hearsay(refusal)
     }
 
     /// Whether an earlier leader met it. How much others held then is not known.
@@ -94,6 +98,11 @@ impl<'a> Sweep<'a> {
             Cause::RivalsHold(amount) => {
                 beside(amount.plus(self.load.held_by(contender.cluster, demand)))
             }
+            // With no node to go by it is zero, which stops nothing.
+            Cause::Contention => match self.load.capacity(demand) {
+                none if none.is_zero() => none,
+                most => most.plus(Quantity::LEAST),
+            },
             Cause::Elsewhere | Cause::Passing => beside(held.running),
             Cause::Unknown => {
                 let freed = self
@@ -120,7 +129,7 @@ impl<'a> Sweep<'a> {
         let (own, others) = (self.own_stops(contender), self.shared_stops(contender));
         let is_own_reliable = want
             .refusal()
-            .is_some_and(|refusal| !self.is_hearsay(refusal));
+            .is_some_and(|refusal| self.is_reliable(refusal));
         let mut outlasts_rivals = |(demand, ceiling): &Stop<'a>| {
             let staying = self.load.held(demand).by_services;
             staying.plus(demand.amount()) >= ceiling.too_much

@@ -15,6 +15,10 @@ use crate::model::request::{Answer, Request, Shortage};
 use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::Terms;
 
+/// The queue sees rivals leave. Meanwhile each try would sit on room that a smaller cluster can use,
+/// so the backoff begins this much further on.
+const RIVALS_DOUBLINGS: u32 = 3;
+
 pub struct Reserving<'a> {
     pub plan: &'a Plan,
     pub facts: &'a Facts<'a>,
@@ -79,7 +83,12 @@ impl Reserving<'_> {
         if has_bought || refusal.kept_nodes_busy {
             retry.max_delay.0 = retry.max_delay.0.max(self.facts.timers.scale_down);
         }
-        let repeat_at = classes::backoff(&round.id, attempt.refusals, self.facts, retry);
+        let is_explained = !matches!(shortage, Shortage::Unexplained { .. });
+        let doublings =
+            attempt
+                .refusals
+                .saturating_add(if is_explained { RIVALS_DOUBLINGS } else { 0 });
+        let repeat_at = classes::backoff(&round.id, doublings, self.facts, retry);
         (refused.has_bought, refused.shortage) = (false, Some(shortage));
         let asking = Asking {
             since: asking.since,
