@@ -28,6 +28,7 @@ mod examples;
 // The shell.
 mod clock;
 mod manifest;
+
 mod metrics;
 
 mod k8s;
