@@ -81,6 +81,8 @@ rules:
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
   # To explain a wait, and to tell whether placeholders can fit. raygate runs without them.
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+  # To tell which of a pod's claims are accelerators.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [raygate]
@@ -133,6 +135,7 @@ metadata:
   namespace: raygate-placeholders
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create]}
   # Autoscalers say in Events what they will not buy.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 ---
@@ -778,6 +781,9 @@ spec:
                           items:
                             type: string
                           type: array
+                        boughtInDomain:
+                          description: Nodes have been bought for it there.
+                          type: boolean
                         class:
                           type: string
                         classIndex:
@@ -792,6 +798,169 @@ spec:
                           format: date-time
                           nullable: true
                           type: string
+                        domain:
+                          description: "Under topology: where it asks, or last did."
+                          nullable: true
+                          properties:
+                            key:
+                              type: string
+                            value:
+                              type: string
+                          required:
+                          - key
+                          - value
+                          type: object
+                        domainsTried:
+                          description: The domains that have had no room under this class.
+                          items:
+                            description: A node label.
+                            properties:
+                              key:
+                                type: string
+                              nextRetry:
+                                description: When raygate asks there again at the latest.
+                                format: date-time
+                                nullable: true
+                                type: string
+                              refusals:
+                                description: How often it has had no room.
+                                format: uint32
+                                minimum: 0.0
+                                type: integer
+                              refused:
+                                description: >-
+                                  The requests that were refused there, and are withdrawn. With none, the attempt
+                                  there has failed.
+                                items:
+                                  description: >-
+                                    One ProvisioningRequest, or under the class reserve one set of placeholders,
+                                    and the answer to it.
+                                  properties:
+                                    answer:
+                                      description: The autoscaler's own words.
+                                      nullable: true
+                                      properties:
+                                        message:
+                                          type: string
+                                        reason:
+                                          type: string
+                                      required:
+                                      - message
+                                      - reason
+                                      type: object
+                                    askedAt:
+                                      format: date-time
+                                      type: string
+                                    bought:
+                                      description: Nodes were bought for its placeholders, and that has yet to be counted.
+                                      type: boolean
+                                    class:
+                                      type: string
+                                    fingerprint:
+                                      description: A digest of what is asked for.
+                                      type: string
+                                    name:
+                                      type: string
+                                    nodeSelector:
+                                      additionalProperties:
+                                        type: string
+                                      description: Added to its pods at release.
+                                      type: object
+                                    shapes:
+                                      description: The ids of the shapes that it covers.
+                                      items:
+                                        type: string
+                                      type: array
+                                    shortage:
+                                      description: Present once it has been refused and withdrawn.
+                                      nullable: true
+                                      properties:
+                                        contended:
+                                          description: Another round's placeholders were in its way.
+                                          type: boolean
+                                        rivalsBelow:
+                                          description: >-
+                                            raygate asks again once other clusters hold less than this of its accelerator,
+                                            or else of CPUs.
+                                          nullable: true
+                                          type: string
+                                        shape:
+                                          description: The id of a shape that found none.
+                                          nullable: true
+                                          type: string
+                                        stoodBack:
+                                          description: Room is being kept for an earlier round.
+                                          type: boolean
+                                      type: object
+                                    state:
+                                      enum:
+                                      - Unanswered
+                                      - Accepted
+                                      - Refused
+                                      - Granted
+                                      - Lapsed
+                                      - Revoked
+                                      - Failed
+                                      - Rejected
+                                      - Withdrawn
+                                      type: string
+                                    templates:
+                                      items:
+                                        type: string
+                                      type: array
+                                    tolerations:
+                                      description: Added to its pods at release.
+                                      items:
+                                        description: >-
+                                          The pod this Toleration is attached to tolerates any taint that matches the
+                                          triple <key,value,effect> using the matching operator <operator>.
+                                        properties:
+                                          effect:
+                                            description: >-
+                                              Effect indicates the taint effect to match. Empty means match all taint
+                                              effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                                            type: string
+                                          key:
+                                            description: >-
+                                              Key is the taint key that the toleration applies to. Empty means match all
+                                              taint keys. If the key is empty, operator must be Exists; this combination means to
+                                              match all values and all keys.
+                                            type: string
+                                          operator:
+                                            description: >-
+                                              Operator represents a key's relationship to the value. Valid operators are
+                                              Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                                              that a pod can tolerate all taints of a particular category.
+                                            type: string
+                                          tolerationSeconds:
+                                            description: >-
+                                              TolerationSeconds represents the period of time the toleration (which must be
+                                              of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                                              default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                                              and negative values will be treated as 0 (evict immediately) by the system.
+                                            format: int64
+                                            type: integer
+                                          value:
+                                            description: >-
+                                              Value is the taint value the toleration matches to. If the operator is Exists,
+                                              the value should be empty, otherwise just a regular string.
+                                            type: string
+                                        type: object
+                                      type: array
+                                  required:
+                                  - askedAt
+                                  - class
+                                  - name
+                                  - state
+                                  type: object
+                                type: array
+                              value:
+                                type: string
+                            required:
+                            - key
+                            - value
+                            type: object
+                          type: array
                         exhausted:
                           description: Why the policy gave up, if it did.
                           nullable: true
@@ -865,6 +1034,14 @@ spec:
                           format: uint32
                           minimum: 0.0
                           type: integer
+                        size:
+                          description: "Under start: Minimum, what the start asks for."
+                          enum:
+                          - Full
+                          - Minimum
+                          - null
+                          nullable: true
+                          type: string
                         skipped:
                           description: Classes that are not to be tried now.
                           items:
@@ -1664,6 +1841,43 @@ spec:
                   rule: >-
                     self.matches('^([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+$') && duration(self) >=
                     duration('1ms')
+              start:
+                description: |-
+                  All starts a cluster only whole. Minimum tries that first, and then starts a RayCluster with its head and each
+                  group's minReplicas; the other workers follow. A RayJob or RayService always starts whole. By default All.
+                enum:
+                - All
+                - Minimum
+                - null
+                nullable: true
+                type: string
+              topology:
+                description: >-
+                  Keeps all the pods of a cluster on nodes with one value of a label, such as one
+                  zone.
+                nullable: true
+                properties:
+                  key:
+                    description: A node label, such as topology.kubernetes.io/zone.
+                    maxLength: 317
+                    pattern: >-
+                      ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                  values:
+                    description: >-
+                      Its values in the order in which they are tried, at most 16. By default those
+                      on the nodes that exist.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                required:
+                - key
+                type: object
               whenExhausted:
                 default: Hold
                 description: |-

@@ -34,6 +34,8 @@ pub const PLACEHOLDER: &str = "raygate.dev/placeholder";
 pub const SHAPE: &str = "raygate.dev/shape";
 /// On a placeholder: its RayCluster, as NAMESPACE/NAME.
 pub const HOLDS_FOR: &str = "raygate.dev/holds-for";
+/// On a placeholder: the accelerators that it claims, as JSON.
+pub const DEVICES: &str = "raygate.dev/devices";
 /// On a RayCluster that raygate suspended. The value is the cluster's UID, so a copied manifest is not ours.
 pub const SUSPENDED: &str = "raygate.dev/suspended";
 

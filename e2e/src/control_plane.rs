@@ -28,7 +28,10 @@ pub const RIVAL_USER: &str = "rival";
 
 /// The node lifecycle controller is left out: it would evict from nodes that send no heartbeats.
 const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,serviceaccount-controller,\
-    resourcequota-controller,job-controller,pod-garbage-collector-controller,clusterrole-aggregation-controller";
+    resourcequota-controller,job-controller,pod-garbage-collector-controller,clusterrole-aggregation-controller,\
+    resourceclaim-controller";
+/// A second name of the real scheduler. It binds no gangs.
+pub const OTHER_SCHEDULER: &str = "batch-scheduler";
 
 pub struct ControlPlane {
     processes: Mutex<Vec<Process>>,
@@ -214,7 +217,17 @@ impl ControlPlane {
             ("kube-api-qps", "500"),
             ("kube-api-burst", "1000"),
         ];
-        self.spawn(&tools::find("kube-scheduler")?, &flags(&common), &[])?;
+        let scheduler = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": self.admin_config, "qps": 500, "burst": 1000},
+            "leaderElection": {"leaderElect": false},
+            "profiles": [{"schedulerName": "default-scheduler"}, {"schedulerName": OTHER_SCHEDULER}],
+        });
+        let config = self
+            .scratch
+            .write("scheduler.json", scheduler.to_string())?;
+        let args = flags(&[("config", &config), ("secure-port", "0")]);
+        self.spawn(&tools::find("kube-scheduler")?, &args, &[])?;
         let args = [flags(&common), flags(&[("controllers", CONTROLLERS)])].concat();
         self.spawn(&tools::find("kube-controller-manager")?, &args, &[])
     }

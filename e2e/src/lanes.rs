@@ -7,10 +7,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::json::Object;
+
 pub const LANE_LABEL: &str = "sandbox.raygate.dev/lane";
 
 /// The lane of every namespace that is not a lane.
 pub const COMMON: &str = "common";
+/// The beginning of the name of a lane whose pools are in two zones.
+pub const ZONED: &str = "lane-zoned-";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// Karpenter gives every node a zone.
+const NO_ZONE: &str = "none";
 
 pub fn lane_of(namespace: &str) -> &str {
     if namespace.starts_with("lane-") {
@@ -32,34 +39,80 @@ pub struct Pool {
     pub name: &'static str,
     pub max: usize,
     gpu: bool,
+    /// Empty for none.
+    pub zone: &'static str,
+    /// Cluster Autoscaler knows that by `max`. Karpenter finds no offering.
+    pub is_sold_out: bool,
 }
 
 pub const CPU: Pool = Pool {
     name: "cpu",
     max: 10,
     gpu: false,
+    zone: "",
+    is_sold_out: false,
 };
 pub const GPU: Pool = Pool {
     name: "gpu",
     max: 8,
     gpu: true,
+    ..CPU
 };
 /// Only in lanes, and tainted with its name: where a fallback class can go.
 pub const RESERVE: Pool = Pool {
     name: "reserve",
-    max: 8,
-    gpu: true,
+    ..GPU
 };
 
+pub const IN_ZONES: [Pool; 4] = [
+    Pool {
+        zone: "zone-a",
+        ..CPU
+    },
+    Pool {
+        zone: "zone-a",
+        max: 1,
+        is_sold_out: true,
+        ..GPU
+    },
+    Pool {
+        zone: "zone-b",
+        ..CPU
+    },
+    Pool {
+        zone: "zone-b",
+        ..GPU
+    },
+];
+
 pub fn pools(lane: &str) -> &'static [Pool] {
-    if lane == COMMON {
-        &[CPU, GPU]
-    } else {
-        &[CPU, GPU, RESERVE]
+    match lane {
+        COMMON => &[CPU, GPU],
+        _ if lane.starts_with(ZONED) => &IN_ZONES,
+        _ => &[CPU, GPU, RESERVE],
     }
 }
 
 impl Pool {
+    /// The name of its node group or NodePool.
+    pub fn group(self, lane: &str) -> String {
+        format!("{lane}-{}-{}", self.name, self.zone)
+            .trim_end_matches('-')
+            .to_owned()
+    }
+
+    pub fn has(self, node: &Value) -> bool {
+        node.label("pool") == self.name && node.label(ZONE) == self.zone
+    }
+
+    pub fn karpenters_zone(self) -> &'static str {
+        if self.zone.is_empty() {
+            NO_ZONE
+        } else {
+            self.zone
+        }
+    }
+
     /// A node of this pool as it registers: not yet Ready.
     pub fn node(self, lane: &str) -> Value {
         let mut capacity = json!({"cpu": "8", "memory": "32Gi", "pods": "110"});
@@ -72,7 +125,10 @@ impl Pool {
         if self.name == RESERVE.name {
             taints.push(json!({"key": RESERVE.name, "effect": "NoSchedule"}));
         }
-        let labels = json!({"pool": self.name, LANE_LABEL: lane, "kubernetes.io/os": "linux"});
+        let mut labels = json!({"pool": self.name, LANE_LABEL: lane, "kubernetes.io/os": "linux"});
+        if !self.zone.is_empty() {
+            labels[ZONE] = self.zone.into();
+        }
         json!({
             "apiVersion": "v1",
             "kind": "Node",
@@ -85,7 +141,7 @@ impl Pool {
     /// The same pool as Karpenter's. Its instance type has the pool's name.
     pub fn node_pool(self, lane: &str) -> Value {
         let limits = if self.gpu {
-            json!({"nvidia.com/gpu": self.max})
+            json!({"nvidia.com/gpu": GPU.max})
         } else {
             json!({"cpu": self.max * 8})
         };
@@ -93,13 +149,16 @@ impl Pool {
             "metadata": {"labels": {"pool": self.name, LANE_LABEL: lane}},
             "spec": {
                 "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
-                "requirements": [{"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [self.name]}],
+                "requirements": [
+                    {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [self.name]},
+                    {"key": ZONE, "operator": "In", "values": [self.karpenters_zone()]},
+                ],
                 "taints": self.node(lane)["spec"]["taints"],
             },
         });
         let disruption = json!({"consolidateAfter": "0s", "budgets": [{"nodes": "100%"}]});
         json!({
-            "metadata": {"name": format!("{lane}-{}", self.name)},
+            "metadata": {"name": self.group(lane)},
             "spec": {"template": template, "limits": limits, "disruption": disruption},
         })
     }
@@ -124,6 +183,8 @@ pub struct Conditions {
     pub gke: Gke,
     /// The heads of autoscaling clusters relaunch the workers that they lose.
     pub ray_relaunches: bool,
+    /// Each node of the `gpu` pool publishes a GPU and a network device in ResourceSlices.
+    pub has_dra_drivers: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -150,6 +211,7 @@ impl Default for Conditions {
             booking: Duration::from_mins(2),
             gke: Gke::Absent,
             ray_relaunches: false,
+            has_dra_drivers: false,
         }
     }
 }

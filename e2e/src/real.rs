@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::control_plane::{ControlPlane, flags};
-use crate::lanes::{COMMON, CPU, GPU, RESERVE, pools};
+use crate::lanes::{COMMON, CPU, GPU, IN_ZONES, Pool, RESERVE, ZONE, ZONED, pools};
 use crate::process::free_port;
 use crate::sandbox::Options;
 use crate::world::{REQUESTS, World, kind};
 
 /// The real autoscaler reads its node groups once, so the pools of this many lanes exist from the start.
 pub const LANES: usize = 220;
+const ZONED_LANES: usize = 8;
 
 const SCAN: Duration = Duration::from_secs(1);
 
@@ -43,17 +44,19 @@ pub async fn start_karpenter(plane: &ControlPlane, world: &World, program: &Path
         "the real Karpenter needs its CRDs, and its kwok provider's, in RAYGATE_E2E_CRDS",
     )?;
     let one_of = |key: &str, value: &str| json!({"key": key, "operator": "In", "values": [value]});
-    let place = [
-        one_of("karpenter.sh/capacity-type", "on-demand"),
-        one_of("topology.kubernetes.io/zone", "a"),
-    ];
+    let offering = |pool: &Pool| {
+        let place = [
+            one_of("karpenter.sh/capacity-type", "on-demand"),
+            one_of(ZONE, pool.karpenters_zone()),
+        ];
+        json!({"Price": 1, "Available": !pool.is_sold_out, "Requirements": place})
+    };
     let types = [CPU, GPU, RESERVE].map(|pool| {
+        let zonal = IN_ZONES.iter().filter(|other| other.name == pool.name);
         json!({
-            "name": pool.name,
-            "architecture": "amd64",
-            "operatingSystems": ["linux"],
+            "name": pool.name, "architecture": "amd64", "operatingSystems": ["linux"],
             "resources": pool.node(COMMON)["status"]["capacity"],
-            "offerings": [{"Price": 1, "Available": true, "Requirements": place}],
+            "offerings": zonal.chain([&pool]).map(offering).collect::<Value>(),
         })
     });
     let args = flags(&[
@@ -105,12 +108,13 @@ pub async fn start_autoscaler(
     options: &Options,
 ) -> Result<()> {
     let lanes = (1..=LANES)
-        .filter(|_| options.has_lanes)
         .map(|n| format!("lane-{n}"))
+        .chain((1..=ZONED_LANES).map(|n| format!("{ZONED}{n}")))
+        .filter(|_| options.has_lanes)
         .chain([COMMON.to_owned()]);
     let templates = lanes.flat_map(|lane| {
         pools(&lane).iter().map(move |pool| {
-            let (mut node, group) = (pool.node(&lane), format!("{lane}-{}", pool.name));
+            let (mut node, group) = (pool.node(&lane), pool.group(&lane));
             let labels = node["metadata"]["labels"].take();
             node["metadata"] = json!({"name": group, "labels": labels, "annotations": {
                 "cluster-autoscaler.kwok.nodegroup/min-count": "0",

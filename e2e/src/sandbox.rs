@@ -167,7 +167,10 @@ impl Sandbox {
             "the real autoscaler has pools for {} lanes",
             real::LANES
         );
-        let name = format!("lane-{number}");
+        self.open_named_lane(format!("lane-{number}")).await
+    }
+
+    pub async fn open_named_lane(&self, name: String) -> Result<String> {
         let selector =
             json!({"scheduler.alpha.kubernetes.io/node-selector": format!("{LANE_LABEL}={name}")});
         self.world

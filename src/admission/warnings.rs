@@ -40,7 +40,8 @@ fn about(controller: &Controller, kind: &str, object: &DynamicObject) -> Vec<Str
             .map(|policy| advice::about_policy(&policy.terms))
             .unwrap_or_default();
     }
-    let Some(workload) = Kind::ray(kind).and_then(|kind| Workload::read(kind, object).ok()) else {
+    let Some(mut workload) = Kind::ray(kind).and_then(|kind| Workload::read(kind, object).ok())
+    else {
         return advice::about_marks(object.annotations(), object.labels(), &Strings::new());
     };
     let mut warnings = advice::about_marks(
@@ -48,6 +49,9 @@ fn about(controller: &Controller, kind: &str, object: &DynamicObject) -> Vec<Str
         &workload.labels,
         &workload.pod_annotations,
     );
+    let templates =
+        controller.read_cache(|cache| cache.claim_templates_in(&workload.meta.namespace));
+    workload.count_devices(&templates.unwrap_or_default());
     let (terms, volumes) = controller.read_cache(|cache| {
         (
             terms_of(&workload, cache, &controller.settings.install),

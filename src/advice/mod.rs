@@ -7,6 +7,7 @@ mod marks;
 mod nodes;
 mod policy;
 mod requests;
+mod start;
 
 use std::collections::BTreeSet;
 
@@ -14,8 +15,10 @@ pub use self::marks::about_marks;
 pub use self::nodes::never_offered;
 pub use self::policy::{about_policy, about_policy_name, lacks_timeout};
 pub use self::requests::{
-    inexpressible_rule, missing_volume, preempts_nothing, unmanaged_accelerators,
+    claims_left_out, inexpressible_rule, missing_claim_template, missing_volume, preempts_nothing,
+    unmanaged_accelerators,
 };
+pub use self::start::{about_parts, why_it_starts_whole};
 use crate::backend::{Plan, auto};
 use crate::model::terms::Terms;
 use crate::ray::workload::Workload;
@@ -44,7 +47,8 @@ pub fn about_workload(
         };
         warnings.extend(inexpressible_rule(&plan, &pods, |_| true));
         warnings.extend(preempts_nothing(&plan, |_| true));
-        warnings.extend(requests::queued_apart(&plan));
+        warnings.extend(requests::queued_apart(&plan, terms));
+        warnings.extend(about_parts(workload.kind, workload.gang(), &plan, terms));
     }
     let mut said = BTreeSet::new();
     warnings.retain(|warning| said.insert(warning.clone()));

@@ -1,6 +1,7 @@
 //! What pods ask of a node, and no node has had.
 
 use crate::model::accelerators::is_extended;
+use crate::model::devices::is_device;
 use crate::model::nodes::SeenOnNodes;
 use crate::model::shape::Shape;
 use crate::names::{clip, near_miss};
@@ -17,7 +18,7 @@ pub fn never_offered<'a>(
                 missing.push(label(key, &values.join(" or "), seen));
             }
         }
-        let resources = shape.resources.0.keys();
+        let resources = shape.resources.0.keys().filter(|name| !is_device(name));
         for name in resources.filter(|name| is_extended(name) && !seen.resources.contains(*name)) {
             let meant = near_miss(name, seen.resources.iter().map(String::as_str));
             missing.push(format!("the resource {name}{}", hint(meant)));

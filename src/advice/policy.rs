@@ -22,6 +22,12 @@ pub fn about_policy(terms: &Terms) -> Vec<String> {
         .filter_map(|class| mistyped_class(&class.name))
         .collect();
     warnings.extend((0..terms.classes.len()).filter_map(|position| lacks_timeout(terms, position)));
+    if terms.topology.is_some() && terms.retry.paid_limit == 1 {
+        warnings.push(
+            "A head's node that is left in a domain with no room for the workers is a paid failure, \
+             so with retry.paidLimit: 1 the next domain may never be tried."
+.to_owned());
+    }
     for (field, names) in [
         ("managedResources", &terms.managed_resources),
         ("ignoredResources", &terms.ignored_resources),

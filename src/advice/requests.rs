@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::backend::auto::AUTO;
 use crate::backend::reserve::RESERVE;
 use crate::backend::{Pace, Plan, Rule, labelled};
+use crate::model::devices::ClaimTemplates;
 use crate::model::pod_set::PodSet;
 use crate::model::terms::Terms;
 use crate::names::{CONSUME, clip, near_miss, nearest};
@@ -60,6 +61,33 @@ pub fn missing_volume(pods: &[PodSet], volumes: &BTreeSet<String>) -> Option<Str
     ))
 }
 
+pub fn missing_claim_template(pods: &[PodSet], templates: &ClaimTemplates) -> Option<String> {
+    let mut names = pods.iter().flat_map(|set| set.shape.claim_templates());
+    let missing = names.find(|name| !templates.contains_key(*name))?;
+    let meant = near_miss(missing, templates.keys().map(String::as_str));
+    let hint = meant.map_or(String::new(), |meant| format!(" Did you mean {meant}?"));
+    Some(format!(
+        "The pods use the ResourceClaimTemplate {}, which raygate does not see. Nothing is \
+         requested unless it exists.{hint}",
+        clip(missing, 253)
+    ))
+}
+
+/// Placeholders have a sentence of their own for all that they cannot allow for.
+pub fn claims_left_out(plan: &Plan, pods: &[PodSet]) -> Option<String> {
+    let requested = pods.iter().filter(|set| plan.covers(set));
+    let names: BTreeSet<&str> = requested
+        .flat_map(|set| set.shape.claim_templates())
+        .collect();
+    (!names.is_empty() && !plan.backend.uses_placeholders()).then(|| {
+        format!(
+            "The request leaves out the ResourceClaimTemplate {}, which the autoscaler cannot \
+             simulate. The nodes that it grants must have those devices.",
+            clip(&Vec::from_iter(names).join(" and "), 200)
+        )
+    })
+}
+
 /// `managedResources` that leave every accelerator out of the requests, or every pod.
 pub fn unmanaged_accelerators(pods: &[PodSet], terms: &Terms) -> Option<String> {
     let managed = &terms.managed_resources;
@@ -82,12 +110,12 @@ pub fn unmanaged_accelerators(pods: &[PodSet], terms: &Terms) -> Option<String> 
     ))
 }
 
-pub fn queued_apart(plan: &Plan) -> Option<String> {
+pub fn queued_apart(plan: &Plan, terms: &Terms) -> Option<String> {
     let requests = plan.requests.len();
-    (plan.backend.pace == Pace::Queued && requests > 1).then(|| {
+    (plan.backend.pace == Pace::Queued && requests > 1 && terms.topology.is_none()).then(|| {
         format!(
             "Class {} queues each of the {requests} requests apart, so they may be granted hours \
-             apart, and in different zones. Give the pods one shape, or select one zone.",
+             apart, and in different zones. Give the pods one shape, or set topology.",
             labelled(&plan.class.name, plan.class.label.as_ref())
         )
     })

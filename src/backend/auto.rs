@@ -41,7 +41,8 @@ pub fn ground(
         Rule::Affinity(_) => Ground::Affinity,
         Rule::Spread(_) => Ground::Spread,
     };
-    let of_pods = atomic.inexpressible_rule(pods, |_| true).map(of_rule);
+    let of_devices = atomic.obstacle().map(|_| Ground::Devices);
+    let of_pods = of_devices.or_else(|| atomic.inexpressible_rule(pods, |_| true).map(of_rule));
 
     Some(match against_requests(&atomic).or(of_pods) {
         None => Ground::RequestsServe,
@@ -73,6 +74,7 @@ pub fn explain(ground: Ground) -> String {
         Ground::Unanswered => "nobody answers ProvisioningRequests",
         Ground::Affinity => "no atomic request can express the affinity between these pods",
         Ground::Spread => "an atomic request grows one node group, and these pods must spread",
+        Ground::Devices => "these pods get their accelerators through a ResourceClaimTemplate",
         Ground::FreedRoom => "another cluster has freed nodes that these pods fit on",
     };
     let backend = if ground.calls_for_placeholders() {

@@ -296,5 +296,8 @@ fn as_requested(mut set: PodSet, class: &Class, terms: &Terms) -> Result<PodSet,
         .resources
         .0
         .retain(|name, _| !terms.ignored_resources.contains(name));
+    if !super::of(&class.name).uses_placeholders() {
+        shape.drop_claim_templates();
+    }
     Ok(set)
 }

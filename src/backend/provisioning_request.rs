@@ -141,11 +141,12 @@ pub fn select_nodes(class: &Class, details: &Strings) -> Result<Strings, String>
     Ok(selector)
 }
 
+/// The autoscaler makes no claims for the pods of a request.
 pub fn cannot_express(shape: &Shape) -> Option<Explanation> {
-    shape.uses_claim_templates().then(|| {
+    shape.has_devices().then(|| {
         Reason::Unsupported.says(
-            "The pods use a ResourceClaimTemplate, which the autoscaler cannot simulate. Ask for \
-             the devices as extended resources, or opt out with raygate.dev/class: none.",
+            "The pods get their accelerators through a ResourceClaimTemplate, which a \
+             ProvisioningRequest cannot describe. Use class auto or reserve.",
         )
     })
 }

@@ -17,6 +17,7 @@ use crate::backend::reserve::Placeholder;
 use crate::crd::read_claim;
 use crate::decide::Snapshot;
 use crate::k8s::live;
+use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::meta::Meta;
@@ -169,9 +170,28 @@ impl Scene {
             .map(|object| Arc::new(Placeholder::read(object)))
     }
 
+    fn pods_with_devices(&self) -> impl Iterator<Item = Arc<Pod>> {
+        let mut templates: HashMap<String, ClaimTemplates> = HashMap::new();
+        for object in self.all(Kind::ResourceClaimTemplate) {
+            let Meta {
+                namespace, name, ..
+            } = Meta::read(&object.metadata);
+            templates
+                .entry(namespace)
+                .or_default()
+                .insert(name, ClaimTemplate::read(object));
+        }
+        self.pods
+            .values()
+            .map(move |pod| match templates.get(&pod.meta.namespace) {
+                Some(own) => Arc::new(Pod::clone(pod).with_devices(own)),
+                None => pod.clone(),
+            })
+    }
+
     /// Every RayCluster, with as much of what belongs to it as the scene has.
     pub fn clusters(&self) -> Vec<Snapshot> {
-        let mut pods = by_owner(self.pods.values().cloned(), |pod| &pod.meta);
+        let mut pods = by_owner(self.pods_with_devices(), |pod| &pod.meta);
         let requests = self
             .all(Kind::ProvisioningRequest)
             .map(|object| Arc::new(RequestObject::read(object)));

@@ -104,6 +104,9 @@ fn mark_absent(controller: &Arc<Controller>, kind: Kind) {
         }
         Kind::RayCronJob => info!(%kind, "this KubeRay has no such CRD"),
         Kind::NodePool => info!(%kind, "there is no Karpenter, or raygate may not read its limits"),
+        Kind::ResourceClaimTemplate => {
+            info!(%kind, "this Kubernetes has no such API, or raygate may not read it")
+        }
         Kind::ProvisioningRequest => {
             info!(%kind, "the CRD is missing; only the classes auto and reserve work")
         }

@@ -4,6 +4,7 @@
 //! read by every later one, so a field here may be added, and never changed.
 
 pub mod claim;
+mod domain;
 mod from_model;
 mod home;
 pub mod policy;

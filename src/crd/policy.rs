@@ -69,6 +69,13 @@ pub struct PolicySpec {
     /// strict order. By default 15m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overtake_for: Option<SpanOrZero>,
+    /// All starts a cluster only whole. Minimum tries that first, and then starts a RayCluster with its head and each
+    /// group's minReplicas; the other workers follow. A RayJob or RayService always starts whole. By default All.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
+    /// Keeps all the pods of a cluster on nodes with one value of a label, such as one zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology: Option<Topology>,
     /// The namespaces that may use this policy. By default all.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::label_selector)]
@@ -187,4 +194,21 @@ pub enum Hold {
     #[default]
     Gate,
     Suspend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Start {
+    All,
+    Minimum,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Topology {
+    /// A node label, such as topology.kubernetes.io/zone.
+    #[schemars(transform = rules::label_key)]
+    pub key: String,
+    /// Its values in the order in which they are tried, at most 16. By default those on the nodes that exist.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = rules::domains)]
+    pub values: Vec<String>,
 }

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Toleration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::domain::{Domain, Tried};
 use super::home::Home;
 use super::is_default;
 use super::values::{Explanation, Shape};
@@ -93,6 +94,18 @@ pub struct Attempt {
     /// Why the class auto took this class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ground: String,
+    /// Under topology: where it asks, or last did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub domain: Option<Domain>,
+    /// Nodes have been bought for it there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bought_in_domain: bool,
+    /// The domains that have had no room under this class.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub domains_tried: Vec<Tried>,
+    /// Under start: Minimum, what the start asks for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
     /// Its place among its rivals, while it waits. 4, 11, 101 and 1001 stand for every place up to the next of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place: Option<u32>,
@@ -122,6 +135,12 @@ pub struct Attempt {
     /// Why the policy gave up, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exhausted: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum Size {
+    Full,
+    Minimum,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

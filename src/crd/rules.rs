@@ -3,6 +3,8 @@
 use schemars::Schema;
 use serde_json::{Value, json};
 
+use crate::model::domain::MAX_DOMAINS;
+
 const LABEL_KEY: &str =
     "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 const LABEL_VALUE: &str = "^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$";
@@ -70,6 +72,18 @@ pub fn label_keys(schema: &mut Schema) {
             &format!("self.all(key, key.matches('{LABEL_KEY}'))"),
             "keys must be label names",
         )]),
+    );
+}
+
+pub fn label_key(schema: &mut Schema) {
+    merge(schema, &json!({"maxLength": 317, "pattern": LABEL_KEY}));
+}
+
+pub fn domains(schema: &mut Schema) {
+    let items = json!({"minLength": 1, "maxLength": 63, "pattern": LABEL_VALUE});
+    merge(
+        schema,
+        &json!({"maxItems": MAX_DOMAINS, "x-kubernetes-list-type": "set", "items": items}),
     );
 }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::reserve::{NewPlaceholder, Placeholder};
+use crate::backend::reserve::{NewClaimTemplate, NewPlaceholder, Placeholder};
 use crate::backend::{NewRequest, NewTemplate};
 use crate::model::attempts::Attempts;
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
+use crate::model::domain::Domain;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Consumes, PodAdditions};
 use crate::model::time::Moment;
@@ -87,6 +88,7 @@ pub enum Write {
     CreateRequest(NewRequest),
     DeleteRequest(String),
     CreatePlaceholders(Vec<NewPlaceholder>),
+    CreateClaimTemplate(NewClaimTemplate),
     /// With no grace, so that their room is free at once.
     DeletePlaceholders(Vec<Arc<Placeholder>>),
     Nominate(Vec<Nomination>),
@@ -145,5 +147,11 @@ impl Ungate {
             consumes: None,
             additions: PodAdditions::default(),
         }
+    }
+
+    pub fn within(mut self, domain: Option<&Domain>) -> Self {
+        let label = domain.map(|domain| (domain.key.clone(), domain.value.clone()));
+        self.additions.node_selector.extend(label);
+        self
     }
 }

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use crate::model::attempts::Failures;
+use crate::model::domain::{Domain, MAX_DOMAINS};
 use crate::model::kind::Kind;
 use crate::model::pod_set::Needs;
 use crate::model::reason::{Explanation, Reason};
@@ -106,6 +107,37 @@ pub fn no_usable_class(contradictions: &[String]) -> Explanation {
         contradictions.join("; ")
     ))
 }
+
+pub fn no_domain(key: &str) -> Explanation {
+    Reason::NoDomain.says(format!(
+        "raygate sees no node with the label {key}, so it knows no domain to ask in. List them in \
+         the policy's topology.values, or correct topology.key."
+    ))
+}
+
+pub fn too_many_domains(key: &str, count: usize) -> Explanation {
+    Reason::NoDomain.says(format!(
+        "The nodes have {count} values of the label {key}, and raygate tries at most \
+         {MAX_DOMAINS}. List those to try in the policy's topology.values."
+    ))
+}
+
+pub fn no_domain_suits(class: &str, domains: &[Domain]) -> String {
+    let domains: Vec<String> = domains.iter().map(ToString::to_string).collect();
+    format!(
+        "{class}: it, the pods or their volumes rule out {}",
+        domains.join(" and ")
+    )
+}
+
+pub fn start_reduced(least: u64, all: u64) -> Explanation {
+    Reason::StartReduced.says(format!(
+        "Not all {all} pods can be had now, so the start asks for {least}: the head and each \
+         group's minReplicas (start: Minimum)."
+    ))
+}
+
+pub const AT_MINIMUM: &str = "That is its minimum, and the other workers follow.";
 
 pub fn queued(class: &str, needs: &Needs, place: Place) -> Explanation {
     let next = if place.best() == 1 {
@@ -210,6 +242,13 @@ pub fn bought_in_vain(class: &str, needs: &Needs) -> Explanation {
         "Class {class} found room for only a part of {needs}, and nodes were bought for that part. \
          This counts toward retry.paidLimit. Raise the node group's maximum, or make the cluster \
          smaller."
+    ))
+}
+
+pub fn nodes_left_behind(domain: &Domain) -> Explanation {
+    Reason::NodesLeftBehind.says(format!(
+        "There is no room for the whole cluster in {domain}, and nodes may have been bought there \
+         for a part. This counts toward retry.paidLimit. The autoscaler removes them."
     ))
 }
 

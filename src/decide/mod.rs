@@ -130,6 +130,8 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
         events,
         measures,
     } = step::active(facts, terms, obstacle);
+    let narrowed = terms.map(|terms| observe::with_domains(terms, &state, facts));
+    let terms = narrowed.as_deref();
     let bid = effects::bid(&state, facts, terms);
     // The queue answers at once, and that wakes the cluster.
     if bid

@@ -10,6 +10,7 @@ use crate::backend::RequestObject;
 use crate::backend::auto::Attention;
 use crate::backend::reserve::Placeholder;
 use crate::model::claim::Claim;
+use crate::model::devices::ClaimTemplates;
 use crate::model::fleet::Fleet;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
@@ -37,6 +38,10 @@ pub struct Snapshot {
     pub volumes: Option<Arc<BTreeSet<String>>>,
     /// For each bound claim that its pods use, the required node affinity of the volume, or null.
     pub volume_nodes: BTreeMap<String, Value>,
+    /// The ResourceClaimTemplates of the namespace. `None` if raygate cannot read them.
+    pub claim_templates: Option<Arc<ClaimTemplates>>,
+    /// Those of the placeholders' namespace.
+    pub copied_claim_templates: Arc<ClaimTemplates>,
     /// Empty unless some of its pods wait.
     pub fleet: Arc<Fleet>,
     pub attention: Attention,

@@ -1,5 +1,5 @@
 //! The core, by example. Read them in this order: `starting`, `waiting`, `placing`, `growing`,
-//! `leaving`, `reserving`.
+//! `leaving`, `reserving`, `domains`, `smaller`, `devices`.
 //!
 //! Each test brings one cluster into some situation, calls `decide` once, and shows the decision:
 //!
@@ -13,10 +13,13 @@
 //!
 //! The cluster has the pods `head-1` (2 CPUs), `gpu-2` and `gpu-3` (4 CPUs and a GPU each).
 
+mod devices;
+mod domains;
 mod growing;
 mod leaving;
 mod placing;
 mod reserving;
+mod smaller;
 mod starting;
 mod waiting;
 
@@ -24,6 +27,7 @@ use insta::assert_snapshot;
 
 use crate::model::request::Answer;
 use crate::sim::script::Case;
+use crate::sim::shapes::Size;
 
 const ATOMIC: &str = "classes: [{name: atomic-scale-up}]";
 const VENDOR: &str = "classes: [{name: queue.example.com}]";

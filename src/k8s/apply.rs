@@ -27,7 +27,7 @@ use crate::model::condition::Condition;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::reason::Explanation;
-use crate::names::MANAGER;
+use crate::names::{MANAGER, PLACEHOLDER_NAMESPACE};
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
 
@@ -63,6 +63,8 @@ struct Written {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Version {
+    /// The answer to a deletion has none if someone else was faster.
+    #[serde(default)]
     resource_version: String,
 }
 
@@ -265,6 +267,17 @@ impl<'a> Applier<'a> {
             Write::DeleteRequest(name) => self.delete(Kind::ProvisioningRequest, name, None).await,
             Write::CreatePlaceholders(new) => {
                 for_each(new.iter().map(|new| self.create_placeholder(new)).collect()).await
+            }
+            Write::CreateClaimTemplate(new) => {
+                let kind = Kind::ResourceClaimTemplate;
+                let copies = kube::core::Request::new(
+                    live::api(self.client, kind, PLACEHOLDER_NAMESPACE).resource_url(),
+                );
+                let write = copies.create(&post(), new.body.to_string().into());
+                on_behalf_of(
+                    &new.request,
+                    unless_stale(self.send_and_record(kind, write).await),
+                )
             }
             Write::DeletePlaceholders(old) => {
                 let delete = |old: &Arc<Placeholder>| {

@@ -17,9 +17,13 @@ const ACCELERATOR_WORDS: [&str; 12] = [
     "neurondevice",
 ];
 
-const HELPER_WORDS: [&str; 17] = [
+const HELPER_WORDS: [&str; 21] = [
     "nic",
     "net",
+    "netdev",
+    "dranet",
+    "mrdma",
+    "channel",
     "network",
     "networking",
     "networks",
@@ -46,7 +50,7 @@ fn has_word(resource: &str, words: &[&str]) -> bool {
     own.any(|word| words.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
 
-fn is_surely_accelerator(resource: &str) -> bool {
+pub fn is_surely_accelerator(resource: &str) -> bool {
     is_extended(resource) && has_word(resource, &ACCELERATOR_WORDS)
 }
 

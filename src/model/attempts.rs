@@ -2,7 +2,9 @@
 
 use strum::{Display, EnumString};
 
+use super::domain::{Domain, Tried};
 use super::reason::Explanation;
+use super::request::Request;
 use super::time::Moment;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,12 +13,24 @@ pub struct Attempts {
     pub failures: Failures,
     pub order: AskingOrder,
     pub turns: Turns,
+    pub size: Size,
 }
 
 impl Attempts {
     pub fn number(&self) -> u32 {
         self.failures.count + 1
     }
+}
+
+/// How much of its cluster a start asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Size {
+    /// All of it, and it can do with no less.
+    #[default]
+    Fixed,
+    /// All of it, until there is no room for that.
+    Full,
+    Minimum,
 }
 
 /// One try with one class.
@@ -26,7 +40,7 @@ pub struct Attempt {
     pub class: String,
     /// What the policy calls that entry.
     pub label: Option<String>,
-    /// Finds the class again in an edited list. `None` once the attempt has failed.
+    /// Finds the class again in an edited list. `None` once the attempt has failed, unless it had a domain.
     pub class_key: Option<String>,
     /// Where in the list the search for a class begins.
     pub position: usize,
@@ -38,9 +52,24 @@ pub struct Attempt {
     pub idle_purchases: u32,
     /// Present if the entry is `auto`.
     pub ground: Option<Ground>,
+    /// Where it asks, or last did.
+    pub domain: Option<Domain>,
+    pub has_bought_in_domain: bool,
+    /// Its present domain is among them only once it has failed there.
+    pub tried: Vec<Tried>,
 }
 
 impl Attempt {
+    /// The requests that other domains have refused.
+    pub fn refused_elsewhere(&self) -> impl Iterator<Item = &Request> {
+        let refusals = self.tried.iter().filter_map(|tried| tried.refusal.as_ref());
+        refusals.flat_map(|refusal| &refusal.requests)
+    }
+
+    pub fn has_failed_somewhere(&self) -> bool {
+        self.tried.iter().any(|tried| tried.refusal.is_none())
+    }
+
     pub fn title(&self) -> &str {
         self.label.as_ref().unwrap_or(&self.class)
     }
@@ -68,6 +97,7 @@ pub enum Ground {
     Unanswered,
     Affinity,
     Spread,
+    Devices,
     FreedRoom,
 }
 
@@ -88,9 +118,19 @@ pub struct Failures {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SkippedClass {
+    /// See `key_of`.
     pub class_key: String,
     /// When its nodes have had time to scale down. `None` if only an edit can help.
     pub until: Option<Moment>,
+}
+
+impl SkippedClass {
+    /// A failure in one domain says nothing of the others.
+    pub fn key_of(class_key: &str, domain: Option<&Domain>) -> String {
+        domain.map_or(class_key.to_owned(), |domain| {
+            format!("{class_key}/{domain}")
+        })
+    }
 }
 
 /// What the answers have taught about its requests, by fingerprint.

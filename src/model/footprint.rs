@@ -6,6 +6,8 @@ use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::devices::ClaimTemplates;
+use super::gang::Gang;
 use super::resources::Resources;
 use super::rules::KEY_LISTS;
 use super::shape::{HostPort, Shape};
@@ -98,9 +100,11 @@ impl PodSpec {
 }
 
 /// A pod's shape with all its labels. Which of them matter depends on the other groups of its cluster.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Footprint {
     pub id: String,
+    /// What may bind its pod only together with others.
+    pub gang: Option<Gang>,
     shape: Shape,
     own_keys: BTreeSet<String>,
 }
@@ -157,10 +161,27 @@ impl Footprint {
         if let Some((random, stable)) = renaming {
             shape.rename_replica(random, &stable);
         }
-        Ok(Self {
-            id: shape.id(),
+        let read = Self {
+            id: String::new(),
+            gang: Gang::read(raw),
             shape,
             own_keys,
+        };
+        Ok(read.changed(|_| {}))
+    }
+
+    pub fn changed(mut self, change: impl FnOnce(&mut Shape)) -> Self {
+        change(&mut self.shape);
+        self.id = digest(&(&self.shape, &self.gang));
+        self
+    }
+
+    /// With the accelerators that it claims by these templates.
+    pub fn with_devices(&self, templates: &ClaimTemplates) -> Self {
+        self.clone().changed(|shape| {
+            let claimed = shape.claimed_devices(templates);
+            shape.resources = shape.resources.without_devices();
+            shape.resources.add(&claimed, 1);
         })
     }
 

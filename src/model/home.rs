@@ -23,7 +23,7 @@ pub struct Home {
 }
 
 impl Home {
-    /// What a replacement is given. After an edit of its template, that is only what a class adds: the
+    /// What a replacement is given. After an edit of its template, that is only what raygate adds: the
     /// edit may have removed the rest.
     pub fn placement_for(&self, template: Option<&String>, terms: Option<&Terms>) -> PodAdditions {
         let mut placement = self.placement.clone();
@@ -31,7 +31,8 @@ impl Home {
         if let Some(terms) = terms.filter(|_| is_edited) {
             let classes = || terms.classes.iter();
             placement.node_selector.retain(|key, value| {
-                classes().any(|class| class.node_selector.get(key) == Some(value))
+                let is_domain = terms.topology.as_ref().is_some_and(|own| own.key == *key);
+                is_domain || classes().any(|class| class.node_selector.get(key) == Some(value))
             });
             placement
                 .tolerations

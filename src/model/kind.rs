@@ -23,6 +23,7 @@ pub enum Kind {
     Event,
     PodTemplate,
     ProvisioningRequest,
+    ResourceClaimTemplate,
     CapacityClaim,
     CapacityPolicy,
 }
@@ -50,6 +51,7 @@ impl Kind {
                 | Self::PersistentVolumeClaim
                 | Self::Placeholder
                 | Self::Event
+                | Self::ResourceClaimTemplate
         )
     }
 
@@ -72,6 +74,7 @@ impl Kind {
             | Self::Event
             | Self::PodTemplate => ("", "v1"),
             Self::NodePool => ("karpenter.sh", "v1"),
+            Self::ResourceClaimTemplate => ("resource.k8s.io", "v1"),
             Self::ProvisioningRequest => ("autoscaling.x-k8s.io", "v1"),
             Self::CapacityClaim | Self::CapacityPolicy => ("raygate.dev", "v1alpha1"),
         };

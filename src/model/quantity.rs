@@ -38,6 +38,7 @@ const DECIMAL: [(&str, i32); 10] = [
 
 impl Quantity {
     pub const LEAST: Self = Self { thousandths: 1 };
+    pub const ONE: Self = Self { thousandths: 1000 };
 
     pub fn is_zero(self) -> bool {
         self.thousandths == 0

@@ -35,6 +35,8 @@ pub enum Reason {
     NoUsableClass,
     Unsupported,
     VolumeMissing,
+    ClaimTemplateMissing,
+    NoDomain,
     LimitExceeded,
     CrdMissing,
     WriteRefused,
@@ -57,6 +59,8 @@ pub enum Reason {
     NoScaleUp,
     // Events only.
     LikelyMistake,
+    NodesLeftBehind,
+    StartReduced,
     PodsEscaped,
     HeldBySuspend,
     HeldByGates,
@@ -96,6 +100,7 @@ impl Reason {
                 | Self::NoScaleUp
                 | Self::HeldBySuspend
                 | Self::Retried
+                | Self::StartReduced
                 | Self::Other(_)
         )
     }
@@ -113,6 +118,8 @@ impl Reason {
                 | Self::NoUsableClass
                 | Self::Unsupported
                 | Self::VolumeMissing
+                | Self::ClaimTemplateMissing
+                | Self::NoDomain
                 | Self::CrdMissing
                 | Self::LimitExceeded
         )

@@ -8,6 +8,7 @@ use super::home::Home;
 use super::pod_set::PodSet;
 use super::reason::Explanation;
 use super::request::{Answer, Request, Shortage};
+use super::terms::Terms;
 use super::time::Moment;
 
 /// A round whose pods are all behind the gate.
@@ -138,6 +139,15 @@ impl WaitingRound {
 
     pub fn requests(&self) -> &[Request] {
         self.asking().map_or(&[], |asking| &asking.requests)
+    }
+
+    pub fn has_accelerator_grant(&self, terms: &Terms) -> bool {
+        let is_granted = |set: &PodSet| {
+            let mut requests = self.requests().iter();
+            requests.any(|request| request.answer == Answer::Granted && request.covers(set))
+        };
+        let mut sets = self.pod_sets.iter();
+        sets.any(|set| terms.accelerators.are_in(&set.shape) && is_granted(set))
     }
 
     /// When raygate asks again at the latest.

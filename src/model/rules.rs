@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Strings;
+use super::domain::Domain;
 use super::shape::Shape;
 use crate::names::REPLICA_NAME;
 
@@ -22,6 +23,21 @@ pub fn selects(rule: &Value, labels: &Strings) -> bool {
     let selector = LabelSelector::deserialize(&rule["labelSelector"]).ok();
     let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
     selector.is_some_and(|selector| selector.matches(labels))
+}
+
+/// Whether a required node affinity, of a pod or a volume, can be met in the domain.
+pub fn reaches(required: &Value, domain: &Domain) -> bool {
+    let holds = |rule: &Value| {
+        let is_listed = items(rule.get("values")).any(|value| *value == domain.value);
+        match rule["operator"].as_str() {
+            _ if rule["key"] != domain.key => true,
+            Some("In") => is_listed,
+            Some("NotIn") => !is_listed,
+            operator => operator != Some("DoesNotExist"),
+        }
+    };
+    let mut terms = items(required.get("nodeSelectorTerms")).peekable();
+    terms.peek().is_none() || terms.any(|term| items(term.get("matchExpressions")).all(holds))
 }
 
 fn topology_key(rule: &Value) -> &str {
@@ -123,6 +139,14 @@ impl Shape {
             labels.push((rule["key"].as_str().unwrap_or_default(), values.collect()));
         }
         labels
+    }
+
+    /// False only if it requires another value of that label.
+    pub fn allows(&self, domain: &Domain) -> bool {
+        let affinity = self.required("nodeAffinity");
+        let selected = self.node_selector.get(&domain.key);
+        selected.is_none_or(|value| *value == domain.value)
+            && affinity.is_none_or(|required| reaches(required, domain))
     }
 
     pub fn forbids_label(&self, key: &str) -> bool {

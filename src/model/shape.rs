@@ -71,18 +71,6 @@ impl Shape {
         names.find(|name| is_accelerator(name)).unwrap_or("cpu")
     }
 
-    /// The autoscaler cannot simulate a claim that is made for each pod.
-    pub fn uses_claim_templates(&self) -> bool {
-        let claims = self
-            .constraints
-            .get("resourceClaims")
-            .and_then(Value::as_array);
-        claims
-            .into_iter()
-            .flatten()
-            .any(|claim| claim.get("resourceClaimTemplateName").is_some())
-    }
-
     pub fn tolerate(&mut self, more: &[Toleration]) {
         self.tolerations.extend_from_slice(more);
         self.tolerations.sort_by(|a, b| {
@@ -98,7 +86,8 @@ impl Shape {
 
     /// The shape as a pod template, with the few other fields that validation demands.
     pub fn template(&self) -> Value {
-        let limits = self.resources.needing_limits();
+        let requests = self.resources.without_devices();
+        let limits = requests.needing_limits();
         let ports = self.host_ports.iter().map(|port| {
             let mut json = json!(port);
             json["containerPort"] = port.number.into();
@@ -108,7 +97,7 @@ impl Shape {
         spec["containers"] = json!([{
             "name": "shape",
             "image": "never-run",
-            "resources": {"requests": self.resources, "limits": limits},
+            "resources": {"requests": requests, "limits": limits},
             "ports": ports.collect::<Value>(),
         }]);
         spec["nodeSelector"] = json!(self.node_selector);

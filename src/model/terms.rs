@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Strings;
 use super::accelerators::Accelerators;
+use super::domain::{Domain, Topology};
 use super::time::Span;
 use crate::names::digest;
 
@@ -31,6 +32,10 @@ pub struct Terms {
     pub scale_up: ScaleUp,
     pub hold: Hold,
     pub overtake_for: Duration,
+    pub start: Start,
+    pub topology: Option<Topology>,
+    /// Follows from `topology`, the nodes, and where the cluster's pods are.
+    pub domains: Vec<Domain>,
     /// Follows from the cluster and `ignored_resources`.
     pub accelerators: Accelerators,
     /// The installation's. `None` if it makes no placeholders.
@@ -51,6 +56,9 @@ impl Default for Terms {
             scale_up: ScaleUp::Request,
             hold: Hold::Gate,
             overtake_for: Duration::from_mins(15),
+            start: Start::All,
+            topology: None,
+            domains: Vec::new(),
             accelerators: Accelerators::default(),
             pause_image: None,
         }
@@ -146,4 +154,10 @@ pub enum ScaleUp {
 pub enum Hold {
     Gate,
     Suspend,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    All,
+    Minimum,
 }

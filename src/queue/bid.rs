@@ -25,7 +25,7 @@ pub struct Bid {
     pub keeps_room: bool,
     /// It is a service, so its end is not worth waiting for.
     pub never_ends: bool,
-    /// A NodePool's limit has refused it.
+    /// A NodePool's limit has refused it, or the nodes show no domains that it can use.
     pub watches_fleet: bool,
 }
 
@@ -36,7 +36,7 @@ pub enum Vacancy {
     Open,
 }
 
-/// A round that asks, or would like to.
+/// A round that asks, or would like to. Under `topology` it has one for each domain.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Want {
@@ -58,6 +58,10 @@ pub struct Want {
     pub is_paused: bool,
     /// The API server refuses its cluster's writes, so it could not even record a pause.
     pub is_stalled: bool,
+    /// Its round is busy in another domain. It keeps its place in this one, and needs no turn.
+    pub is_spare: bool,
+    /// It would rather ask for less than wait.
+    pub can_shrink: bool,
 }
 
 /// The least goes first.

@@ -105,7 +105,9 @@ impl Queue {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.clusters.values().all(|entry| entry.tickets.is_empty())
+        self.clusters
+            .values()
+            .all(|entry| entry.tickets.is_empty() && !entry.bid.watches_fleet)
     }
 
     pub fn standings(&self, cluster: &Key) -> Standings {
@@ -116,7 +118,7 @@ impl Queue {
             .collect()
     }
 
-    /// The clusters that judge a NodePool's limit for themselves, and so must hear of every change.
+    /// The clusters that judge the fleet for themselves, and so must hear of every change.
     pub fn watching(&self) -> impl Iterator<Item = &Key> {
         let watchers = self
             .clusters

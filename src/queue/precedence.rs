@@ -25,6 +25,9 @@ pub struct Line<'a> {
     /// How many of them have placeholders that await one.
     pub reserving: usize,
     pub ahead: u32,
+    /// How many rounds are ahead in any rival line, and the latest of them. One may stand in several.
+    pub rivals_ahead: u32,
+    latest_rival: &'a str,
     /// Of those ahead, how many do not give way.
     pub standing_firm: u32,
     /// The namespaces of those ahead that should have their answer before another asks.
@@ -80,6 +83,18 @@ impl<'a> Precedence<'a> {
     pub fn rivals(&self, position: usize) -> impl Iterator<Item = &Line<'a>> {
         let rivals = &self.lines[self.line_of[position]].rivals;
         rivals.iter().map(|line| &self.lines[*line])
+    }
+
+    /// From now on it is ahead of its rivals. The wants of one round follow each other.
+    pub fn count_as_ahead(&mut self, position: usize) {
+        let round = self.wants[position].round.as_str();
+        self.own(position).ahead += 1;
+        for index in 0..self.own(position).rivals.len() {
+            let rival = self.own(position).rivals[index];
+            let line = &mut self.lines[rival];
+            line.rivals_ahead += u32::from(line.latest_rival != round);
+            line.latest_rival = round;
+        }
     }
 
     pub fn has_rivals(&self, position: usize) -> bool {

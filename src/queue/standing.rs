@@ -24,6 +24,8 @@ pub enum Permit {
     /// It has begun, and may make the rest of its requests.
     GoOn,
     Wait,
+    /// It would be refused at this size. Only for a round that can shrink.
+    TooLarge,
     /// Room is being kept for an earlier round, so nothing more may be granted to this one.
     StandBack,
 }
@@ -49,7 +51,7 @@ pub enum Collection {
 }
 
 /// A place in the queue. Far back it is a range, so that one departure does not rewrite every claim.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place(u32);
 
 impl Place {

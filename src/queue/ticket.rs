@@ -79,7 +79,8 @@ impl Ticket {
                 is_used: true,
                 ..turn
             });
-        } else if asked_at(&want) != asked_at(&before)
+        } else if want.is_spare
+            || asked_at(&want) != asked_at(&before)
             || notes.turn.is_some_and(|turn| turn.is_used)
         {
             notes.turn = None;

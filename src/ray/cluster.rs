@@ -72,6 +72,8 @@ pub struct Group {
     /// `None` for the head.
     pub name: Option<String>,
     pub pods: u64,
+    /// Those of its `minReplicas`.
+    pub min_pods: u64,
     pub hosts: u32,
     pub template: TemplateId,
     pub workers_to_delete: Vec<String>,
@@ -130,6 +132,12 @@ impl Size {
         };
         replicas * u64::from(self.hosts())
     }
+
+    fn min_pods(&self) -> u64 {
+        let replicas = self.min_replicas.and_then(|min| u64::try_from(min).ok());
+        self.pods()
+            .min(replicas.unwrap_or(0) * u64::from(self.hosts()))
+    }
 }
 
 impl Cluster {
@@ -175,6 +183,13 @@ impl Cluster {
         self.groups
             .iter()
             .map(|group| group.pods)
+            .fold(0, u64::saturating_add)
+    }
+
+    pub fn min_pods(&self) -> u64 {
+        let groups = self.groups.iter();
+        groups
+            .map(|group| group.min_pods)
             .fold(0, u64::saturating_add)
     }
 
@@ -258,6 +273,7 @@ fn groups(spec: &Value) -> Result<Vec<Group>, ParseError> {
     ]);
     let mut groups = vec![Group {
         pods: 1,
+        min_pods: 1,
         hosts: 1,
         ..group(head, head_source)
     }];
@@ -272,6 +288,7 @@ fn groups(spec: &Value) -> Result<Vec<Group>, ParseError> {
         source.retain(|field, _| !SIZE_FIELDS.contains(&field.as_str()));
         groups.push(Group {
             pods: size.pods(),
+            min_pods: size.min_pods(),
             hosts: size.hosts().max(1),
             name: Some(size.group_name),
             workers_to_delete: size

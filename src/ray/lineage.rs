@@ -175,6 +175,11 @@ impl Lineage {
         self.owners.first().map(Arc::as_ref)
     }
 
+    /// Of the object that makes the cluster.
+    pub fn kind(&self) -> Kind {
+        self.parent().map_or(Kind::RayCluster, |parent| parent.kind)
+    }
+
     pub fn job(&self) -> Option<&Job> {
         self.parent()?.job.as_ref()
     }

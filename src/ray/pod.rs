@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use crate::model::ParseError;
+use crate::model::devices::ClaimTemplates;
 use crate::model::fleet::Tenant;
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
@@ -123,6 +124,13 @@ impl Pod {
             rules_on_eviction: object.annotations().contains_key(names::SAFE_TO_EVICT),
             annotated: !object.annotations().is_empty(),
         }))
+    }
+
+    pub fn with_devices(mut self, templates: &ClaimTemplates) -> Self {
+        if self.footprint.as_shape().claim_templates().next().is_some() {
+            self.footprint = Arc::new(self.footprint.with_devices(templates));
+        }
+        self
     }
 
     pub fn is_live(&self) -> bool {

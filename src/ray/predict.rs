@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use crate::model::footprint::Footprint;
+use crate::model::gang::Gang;
 use crate::model::shape::Shape;
 use crate::model::{Strings, parse};
 use crate::names::{RAY_NODE_TYPE, label_value};
@@ -18,6 +19,7 @@ pub struct Predicted {
     pub shape_id: String,
     pub shape: Shape,
     pub count: u32,
+    pub gang: Option<Gang>,
 }
 
 /// What is wrong with a spec, starting with the field's path below it.
@@ -61,6 +63,7 @@ pub fn predict(
             shape_id: shape.id(),
             shape,
             count: group.pods.try_into().unwrap_or(u32::MAX),
+            gang: footprint.gang,
         });
     }
     Ok(predicted)

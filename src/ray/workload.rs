@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, MULTIKUEUE};
 use super::predict::{Predicted, gcs_volume, predict};
 use crate::model::Strings;
+use crate::model::devices::ClaimTemplates;
+use crate::model::gang::Gang;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::pod_set::{PodSet, pod_sets};
@@ -136,6 +138,23 @@ impl Workload {
     pub fn pod_sets(&self) -> Vec<PodSet> {
         let groups = self.pods.iter().filter(|group| group.count > 0);
         pod_sets(groups.map(|group| (group.shape_id.as_str(), &group.shape, group.count)))
+    }
+
+    /// Adds the accelerators that its pods claim by these templates.
+    pub fn count_devices(&mut self, templates: &ClaimTemplates) {
+        let first_step = match &mut self.upgrade {
+            Upgrade::Incremental(pods) => pods.as_mut_slice(),
+            Upgrade::None | Upgrade::NewCluster => &mut [],
+        };
+        for group in self.pods.iter_mut().chain(first_step) {
+            let claimed = group.shape.claimed_devices(templates);
+            group.shape.resources.add(&claimed, 1);
+            group.shape_id = group.shape.id();
+        }
+    }
+
+    pub fn gang(&self) -> Option<&Gang> {
+        self.pods.iter().find_map(|group| group.gang.as_ref())
     }
 
     /// The request that a pod template names.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shapes::Room;
+use super::room::Room;
 use super::site::Site;
 use super::world::{Env, World};
 use crate::backend::RequestObject;
@@ -41,7 +41,7 @@ impl Site {
     fn room_for(&self, request: &RequestObject) -> Room {
         let pod_sets = self.notes.requests[&request.meta.name].pod_sets.iter();
         pod_sets
-            .map(|(resources, count)| Room::of(resources, (*count).into()))
+            .map(|(shape, count)| Room::of(shape, (*count).into()))
             .sum()
     }
 

@@ -85,6 +85,7 @@ impl Caches {
             requests: requests.requests.clone(),
             templates: templates.templates.clone(),
             placeholders: placeholders.placeholders.clone(),
+            copies: placeholders.copies.clone(),
         }
     }
 }

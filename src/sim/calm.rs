@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::nodes::room_of;
-use super::shapes::{Room, footprint};
+use super::room::Room;
+use super::shapes::footprint;
 use super::world::{Weather, World};
 use super::{Checked, promises};
 use crate::model::time::Moment;
@@ -38,10 +39,12 @@ fn room_for_the_largest(world: &World) -> Room {
     let mut by_workload: BTreeMap<usize, Vec<Room>> = BTreeMap::new();
     for site in &world.sites {
         let groups = site.objects.cluster.groups.iter();
-        let wanted =
-            groups.map(|group| Room::of(&footprint(group).as_shape().resources, group.pods));
+        let wanted = groups.map(|group| Room::of(footprint(group).as_shape(), group.pods));
         let present = site.objects.pods.iter().map(|pod| room_of(pod));
-        let most = wanted.sum::<Room>().at_least(present.sum());
+        let most = wanted
+            .sum::<Room>()
+            .everywhere()
+            .at_least(present.sum::<Room>().everywhere());
         by_workload.entry(site.workload).or_default().push(most);
     }
     let totals = by_workload

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE};
 use super::objects::Objects;
 use super::placeholders::{PROVIDERS, Provider};
-use super::shapes::{Room, Size, group, with_priority};
+use super::room::{Room, ZONES};
+use super::shapes::{Size, group, with_priority};
 use super::site::Site;
 use super::world::{Core, Env, Weather, World};
 use super::{Checked, calm, promises, workloads};
@@ -38,6 +39,10 @@ pub fn random_world(seed: u64, core: Core) -> World {
     world.pools = Room::new(100, env.rng.u64(4..10), env.rng.u64(2..6));
     world.provider = env.rng.choice(PROVIDERS).unwrap();
     world.shows_nodes = !env.one_in(4);
+    env.has_zones = env.one_in(4);
+    if env.has_zones {
+        world.pools = world.pools.with_fewer_in("a", env.rng.u64(..10));
+    }
     let classes: &[&str] = match world.provider {
         Provider::ClusterAutoscaler => &[ATOMIC, CHECK_CAPACITY, RESERVE, AUTO],
         Provider::FixedNodes | Provider::Karpenter => &[RESERVE],
@@ -58,6 +63,11 @@ fn arrival(at: Moment, number: usize, class: &str, env: &mut Env) -> Arrival {
         .rng
         .choice([Size::OneGpu, Size::OneGpu, Size::TwoGpus, Size::Tpu])
         .unwrap();
+    let size = if class == RESERVE && env.one_in(8) {
+        Size::ClaimedGpu
+    } else {
+        size
+    };
     let most = env.rng.choice([2, 4, 10]).unwrap();
     let mut groups = vec![
         group(None, Size::Head, 1, 1),
@@ -88,6 +98,7 @@ fn arrival(at: Moment, number: usize, class: &str, env: &mut Env) -> Arrival {
             ..Class::default()
         }],
         overtake_for: Duration::from_mins(env.rng.choice([0, 2, 15]).unwrap()),
+        topology: env.has_zones.then(|| workloads::topology(&ZONES)),
         ..Terms::default()
     });
     let lifetime = (!never_ends).then(|| Duration::from_secs(env.rng.u64(30..900)));

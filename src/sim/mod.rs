@@ -14,6 +14,7 @@ mod objects;
 mod placeholders;
 mod promises;
 mod rival;
+mod room;
 mod sabotage;
 pub mod script;
 mod service;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::autoscaler::VENDOR;
 use super::placeholders;
-use super::shapes::Room;
+use super::room::Room;
 use super::site::Site;
 use super::world::{Weather, World};
 use crate::backend::reserve::Stage;
@@ -12,7 +12,7 @@ use crate::model::request::{Answer, Consumes};
 use crate::ray::pod::{Pod, Progress};
 
 pub fn room_of(pod: &Pod) -> Room {
-    Room::of(&pod.footprint.as_shape().resources, 1)
+    Room::of(pod.footprint.as_shape(), 1)
 }
 
 impl Site {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::backend::RequestObject;
 use crate::backend::reserve::Placeholder;
 use crate::model::claim::{Claim, Status};
+use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::fleet::Tenant;
 use crate::model::meta::Meta;
 use crate::model::terms::{Policy, Terms};
@@ -23,6 +24,8 @@ pub struct Objects {
     pub requests: Vec<Arc<RequestObject>>,
     pub templates: Vec<Arc<Meta>>,
     pub placeholders: Vec<Arc<Placeholder>>,
+    /// Each copy of a claim template that was made, with the UID of its owner.
+    pub copies: Vec<(String, String)>,
 }
 
 impl Objects {
@@ -44,6 +47,14 @@ impl Objects {
 
     pub fn live_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter().filter(|pod| pod.is_live())
+    }
+
+    /// Those that the garbage collector has left.
+    pub fn copied_claim_templates(&self) -> ClaimTemplates {
+        let has_owner = |uid: &String| self.placeholders.iter().any(|pod| pod.meta.uid == *uid);
+        let kept = self.copies.iter().filter(|(_, owner)| has_owner(owner));
+        kept.map(|(name, _)| (name.clone(), ClaimTemplate::default()))
+            .collect()
     }
 
     pub fn tenants(&self) -> impl Iterator<Item = Tenant> {

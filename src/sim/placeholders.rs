@@ -5,13 +5,14 @@ use std::sync::Arc;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
-use super::shapes::{GPU, Room, pool_of};
+use super::room::{GPU, Room, node_of};
 use super::site::Site;
 use super::world::{Env, Weather, World};
 use crate::backend::reserve::{NewPlaceholder, Notice, Placeholder, Stage};
 use crate::model::fleet::{Fleet, NodePool};
 use crate::model::request::Words;
 use crate::model::resources::Resources;
+use crate::model::rules::items;
 use crate::names::CONSUME;
 
 /// Who answers a placeholder that has no node.
@@ -30,7 +31,7 @@ pub const PROVIDERS: [Provider; 3] = [
 ];
 
 pub fn room_of(placeholder: &Placeholder) -> Room {
-    Room::of(&placeholder.footprint.as_shape().resources, 1)
+    Room::of(placeholder.footprint.as_shape(), 1)
 }
 
 pub fn notice(env: &Env, is_refusal: bool) -> Notice {
@@ -55,6 +56,14 @@ impl Site {
         if new.body["metadata"]["annotations"][CONSUME].is_string() {
             self.notes.unable_to_buy.insert(new.request.clone());
         }
+        let claims = items(new.body["spec"].get("resourceClaims"));
+        let names = claims.map(|claim| {
+            claim["resourceClaimTemplateName"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        });
+        self.notes.claimed.insert(new.name.clone(), names.collect());
         self.objects.placeholders.push(Arc::new(placeholder));
     }
 
@@ -94,8 +103,14 @@ impl World {
         let is_sold_out = |pod: &Placeholder| {
             env.weather == Weather::StockOut && pod.footprint.as_shape().has_accelerators()
         };
+        let copies = site.objects.copied_claim_templates();
+        let has_its_claims = |pod: &Placeholder| {
+            site.notes.claimed[&pod.meta.name]
+                .iter()
+                .all(|name| copies.contains_key(name))
+        };
         let can_move = |pod: &&Arc<Placeholder>| match pod.stage {
-            Stage::New => true,
+            Stage::New => has_its_claims(pod),
             Stage::Unschedulable => {
                 fits(pod)
                     || (has_autoscaler
@@ -133,7 +148,12 @@ impl World {
     }
 
     pub fn fleet(&self) -> Fleet {
-        let limit = self.pools.gpus().to_string().parse().unwrap();
+        let limit = self
+            .pools
+            .gpus(self.env.zones())
+            .to_string()
+            .parse()
+            .unwrap();
         let pool = NodePool {
             limits: Resources([(GPU.into(), limit)].into()),
             ..NodePool::default()
@@ -149,11 +169,11 @@ impl World {
             departed: self.env.departed.clone(),
         };
         if self.shows_nodes {
-            fleet.nodes = Some(self.pools.nodes());
+            fleet.nodes = Some(self.pools.nodes(self.env.zones()));
             let departed = fleet.departed.iter_mut().map(|(_, tenant)| tenant);
             for tenant in fleet.tenants.iter_mut().chain(departed) {
-                let pool = pool_of(&tenant.shape().resources);
-                tenant.node = tenant.node.take().map(|_| pool.to_owned());
+                let node = node_of(tenant.shape());
+                tenant.node = tenant.node.take().map(|_| node);
             }
         }
         fleet

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
-use super::shapes::{Room, Size, footprint, group};
+use super::room::Room;
+use super::shapes::{Size, footprint, group};
 use super::site::Site;
 use super::world::World;
 use super::{Checked, calm, workloads};

@@ -186,3 +186,40 @@ fn prompt_fails_if_freed_room_waits_for_a_backoff() {
         })
     });
 }
+
+#[test]
+fn held_fails_if_the_head_is_released_without_the_domain() {
+    assert_broken("held:", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        for write in &mut decision.writes {
+            if let Write::Ungate(patches) = write {
+                for patch in patches.iter_mut().filter(|patch| patch.pod.is_head()) {
+                    patch.additions.node_selector.clear();
+                }
+            }
+        }
+        decision
+    });
+}
+
+#[test]
+fn held_fails_if_a_gang_is_released_in_parts() {
+    assert_broken("held: the start", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        for pod in &mut snapshot.pods {
+            Arc::make_mut(&mut Arc::make_mut(pod).footprint).gang = None;
+        }
+        decide(&snapshot, settings, now)
+    });
+}
+
+#[test]
+fn held_fails_if_a_start_is_smaller_than_its_minimum() {
+    assert_broken("held: the start", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        for group in &mut Arc::make_mut(&mut snapshot.lineage.cluster).groups[..] {
+            group.min_pods = group.name.is_none().into();
+        }
+        decide(&snapshot, settings, now)
+    });
+}

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::shapes::CLAIM_TEMPLATES;
 use super::world::{Weather, World};
 use super::writes::{Failure, Right, one_by_one};
 use super::{Checked, promises};
@@ -87,6 +88,8 @@ impl World {
             } else {
                 Arc::default()
             },
+            claim_templates: Some(CLAIM_TEMPLATES.clone()),
+            copied_claim_templates: view.copied_claim_templates().into(),
             lineage: view.lineage(),
             policy: view.policy,
             claim: view.claim,

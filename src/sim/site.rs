@@ -11,7 +11,7 @@ use super::world::Env;
 use super::writes::Right;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta, OwnerRef};
-use crate::model::resources::Resources;
+use crate::model::shape::Shape;
 use crate::model::time::Moment;
 
 use crate::ray::cluster::Cluster;
@@ -38,12 +38,14 @@ pub struct Site {
 pub struct Notes {
     /// Every request that was ever made.
     pub requests: BTreeMap<String, Record>,
-    pub template_resources: BTreeMap<String, Resources>,
+    pub template_shapes: BTreeMap<String, Shape>,
     /// Pods that a stored claim has chosen for release.
     pub chosen: BTreeSet<String>,
     pub pods_made: u32,
     /// The requests whose placeholders the autoscaler ignores.
     pub unable_to_buy: BTreeSet<String>,
+    /// By placeholder, the claim templates that it names.
+    pub claimed: BTreeMap<String, Vec<String>>,
     pub replica_indexes: BTreeMap<String, usize>,
     /// By group, the most pods that it has had on nodes at once.
     pub most_placed: BTreeMap<Option<String>, usize>,
@@ -55,7 +57,7 @@ pub struct Notes {
 
 #[derive(Clone, Default)]
 pub struct Record {
-    pub pod_sets: Vec<(Resources, u32)>,
+    pub pod_sets: Vec<(Shape, u32)>,
     pub granted_at: Option<Moment>,
     /// Its nodes do not come.
     pub is_hollow: bool,

@@ -213,6 +213,7 @@ fn scale(site: &mut Site, env: &mut Env) {
     site.change_cluster(env, |cluster| {
         let group = &mut cluster.groups[index];
         group.pods = replicas * u64::from(group.hosts);
+        group.min_pods = group.min_pods.min(group.pods);
     });
     site.commit(env, format!("group {index} is scaled to {replicas}"));
 }

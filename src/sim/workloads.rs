@@ -5,16 +5,18 @@ use std::sync::Arc;
 use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
 use super::placeholders::PROVIDERS;
-use super::shapes::{GPU, Room, Size, WORKERS, group};
+use super::room::{GPU, Room, ZONE, ZONES};
+use super::shapes::{Size, WORKERS, group};
 use super::site::Site;
 use super::world::{Core, Env, World};
 use crate::model::condition::Condition;
+use crate::model::domain::Topology;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::opt_in::OptIn;
 use crate::model::reason::Explanation;
 use crate::model::terms::{
-    Class, Hold, ReleaseMode, Retry, ScaleUp, Terms, WhenExhausted, WhenIncomplete,
+    Class, Hold, ReleaseMode, Retry, ScaleUp, Start, Terms, WhenExhausted, WhenIncomplete,
 };
 use crate::model::time::{Moment, Span};
 use crate::ray::cluster::{Cluster, Group};
@@ -34,6 +36,10 @@ pub fn random_world(seed: u64, core: Core) -> World {
 
     world.provider = env.rng.choice(PROVIDERS).unwrap();
     world.shows_nodes = env.rng.bool();
+    env.has_zones = env.one_in(3);
+    if env.has_zones && env.rng.bool() {
+        world.pools = world.pools.with_fewer_in("a", env.rng.u64(..2));
+    }
     for number in 0..workloads {
         let name = format!("c{number}");
         let objects = workload(&name, env);
@@ -130,7 +136,18 @@ pub fn groups(env: &mut Env) -> Vec<Group> {
 pub fn workers(name: &str, env: &mut Env) -> Group {
     let size = env.rng.choice(WORKERS).unwrap();
     let hosts = if env.one_in(4) { 2 } else { 1 };
-    group(Some(name), size, env.rng.u64(..4), hosts)
+    let replicas = env.rng.u64(..4);
+    Group {
+        min_pods: env.rng.u64(..=replicas) * u64::from(hosts),
+        ..group(Some(name), size, replicas, hosts)
+    }
+}
+
+pub fn topology(values: &[&str]) -> Topology {
+    Topology {
+        key: ZONE.into(),
+        values: values.iter().map(ToString::to_string).collect(),
+    }
 }
 
 pub fn terms(env: &mut Env) -> Terms {
@@ -159,6 +176,18 @@ pub fn terms(env: &mut Env) -> Terms {
         } else {
             ScaleUp::Request
         },
+        start: if env.one_in(3) {
+            Start::Minimum
+        } else {
+            Start::All
+        },
+        topology: (env.has_zones && !env.one_in(6)).then(|| {
+            topology(
+                env.rng
+                    .choice([&ZONES[..], &ZONES, &["b", "a"], &["b"]])
+                    .unwrap(),
+            )
+        }),
         hold: if env.one_in(4) {
             Hold::Suspend
         } else {

@@ -6,7 +6,7 @@ use super::crowd::Arrival;
 use super::objects::Objects;
 use super::placeholders::Provider;
 use super::promises;
-use super::shapes::Room;
+use super::room::{Room, ZONES};
 use super::site::Site;
 use crate::decide::{Decision, Settings, Snapshot};
 use crate::model::fleet::Tenant;
@@ -51,6 +51,8 @@ pub struct Env {
     pub rng: fastrand::Rng,
     pub now: Moment,
     pub weather: Weather,
+    /// Whether policies have a topology.
+    pub has_zones: bool,
     /// Since raygate last looked, a pod or a placeholder has come or gone, or a limit has changed.
     pub fleet_has_changed: bool,
     /// In raygate's memory.
@@ -68,6 +70,15 @@ pub fn beginning() -> Moment {
 impl Env {
     pub fn one_in(&mut self, n: u8) -> bool {
         self.rng.u8(..n) == 0
+    }
+
+    /// Where pods may run. "" is for those that select no zone.
+    pub fn zones(&self) -> &'static [&'static str] {
+        match (self.has_zones, self.weather) {
+            (false, _) => &[""],
+            (true, Weather::Crowd) => &ZONES,
+            (true, _) => &["", "a", "b"],
+        }
     }
 
     pub fn next_number(&mut self) -> u32 {
@@ -97,6 +108,7 @@ impl World {
             rng: fastrand::Rng::with_seed(seed),
             now: beginning(),
             weather: Weather::Storm,
+            has_zones: false,
 
             fleet_has_changed: false,
             departed: Vec::new(),

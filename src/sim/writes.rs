@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::promises;
 use super::script::describe;
+use super::shapes::selecting;
 use super::site::{Record, Site};
 use super::world::Env;
 use crate::backend::{NewRequest, RequestObject};
 use crate::decide::{Refusal, Snapshot, Write};
 use crate::model::claim::{Claim, Orders};
+use crate::model::shape::Shape;
 use crate::ray::pod::Pod;
 
 /// Why a pass ends early.
@@ -82,6 +84,7 @@ impl Site {
             Write::CreateTemplate(new) => self.needs(Right::Templates, Some(&new.request)),
             Write::CreateRequest(new) => self.needs(Right::Requests, Some(&new.name)),
             Write::CreatePlaceholders(new) => self.needs(Right::Requests, Some(&new[0].request)),
+            Write::CreateClaimTemplate(new) => self.needs(Right::Requests, Some(&new.request)),
             Write::DeleteTemplate(_) | Write::DeleteRequest(_) | Write::DeletePlaceholders(_) => {
                 self.needs(Right::Withdrawals, None)
             }
@@ -121,6 +124,10 @@ impl Site {
             Write::CreatePlaceholders(new) => {
                 placeholders().any(|pod| pod.meta.name == new[0].name)
             }
+            Write::CreateClaimTemplate(new) => self
+                .objects
+                .copied_claim_templates()
+                .contains_key(&new.name),
             Write::DeletePlaceholders(old) => {
                 !placeholders().any(|pod| pod.meta.uid == old[0].meta.uid)
             }
@@ -154,8 +161,8 @@ impl Site {
                 let template = self.new_meta(&new.name, env);
                 self.objects.templates.push(Arc::new(template));
                 self.notes
-                    .template_resources
-                    .insert(new.name.clone(), new.shape.resources.clone());
+                    .template_shapes
+                    .insert(new.name.clone(), Shape::clone(&new.shape));
             }
             Write::DeleteTemplate(name) => {
                 self.objects.templates.retain(|found| found.name != *name)
@@ -166,6 +173,12 @@ impl Site {
                 .requests
                 .retain(|found| found.meta.name != *name),
             Write::CreatePlaceholders(new) => self.create_placeholder(env, &new[0]),
+            Write::CreateClaimTemplate(new) => {
+                let owner = new.body["metadata"]["ownerReferences"][0]["uid"]
+                    .as_str()
+                    .unwrap();
+                self.objects.copies.push((new.name.clone(), owner.into()));
+            }
             Write::DeletePlaceholders(old) => self
                 .objects
                 .placeholders
@@ -175,6 +188,7 @@ impl Site {
             }),
             Write::Ungate(patch) => self.change_pod(env, &patch[0].pod.meta.uid, |pod| {
                 pod.gates.clear();
+                pod.footprint = selecting(&pod.footprint, &patch[0].additions.node_selector);
                 pod.round.clone_from(&patch[0].round);
                 pod.consumes.clone_from(&patch[0].consumes);
             }),
@@ -206,11 +220,11 @@ impl Site {
     }
 
     fn create_request(&mut self, env: &mut Env, new: &NewRequest) {
-        let resources = |template| self.notes.template_resources[template].clone();
+        let shape = |template| self.notes.template_shapes[template].clone();
         let pod_sets = new
             .pod_sets
             .iter()
-            .map(|(template, count)| (resources(template), *count));
+            .map(|(template, count)| (shape(template), *count));
         let record = Record {
             pod_sets: pod_sets.collect(),
             ..Record::default()

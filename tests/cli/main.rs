@@ -7,6 +7,7 @@ mod layers;
 mod plan;
 mod upstream;
 mod warnings;
+mod workloads;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

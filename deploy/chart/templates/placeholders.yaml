@@ -18,6 +18,7 @@ kind: Role
   namespace: raygate-placeholders
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create]}
   # Autoscalers say in Events what they will not buy.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 ---

@@ -20,6 +20,8 @@ rules:
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
   # To explain a wait, and to tell whether placeholders can fit. raygate runs without them.
   - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+  # To tell which of a pod's claims are accelerators.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -175,13 +175,17 @@ impl Scan<'_> {
     async fn scale_up_for_pods(&self, layout: &mut Layout) -> Result<bool> {
         let is_its_business =
             |pod: &&Arc<Value>| is_pending(pod) && pod.annotation(CONSUME).is_empty();
-        let (mut added, mut hopeless): (Vec<&str>, Vec<_>) = (Vec::new(), Vec::new());
+        let (mut added, mut hopeless): (Vec<String>, Vec<_>) = (Vec::new(), Vec::new());
         for pod in self.pods.iter().filter(is_its_business) {
             if layout.place(pod).is_some() {
                 continue;
             }
             let has_room = |pool: &&Pool| {
-                self.size(**pool) + added.iter().filter(|name| **name == pool.name).count()
+                self.size(**pool)
+                    + added
+                        .iter()
+                        .filter(|name| **name == pool.group(self.lane))
+                        .count()
                     < pool.max
             };
             let fits = |pool: &&Pool| layout.allows(pod, &Bin::new(&pool.node(self.lane)));
@@ -190,7 +194,7 @@ impl Scan<'_> {
                 continue;
             };
             layout.add_node_for(pod, &self.world.create(NODES, pool.node(self.lane)).await?);
-            added.push(pool.name);
+            added.push(pool.group(self.lane));
             self.recorder
                 .say(self.world, pod, "TriggeredScaleUp", pool.name)
                 .await?;
@@ -206,10 +210,7 @@ impl Scan<'_> {
     }
 
     fn size(&self, pool: Pool) -> usize {
-        self.nodes
-            .iter()
-            .filter(|node| node.label("pool") == pool.name)
-            .count()
+        self.nodes.iter().filter(|node| pool.has(node)).count()
     }
 
     /// One request for each scan, and not the oldest first.

@@ -104,12 +104,15 @@ async fn provision(world: &World, recorder: &Recorder, lane: &str) -> Result<Vec
 }
 
 fn next_node(world: &World, lane: &str, pod: &Value, layout: &Layout) -> Result<Value, String> {
+    if !pod["spec"]["resourceClaims"].is_null() {
+        return Err("pods with ResourceClaims are not served".to_owned());
+    }
     let mut why = "no NodePool suits it".to_owned();
     let all = world.all(NODE_POOLS);
     for pool in all.iter().filter(|pool| label(pool, LANE_LABEL) == lane) {
         let Some(kind) = pools(lane)
             .iter()
-            .find(|kind| kind.name == label(pool, "pool"))
+            .find(|kind| kind.group(lane) == pool.name() && !kind.is_sold_out)
         else {
             continue;
         };

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::packing::HOSTNAME;
-use super::ray;
+use super::{dra, ray};
 use crate::json::{Object, now, set_condition};
 use crate::lanes::{GPU, LANE_LABEL, Lanes};
 use crate::world::{JOBS, NODES, PODS, World};
@@ -41,6 +41,9 @@ pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
         || (is_peer(&node) && ahead >= lanes.get(lane).gpu_stock)
     {
         return Ok(());
+    }
+    if is_peer(&node) && lanes.get(lane).has_dra_drivers {
+        dra::publish(&world, &node).await?;
     }
     let mut new = (*node).clone();
     set_condition(&mut new, "Ready", true, "KubeletReady", "");

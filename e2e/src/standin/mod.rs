@@ -3,6 +3,7 @@
 
 pub mod autoscaler;
 pub mod dashboard;
+pub mod dra;
 pub mod gateway;
 pub mod gke;
 pub mod karpenter;

@@ -91,24 +91,3 @@ fn the_api_server_accepts_a_template_with_every_kind_of_constraint() {
     );
     lane.is_quiet(|| ());
 }
-
-#[test]
-fn a_resource_claim_template_is_reported_at_once() {
-    let lane = Lane::new();
-    let claims = json!([{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]);
-    lane.apply(cluster(
-        "c",
-        &[cpu("w", 1).with("/template/spec/resourceClaims", claims)],
-    ));
-    let worker = lane.find("the worker exists", || lane.group("c", "w").pop());
-    if worker["spec"]["resourceClaims"].is_null()
-        && skipped("this Kubernetes has dynamic resource allocation off")
-    {
-        return;
-    }
-    assert_says(
-        &lane.reason("c", GRANTED, "Unsupported"),
-        "ResourceClaimTemplate",
-    );
-    assert!(lane.asked().is_empty());
-}

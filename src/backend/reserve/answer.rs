@@ -1,5 +1,6 @@
 //! The answer that a request's placeholders add up to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -139,9 +140,16 @@ fn refused_at(
         return Some(stands_at(first, own, patience));
     }
 
-    // Silence is the answer of fixed nodes. Karpenter is silent only about pods that it accepts.
-    let is_accepted =
-        |pod: &Placeholder| pod.notices.is_empty() && for_karpenter.contains(&&pod.shape_id);
+    // Silence is the answer of fixed nodes. Karpenter is silent only about pods that it accepts, and
+    // so is an autoscaler that has bought for their like: it counts on a node that is on its way.
+    let served = own
+        .iter()
+        .filter(|pod| pod.notices.iter().any(|notice| notice.is_purchase));
+    let watched: BTreeSet<&String> = served
+        .map(|pod| &pod.shape_id)
+        .chain(for_karpenter)
+        .collect();
+    let is_accepted = |pod: &Placeholder| pod.notices.is_empty() && watched.contains(&pod.shape_id);
     let may_move =
         |pod: &&Placeholder| pod.stage != Stage::Running && (!is_stuck(pod) || is_accepted(pod));
     if own.iter().any(may_move) {

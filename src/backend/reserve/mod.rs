@@ -3,6 +3,7 @@
 //! A request of this class is no object. It is the placeholders that carry its name.
 
 mod answer;
+mod claims;
 mod limits;
 mod placeholder;
 mod pod;
@@ -11,12 +12,13 @@ mod rules;
 mod tests;
 
 pub use self::answer::{Refusal, Verdict, judge};
+pub use self::claims::{NewClaimTemplate, claim_templates};
 pub use self::limits::{Exceeded, exceeded_limit};
 
 pub use self::placeholder::{Notice, Placeholder, Stage};
 pub use self::pod::{NewPlaceholder, Setting, name_of, not_carried_over, placeholders};
 use super::{Backend, Grant, Pace, Remedy, Scope, provisioning_request};
-use crate::model::reason::Reason;
+
 use crate::model::request::Answer;
 use crate::model::terms::ReleaseMode;
 
@@ -31,14 +33,7 @@ pub const RESERVE: Backend = Backend {
     scope: Scope::AllPods,
     pod_sets_per_request: usize::MAX,
     joins_replicas: false,
-    cannot_express: |shape| {
-        shape.uses_claim_templates().then(|| {
-            Reason::Unsupported.says(
-                "The pods use a ResourceClaimTemplate, whose devices a placeholder cannot hold. Ask \
-                 for the devices as extended resources, or opt out with raygate.dev/class: none.",
-            )
-        })
-    },
+    cannot_express: |_| None,
     pace: Pace::AtOnce,
     // `judge` reads the answer out of the placeholders.
     read_answer: |_| (Answer::Unanswered, None),

@@ -76,13 +76,18 @@ impl Placeholder {
             .and_then(|cluster| cluster.split_once('/'))
             .unwrap_or_default();
         let (stage, trouble) = stage(&object.data);
+        let devices = object.annotations().get(names::DEVICES);
+        let devices = devices
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default();
+        let footprint = Footprint::read(&Strings::new(), spec).unwrap_or_default();
         Self {
             meta: Meta::read(&object.metadata),
             cluster: Key::new(namespace, name),
             round: label(names::ROUND),
             request: label(names::PLACEHOLDER),
             shape_id: label(names::SHAPE),
-            footprint: Arc::new(Footprint::read(&Strings::new(), spec).unwrap_or_default()),
+            footprint: Arc::new(footprint.changed(|shape| shape.resources.add(&devices, 1))),
             node: spec["nodeName"].as_str().map(str::to_owned),
             stage,
             trouble,

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::claims::resource_claims;
 use super::rules::Company;
 use crate::model::Strings;
+use crate::model::devices::ClaimTemplates;
 use crate::model::meta::Meta;
 use crate::model::pod_set::PodSet;
 use crate::model::shape::Shape;
@@ -35,6 +37,8 @@ pub struct Setting<'a> {
     /// By PersistentVolumeClaim, the required node affinity of its volume, or null. An unbound claim
     /// is missing.
     pub volumes: &'a BTreeMap<String, Value>,
+    /// Those of the cluster's namespace.
+    pub claim_templates: &'a ClaimTemplates,
     pub image: &'a str,
     pub timeout: Duration,
     /// If not, they take room that is there, or none.
@@ -60,7 +64,7 @@ pub fn placeholders(request: &str, set: &PodSet, setting: &Setting) -> Vec<NewPl
 fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
     let (shape, cluster) = (&set.shape, setting.cluster);
     // A RuntimeClass is not copied, so its overhead joins the requests.
-    let requests = shape.total();
+    let requests = shape.total().without_devices();
     let company = Company::new(shape, setting);
     let mut spec = json!({
         "containers": [{
@@ -104,6 +108,11 @@ fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
             names::SAFE_TO_EVICT: "false",
         },
     });
+    if shape.has_devices() {
+        spec["resourceClaims"] = resource_claims(request, set, setting).into();
+        let devices = json!(shape.resources.devices()).to_string();
+        metadata["annotations"][names::DEVICES] = devices.into();
+    }
     if !setting.may_buy {
         // Cluster Autoscaler buys nothing for a pod that names a request, even one that does not exist.
         metadata["annotations"][names::CONSUME] = request.into();
@@ -129,8 +138,14 @@ fn lost_of(shape: &Shape, setting: &Setting) -> Vec<String> {
     if !shape.host_ports.is_empty() {
         lost.push("the host ports that other pods use".to_owned());
     }
-    if shape.constraints.contains_key("resourceClaims") {
+    if shape.has_shared_claims() {
         lost.push("ResourceClaims".to_owned());
+    }
+    for name in shape.claim_templates() {
+        let template = setting.claim_templates.get(name);
+        if !template.map_or(shape.has_devices(), |template| template.serves(shape)) {
+            lost.push(format!("the devices of ResourceClaimTemplate {name}"));
+        }
     }
     for name in shape.volume_claims() {
         if !setting.volumes.contains_key(name) {

@@ -58,6 +58,7 @@ fn spec_of(
         pod_sets: pod_sets.iter().collect(),
         running: running.iter().collect(),
         volumes,
+        claim_templates: &BTreeMap::new(),
         image: "pause",
         timeout: Duration::ZERO,
         may_buy: true,
@@ -420,6 +421,36 @@ fn silence_is_no_refusal_where_a_node_pool_suits() {
         answer_in(&fleet(&[]), &one, &[&[]], at(60)),
         Answer::Refused
     );
+}
+
+#[test]
+fn silence_is_no_refusal_from_an_autoscaler_that_has_bought_for_such_pods() {
+    let two = pods("w", 2, json!({}));
+    let placeholder = |stage, notice: Option<Notice>| {
+        Arc::new(Placeholder {
+            shape_id: two.shape_id.clone(),
+            stage,
+            notices: notice.into_iter().collect(),
+            ..Placeholder::read(&object(json!({})))
+        })
+    };
+    let all = [
+        placeholder(Stage::Running, event(BOUGHT.0, BOUGHT.1)),
+        placeholder(Stage::Unschedulable, None),
+    ];
+    let request = Request {
+        shape_ids: vec![two.shape_id.clone()],
+        ..Request::default()
+    };
+    let verdict = judge(
+        &request,
+        &[two],
+        &all,
+        &fleet(&[]),
+        Duration::from_mins(1),
+        at(999),
+    );
+    assert_eq!(verdict.answer, Answer::Accepted);
 }
 
 #[test]

@@ -75,6 +75,7 @@ pub async fn check(client: &Client, image: &str) -> Result<Finding, kube::Error>
         pod_sets: vec![&set],
         running: Vec::new(),
         volumes: &BTreeMap::new(),
+        claim_templates: &BTreeMap::new(),
         image,
         timeout: Duration::ZERO,
     };

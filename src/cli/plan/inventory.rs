@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::input::Document;
 use crate::crd::read_policy;
+use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::kind::Kind;
 use crate::model::parse;
 use crate::model::terms::Policy;
@@ -22,6 +23,7 @@ pub struct Inventory {
     pub workloads: Vec<(String, Workload)>,
     /// The names of the PersistentVolumeClaims.
     pub volumes: BTreeSet<String>,
+    pub claim_templates: ClaimTemplates,
     pub policies: BTreeMap<String, Result<Policy, String>>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub errors: Vec<anyhow::Error>,
@@ -61,6 +63,10 @@ impl Inventory {
                     .insert(object.name_any(), Namespace::read(&object)),
             ),
             Kind::PersistentVolumeClaim => drop(self.volumes.insert(object.name_any())),
+            Kind::ResourceClaimTemplate => drop(
+                self.claim_templates
+                    .insert(object.name_any(), ClaimTemplate::read(&object)),
+            ),
             Kind::CapacityPolicy => {
                 let policy = read_policy(&object);
                 self.policies.insert(object.name_any(), policy.clone());
@@ -102,6 +108,7 @@ fn kind(object: &Value) -> Result<Option<Kind>> {
     let mut used = Kind::RAY.into_iter().chain([
         Kind::Namespace,
         Kind::PersistentVolumeClaim,
+        Kind::ResourceClaimTemplate,
         Kind::CapacityPolicy,
     ]);
     match used.find(|kind| kind.to_string() == name && kind.resource().group == group) {

@@ -2,6 +2,7 @@
 
 mod input;
 mod inventory;
+mod notes;
 mod requests;
 mod table;
 
@@ -46,6 +47,9 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
         {
             inventory.errors.push(error);
         }
+    }
+    for (_, workload) in &mut inventory.workloads {
+        workload.count_devices(&inventory.claim_templates);
     }
     let mut errors = std::mem::take(&mut inventory.errors);
     ensure!(

@@ -6,14 +6,17 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
 use super::inventory::Inventory;
+use super::notes;
 use crate::advice;
 use crate::backend::reserve::{self, Setting};
 use crate::backend::{Plan, auto, labelled};
 use crate::k8s::bodies;
 use crate::model::attempts::Ground;
+use crate::model::devices::ClaimTemplates;
+use crate::model::domain::Domain;
 use crate::model::opt_in::OptIn;
 use crate::model::pod_set::PodSet;
-use crate::model::terms::Terms;
+use crate::model::terms::{Class, Terms};
 use crate::names::{self, digest};
 use crate::ray::lineage::Namespace;
 use crate::ray::workload::Workload;
@@ -23,11 +26,20 @@ pub struct WorkloadPlan<'a> {
     pub workload: &'a Workload,
     pub pod_sets: Vec<PodSet>,
     /// The usable classes in the policy's order, each with its requests in the order they are made.
-    pub attempts: Vec<Plan>,
+    pub attempts: Vec<Attempt>,
     /// `None` unless it is opted in.
     terms: Option<Terms>,
+    claim_templates: &'a ClaimTemplates,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+pub struct Attempt {
+    /// In the first of its domains.
+    pub plan: Plan,
+    pub ground: Option<Ground>,
+    /// Empty unless the policy lists some.
+    pub domains: Vec<Domain>,
 }
 
 impl WorkloadPlan<'_> {
@@ -44,7 +56,7 @@ impl WorkloadPlan<'_> {
 
 pub fn plan<'a>(
     workload: &'a Workload,
-    inventory: &Inventory,
+    inventory: &'a Inventory,
     class: Option<&str>,
     policy: Option<&str>,
 ) -> Result<WorkloadPlan<'a>> {
@@ -53,6 +65,7 @@ pub fn plan<'a>(
         pod_sets: Vec::new(),
         attempts: Vec::new(),
         terms: None,
+        claim_templates: &inventory.claim_templates,
         notes: Vec::new(),
         warnings: Vec::new(),
     };
@@ -91,17 +104,21 @@ pub fn plan<'a>(
         &terms,
         Some(&inventory.volumes),
     ));
+    plan.warnings.extend(advice::missing_claim_template(
+        &plan.pod_sets,
+        plan.claim_templates,
+    ));
+
     let mut skipped = Vec::new();
     for class in &terms.classes {
-        let ground = auto::ground(class, &plan.pod_sets, &terms, |_| None);
-        match Plan::new(&plan.pod_sets, &auto::taken(class, ground), &terms) {
+        match attempt(&plan.pod_sets, class, &terms) {
             Ok(attempt) => {
-                for note in notes(workload, &attempt, ground, &terms) {
+                for note in notes::about(&plan, &attempt, &terms) {
                     if !plan.notes.contains(&note) {
                         plan.notes.push(note);
                     }
                 }
-                plan.attempts.push(attempt.in_asking_order());
+                plan.attempts.push(attempt);
             }
             Err(why) => skipped.push(format!(
                 "Class {} is skipped: {why}.",
@@ -112,7 +129,7 @@ pub fn plan<'a>(
     let Some(first) = plan.attempts.first() else {
         bail!("no class can serve these pods. {}", skipped.join(" "))
     };
-    if let Some(obstacle) = first.obstacle() {
+    if let Some(obstacle) = first.plan.obstacle() {
         bail!("resourceClaims: {}", obstacle.message);
     }
     plan.notes.extend(skipped);
@@ -120,30 +137,30 @@ pub fn plan<'a>(
     Ok(plan)
 }
 
-fn notes(
-    workload: &Workload,
-    attempt: &Plan,
-    ground: Option<Ground>,
-    terms: &Terms,
-) -> Vec<String> {
-    let mut notes = Vec::from_iter(ground.map(auto::explain));
-    if ground == Some(Ground::RequestsServe) {
-        notes.push(
-            "On Karpenter, and wherever nobody answers such a request, it takes reserve.".into(),
-        );
+fn attempt(pods: &[PodSet], entry: &Class, terms: &Terms) -> Result<Attempt> {
+    let topology = terms.topology.iter();
+    let mut domains: Vec<Domain> = topology
+        .flat_map(|own| own.values.iter().map(|value| own.domain(value)))
+        .collect();
+    let are_listed = !domains.is_empty();
+    domains
+        .retain(|domain| entry.allows(domain) && pods.iter().all(|set| set.shape.allows(domain)));
+    if are_listed && domains.is_empty() {
+        bail!("it or the pods rule out every domain in topology.values");
     }
-    if attempt.backend.uses_placeholders() {
-        notes.push("Under reserve a request is one placeholder pod for each of its pods.".into());
-        notes.extend(reserve::not_carried_over(&setting(
-            workload, attempt, "", terms,
-        )));
-    }
-    notes
+    let entry = entry.clone().within(domains.first());
+    let ground = auto::ground(&entry, pods, terms, |_| None);
+    let plan = Plan::new(pods, &auto::taken(&entry, ground), terms)?.in_asking_order();
+    Ok(Attempt {
+        plan,
+        ground,
+        domains,
+    })
 }
 
 /// For a start. Where volumes are bound cannot be known offline.
-fn setting<'a>(
-    workload: &'a Workload,
+pub fn setting<'a>(
+    plan: &'a WorkloadPlan,
     attempt: &'a Plan,
     round: &'a str,
     terms: &'a Terms,
@@ -151,7 +168,8 @@ fn setting<'a>(
     static NO_VOLUMES: BTreeMap<String, Value> = BTreeMap::new();
     Setting {
         may_buy: true,
-        cluster: &workload.meta,
+        cluster: &plan.workload.meta,
+        claim_templates: plan.claim_templates,
         round,
         pod_sets: attempt.pod_sets().collect(),
         running: Vec::new(),
@@ -220,7 +238,9 @@ pub fn objects(plans: &[WorkloadPlan]) -> Vec<Value> {
     let mut objects = Vec::new();
     let mut namesakes: BTreeMap<String, u32> = BTreeMap::new();
     for plan in plans {
-        let Some((attempt, terms)) = plan.attempts.first().zip(plan.terms.as_ref()) else {
+        let Some((Attempt { plan: attempt, .. }, terms)) =
+            plan.attempts.first().zip(plan.terms.as_ref())
+        else {
             continue;
         };
         let Workload { kind, meta, .. } = plan.workload;
@@ -235,10 +255,13 @@ pub fn objects(plans: &[WorkloadPlan]) -> Vec<Value> {
             let name =
                 |suffix: String| names::child(&meta.name, &format!("{stem}-{number}{suffix}"));
             if attempt.backend.uses_placeholders() {
-                let setting = setting(plan.workload, attempt, &stem, terms);
+                let setting = setting(plan, attempt, &stem, terms);
                 for set in &planned.pod_sets {
                     let placeholders = reserve::placeholders(&name(String::new()), set, &setting);
                     objects.extend(placeholders.iter().map(bodies::placeholder));
+                    let copies =
+                        reserve::claim_templates(&name(String::new()), set, &setting, None);
+                    objects.extend(copies.into_iter().map(|new| new.body));
                 }
                 continue;
             }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::requests::WorkloadPlan;
+use super::requests::{Attempt, WorkloadPlan};
 use crate::backend::{Plan, labelled};
 use crate::cli::output::{self, cells, safe};
 use crate::model::accelerators::is_accelerator;
@@ -14,8 +14,20 @@ type Row = Vec<String>;
 
 pub fn render(plan: &WorkloadPlan, wide: bool) -> io::Result<String> {
     let mut text = format!("{}\n", safe(plan.title()));
-    for (index, attempt) in plan.attempts.iter().enumerate() {
+    for (
+        index,
+        Attempt {
+            plan: attempt,
+            domains,
+            ..
+        },
+    ) in plan.attempts.iter().enumerate()
+    {
         let class = &attempt.class;
+        let values: Vec<&str> = domains.iter().map(|domain| domain.value.as_str()).collect();
+        let place = domains.first().map_or(String::new(), |first| {
+            format!(" in {} {}", first.key, values.join(", then "))
+        });
         let timeout = class
             .timeout
             .map_or(String::new(), |timeout| format!(", for up to {timeout}"));
@@ -23,7 +35,7 @@ pub fn render(plan: &WorkloadPlan, wide: bool) -> io::Result<String> {
         text += &output::wrap(
             "  ",
             &format!(
-                "{lead} {}{timeout}:",
+                "{lead} {}{place}{timeout}:",
                 labelled(&class.name, class.label.as_ref())
             ),
         );

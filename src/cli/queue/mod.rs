@@ -35,7 +35,13 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     } else {
         client.default_namespace()
     };
-    let kinds = [Kind::CapacityClaim, Kind::RayCluster, Kind::Pod, Kind::Node];
+    let kinds = [
+        Kind::CapacityClaim,
+        Kind::RayCluster,
+        Kind::Pod,
+        Kind::Node,
+        Kind::ResourceClaimTemplate,
+    ];
     let scene = Feed::open(&client, namespace, &kinds, None).await?.scene;
     scene.ensure_installed()?;
     let sets = rows::sets(&scene.clusters(), &fleet(&scene), args.all_namespaces);

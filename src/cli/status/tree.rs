@@ -5,7 +5,9 @@ use crate::backend::{self, labelled};
 use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe};
 use crate::cli::target::Target;
 use crate::decide::Snapshot;
+use crate::model::attempts::Attempt;
 use crate::model::claim::{Phase, Round, Status};
+use crate::model::domain::Tried;
 use crate::model::kind::Kind;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::request::{Answer, Request};
@@ -189,13 +191,28 @@ fn round(round: Round, now: Moment) -> Node {
         .iter()
         .map(|failure| &failure.message);
     let unsaid = failure.filter(|message| !round.why().message.contains(*message));
-    let details = unsaid
-        .map(|message| format!("Last failure: {message}"))
+    let last_failure = unsaid.map(|message| format!("Last failure: {message}"));
+    let details = domains(&attempts.current)
+        .into_iter()
+        .chain(last_failure)
         .collect();
     Node {
         details,
         ..Node::named(format!("{what}: {state}"), children)
     }
+}
+
+fn domains(attempt: &Attempt) -> Option<String> {
+    let describe = |tried: &Tried| {
+        let outcome = if tried.refusal.is_some() {
+            "no room"
+        } else {
+            "failed"
+        };
+        format!("; tried {} ({outcome})", tried.domain.value)
+    };
+    let tried: String = attempt.tried.iter().map(describe).collect();
+    Some(format!("Domain: {}{tried}", attempt.domain.as_ref()?))
 }
 
 fn request(request: &Request, pod_sets: &[PodSet], now: Moment) -> Node {

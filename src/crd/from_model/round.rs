@@ -1,7 +1,7 @@
 //! Stores a round.
 
 use crate::crd::{convert_all, round as stored, values};
-use crate::model::attempts::{Attempts, SkippedClass};
+use crate::model::attempts::{Attempts, Size, SkippedClass};
 use crate::model::claim::Round;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Request, Shortage, Words};
@@ -91,6 +91,7 @@ impl From<&Attempts> for stored::Attempt {
             failures,
             order,
             turns,
+            size,
         } = attempts;
         let skip = |class: &SkippedClass| stored::Skip {
             class_key: class.class_key.clone(),
@@ -115,6 +116,14 @@ impl From<&Attempts> for stored::Attempt {
                 .ground
                 .map(|ground| ground.to_string())
                 .unwrap_or_default(),
+            domain: current.domain.clone().map(Into::into),
+            bought_in_domain: current.has_bought_in_domain,
+            domains_tried: convert_all(&current.tried),
+            size: match size {
+                Size::Fixed => None,
+                Size::Full => Some(stored::Size::Full),
+                Size::Minimum => Some(stored::Size::Minimum),
+            },
             paid_failures: failures.paid,
             proven: order.renewals.clone(),
             bottlenecks: order.bottlenecks.clone(),

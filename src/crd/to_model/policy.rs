@@ -3,9 +3,10 @@
 use kube::api::DynamicObject;
 
 use crate::crd::{convert_all, policy as stored};
+use crate::model::domain::{MAX_DOMAINS, Topology};
 use crate::model::parse;
 use crate::model::terms::{
-    Class, Hold, Policy, ReleaseMode, Retry, ScaleUp, Terms, WhenExhausted, WhenIncomplete,
+    Class, Hold, Policy, ReleaseMode, Retry, ScaleUp, Start, Terms, WhenExhausted, WhenIncomplete,
 };
 
 pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
@@ -46,12 +47,27 @@ pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
         overtake_for: spec
             .overtake_for
             .map_or(Terms::default().overtake_for, |span| span.0),
+        start: match spec.start {
+            None | Some(stored::Start::All) => Start::All,
+            Some(stored::Start::Minimum) => Start::Minimum,
+        },
+        topology: spec.topology.map(topology).transpose()?,
         ..Terms::default()
     };
     Ok(Policy {
         terms,
         namespaces: spec.namespace_selector,
     })
+}
+
+fn topology(stored::Topology { key, values }: stored::Topology) -> Result<Topology, String> {
+    if values.len() > MAX_DOMAINS {
+        let count = values.len();
+        return Err(format!(
+            "spec.topology.values: there are {count}, and raygate tries at most {MAX_DOMAINS}"
+        ));
+    }
+    Ok(Topology { key, values })
 }
 
 impl From<stored::Class> for Class {

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use crate::crd::{convert_all, round as stored, values};
-use crate::model::attempts::{AskingOrder, Attempt, Attempts, Failures, SkippedClass, Turns};
+use crate::model::attempts::{AskingOrder, Attempt, Attempts, Failures, Size, SkippedClass, Turns};
 use crate::model::pod_set::PodSet;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, PodAdditions, Request, Shortage, Words};
@@ -115,6 +115,9 @@ impl From<stored::Attempt> for Attempts {
                 template_races: attempt.template_races,
                 idle_purchases: attempt.idle_purchases,
                 ground: attempt.ground.parse().ok(),
+                domain: attempt.domain.map(Into::into),
+                has_bought_in_domain: attempt.bought_in_domain,
+                tried: convert_all(attempt.domains_tried),
             },
             failures: Failures {
                 count: attempt.number.saturating_sub(1),
@@ -125,6 +128,11 @@ impl From<stored::Attempt> for Attempts {
             order: AskingOrder {
                 renewals: attempt.proven,
                 bottlenecks: attempt.bottlenecks,
+            },
+            size: match attempt.size {
+                None => Size::Fixed,
+                Some(stored::Size::Full) => Size::Full,
+                Some(stored::Size::Minimum) => Size::Minimum,
             },
             turns: Turns {
                 place: attempt.place,

@@ -1,19 +1,19 @@
 //! What a cluster tells the queue of its pods and grants.
 
-use super::want::want;
+use super::want::wants;
 use crate::backend;
 use crate::decide::observe::{Facts, members};
 use crate::model::claim::State;
 use crate::model::home::Home;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Request, Shortage};
-use crate::model::round::ReleasedRound;
+use crate::model::round::{ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::Terms;
 use crate::queue::{Bid, Demand, Vacancy};
 use crate::ray::pod::Pod;
 
 pub fn bid(state: &State, facts: &Facts, terms: Option<&Terms>) -> Bid {
-    let want = |round| want(round, state, facts, terms?);
+    let wants = |round| terms.map(|terms| wants(round, state, facts, terms));
     let waiting = state.waiting.iter();
     let granted = waiting.flat_map(|round| bookings(round.requests(), &round.pod_sets));
     let chosen = state
@@ -22,16 +22,27 @@ pub fn bid(state: &State, facts: &Facts, terms: Option<&Terms>) -> Bid {
         .flat_map(|round| still_gated(round, facts));
     let has_pods_out = !state.homes.is_empty() || !state.released.is_empty();
     Bid {
-        wants: state.waiting.iter().filter_map(want).collect(),
+        wants: state.waiting.iter().filter_map(wants).flatten().collect(),
         arriving: granted.chain(chosen).collect(),
         booked: booked(state, facts),
         vacancies: vacancies(state, facts),
         keeps_room: has_pods_out,
         never_ends: has_pods_out && facts.lineage.service().is_some(),
         watches_fleet: state
-            .requests()
-            .any(|request| request.shortage == Some(Shortage::Limit)),
+            .waiting
+            .iter()
+            .any(|round| watches_fleet(round, terms)),
     }
+}
+
+fn watches_fleet(round: &WaitingRound, terms: Option<&Terms>) -> bool {
+    let topology = terms.and_then(|terms| terms.topology.as_ref());
+    let mut requests = round
+        .requests()
+        .iter()
+        .chain(round.attempts.current.refused_elsewhere());
+    requests.any(|request| request.shortage == Some(Shortage::Limit))
+        || (round.state == Waiting::Blocked && topology.is_some_and(|own| own.values.is_empty()))
 }
 
 fn demand(set: &PodSet) -> Demand {

@@ -4,12 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::backend::reserve::{self, Placeholder};
+use crate::backend::reserve::{self, Placeholder, Setting};
 use crate::backend::{self, Plan};
 use crate::decide::decision::{Nomination, Write};
 use crate::decide::observe::{Facts, is_reserving, setting};
 use crate::decide::snapshot::Snapshot;
 use crate::model::claim::State;
+use crate::model::pod_set::PodSet;
 use crate::model::request::Request;
 use crate::model::round::{ReleasedRound, WaitingRound};
 use crate::model::terms::Terms;
@@ -84,9 +85,36 @@ pub fn creations(round: &WaitingRound, plan: &Plan, facts: &Facts, terms: &Terms
             let mut missing = reserve::placeholders(&request.name, set, &setting);
             missing.retain(|new| !present.contains(&new.name));
             writes.extend((!missing.is_empty()).then_some(Write::CreatePlaceholders(missing)));
+            writes.extend(claim_templates(request, set, &setting, facts));
         }
     }
     writes
+}
+
+/// They follow once there is a placeholder to own them. Until then the scheduler leaves it alone.
+fn claim_templates(
+    request: &Request,
+    set: &PodSet,
+    setting: &Setting,
+    facts: &Facts,
+) -> Vec<Write> {
+    let is_of_set = |pod: &&Arc<Placeholder>| {
+        pod.request == request.name && pod.shape_id == set.shape_id && !pod.meta.deleting
+    };
+    let Some(owner) = facts.snapshot.placeholders.iter().find(is_of_set) else {
+        return Vec::new();
+    };
+    let mut missing = reserve::claim_templates(&request.name, set, setting, Some(owner));
+    missing.retain(|new| {
+        !facts
+            .snapshot
+            .copied_claim_templates
+            .contains_key(&new.name)
+    });
+    missing
+        .into_iter()
+        .map(Write::CreateClaimTemplate)
+        .collect()
 }
 
 /// The two writes that come before the gates are removed. In any other order, a pod that waits for

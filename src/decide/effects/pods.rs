@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::placeholders::handing_over;
 use crate::backend;
 use crate::decide::decision::{Ungate, Write};
-use crate::decide::observe::{Facts, Fate, HeldPods, consumers, fates, members};
+use crate::decide::observe::{Facts, Fate, HeldPods, consumers, fates, members, settled};
 use crate::decide::snapshot::Snapshot;
 use crate::model::claim::State;
 use crate::model::condition::{self, CAPACITY_GRANTED};
@@ -73,7 +73,7 @@ pub fn releases(
     facts: &Facts,
     terms: Option<&Terms>,
 ) -> Vec<Write> {
-    let mut patches: Vec<Ungate> = held.passing.iter().copied().map(Ungate::plain).collect();
+    let mut patches = passing(state, held, facts, terms);
     if !state.released.is_empty() {
         let gated = facts.live_pods().filter(|pod| pod.is_gated());
         let gated: BTreeMap<&str, &Arc<Pod>> = gated.map(|pod| (pod.short_uid(), pod)).collect();
@@ -98,6 +98,18 @@ pub fn releases(
     [largest_first(leaders), largest_first(others)].concat()
 }
 
+/// Unless someone else places them or has ordered their release, they stay in the cluster's domain.
+fn passing(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Terms>) -> Vec<Ungate> {
+    let topology = terms.and_then(|terms| terms.topology.as_ref());
+    let domain = topology
+        .filter(|_| !held.passing.is_empty() && !state.releasing)
+        .and_then(|topology| settled(topology, state, facts));
+    let patch = |pod: &&Arc<Pod>| {
+        Ungate::plain(pod).within(domain.as_ref().filter(|_| !pod.passes_through()))
+    };
+    held.passing.iter().map(patch).collect()
+}
+
 fn patches_of(round: &ReleasedRound, gated: &BTreeMap<&str, &Arc<Pod>>) -> Vec<Ungate> {
     let mut patches = Vec::new();
     let Some(placing) = round.placing() else {
@@ -115,14 +127,15 @@ fn patches_of(round: &ReleasedRound, gated: &BTreeMap<&str, &Arc<Pod>>) -> Vec<U
             .of(&set.shape_id)
             .filter_map(|uid| gated.get(uid))
         {
-            patches.push(Ungate {
+            let patch = Ungate {
                 pod: Arc::clone(pod),
                 round: (!round.requests.is_empty()).then(|| round.id.clone()),
                 consumes: consumes.clone(),
                 additions: request
                     .map(|request| request.additions.clone())
                     .unwrap_or_default(),
-            });
+            };
+            patches.push(patch.within(round.attempts.current.domain.as_ref()));
         }
     }
     patches

@@ -62,6 +62,8 @@ fn of_waiting(round: &WaitingRound, facts: &Facts, terms: Option<&Terms>) -> Vec
             let class = terms.classes.get(round.attempts.current.position);
             timers.extend(class.and_then(|class| Some(asking.since + class.timeout?.0)));
             timers.extend(asking.repeat_at);
+            let tried = round.attempts.current.tried.iter();
+            timers.extend(tried.filter_map(|tried| tried.refusal.as_ref()?.repeat_at));
             timers.extend(round.attempts.turns.paused_until);
             timers.extend(collection_ends_at(&round.attempts.turns));
             for request in &asking.requests {

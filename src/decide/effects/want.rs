@@ -2,8 +2,11 @@
 
 use super::bid::is_booking;
 use crate::backend::{Pace, Plan, reserve};
-use crate::decide::observe::{Facts, Outlook, is_reserving, question, verdict};
+use crate::decide::observe::{
+    Facts, Outlook, alternatives, is_reserving, may_leave, question, verdict,
+};
 use crate::decide::step::current_plan;
+use crate::model::attempts::Size;
 use crate::model::claim::State;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Request, Shortage};
@@ -11,8 +14,23 @@ use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::{ReleaseMode, Terms};
 use crate::queue::{Cause, Demand, Phase, Rank, Refusal, Want};
 
+/// One for each domain, in the order in which they are to get the round's turn: those that are
+/// untried, and then the longest refused.
+pub fn wants(round: &WaitingRound, state: &State, facts: &Facts, terms: &Terms) -> Vec<Want> {
+    let Some(present) = want(round, state, facts, terms) else {
+        return Vec::new();
+    };
+    let mut wants = vec![present];
+    for other in alternatives(round, facts, terms) {
+        let is_spare = !may_leave(round, &other, terms);
+        wants.extend(want(&other, state, facts, terms).map(|want| Want { is_spare, ..want }));
+    }
+    wants.sort_by_key(|want| want.refusal().map(|refusal| refusal.asked_at));
+    wants
+}
+
 /// `None` if the round cannot ask, or has been promised all that it asks for.
-pub fn want(round: &WaitingRound, state: &State, facts: &Facts, terms: &Terms) -> Option<Want> {
+fn want(round: &WaitingRound, state: &State, facts: &Facts, terms: &Terms) -> Option<Want> {
     let asking = round.asking().filter(|_| round.short_since.is_none())?;
     let plan = current_plan(round, terms)?;
     let promised = asking
@@ -43,6 +61,8 @@ pub fn want(round: &WaitingRound, state: &State, facts: &Facts, terms: &Terms) -
         waits_to_be_first: comes_in_parts && attempt.idle_purchases >= terms.retry.paid_limit,
         is_paused: round.attempts.turns.paused_until.is_some(),
         is_stalled: facts.snapshot.refusal.is_some(),
+        is_spare: false,
+        can_shrink: round.attempts.size == Size::Full,
     })
 }
 

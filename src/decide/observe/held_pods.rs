@@ -16,7 +16,7 @@ use crate::names::GATE;
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::pod::Pod;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HeldPods<'a> {
     /// The head, then the worker groups. Empty if the spec is unreadable.
     pub groups: Vec<GroupPods<'a>>,
@@ -32,12 +32,15 @@ pub struct HeldPods<'a> {
     shapes: BTreeMap<&'a str, (String, Shape)>,
 }
 
+#[derive(Clone)]
 pub struct GroupPods<'a> {
     pub group: &'a Group,
     /// Replicas that wait for raygate alone and are in no released round, oldest first.
     pub waiting: Vec<Replica<'a>>,
     /// Whether every pod of the spec is past the gate or in `waiting`.
     pub is_complete: bool,
+    /// How many are past the gate, or chosen to pass it.
+    out: usize,
 }
 
 impl<'a> HeldPods<'a> {
@@ -122,6 +125,7 @@ impl<'a> HeldPods<'a> {
             group,
             waiting,
             is_complete: missing == 0,
+            out: out.len(),
         });
     }
 
@@ -143,6 +147,22 @@ impl<'a> HeldPods<'a> {
             }
         }
         self
+    }
+
+    /// As if each group wanted only its `minReplicas`.
+    pub fn at_minimum(&self) -> Self {
+        let mut fewest = self.clone();
+        for own in &mut fewest.groups {
+            let wanted = usize::try_from(own.group.min_pods).unwrap_or(usize::MAX);
+            let mut missing = wanted.saturating_sub(own.out);
+            own.waiting.retain(|replica| {
+                let is_needed = missing > 0;
+                missing = missing.saturating_sub(replica.len());
+                is_needed
+            });
+            own.is_complete = missing == 0;
+        }
+        fewest
     }
 
     /// Lets the waiting workers go without a request.

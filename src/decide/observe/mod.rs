@@ -1,6 +1,7 @@
 //! Facts about one cluster. Nothing here changes any state.
 
 mod activity;
+mod domains;
 mod held_pods;
 mod released_pods;
 mod replicas;
@@ -9,6 +10,9 @@ mod reservations;
 use std::sync::Arc;
 
 pub use self::activity::{why_finished, why_inactive, why_unmanageable};
+pub use self::domains::{
+    alternatives, may_leave, other_domains, settled, skip_of, suitable, why_no_domain, with_domains,
+};
 pub use self::held_pods::{GroupPods, HeldPods};
 pub use self::released_pods::{
     Fate, being_deleted, consumers, fates, has_returned_in_vain, is_on_its_way, members,
@@ -18,12 +22,13 @@ pub use self::replicas::Replica;
 pub use self::reservations::{Outlook, is_reserving, setting, verdict};
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
+use crate::model::gang::Gang;
 use crate::model::meta::Key;
 use crate::model::round::WaitingRound;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::digest;
-use crate::queue::Standing;
+use crate::queue::{Collection, Standing};
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
@@ -54,9 +59,24 @@ impl<'a> Facts<'a> {
         moment <= self.now
     }
 
-    /// `None` until the queue has heard of the round's present question.
+    /// `None` until the queue has heard of the round's present question. Of a round with several
+    /// domains, the place is the best in any, and it is futile only if it is so in all.
     pub fn standing(&self, round: &WaitingRound) -> Option<Standing> {
-        self.snapshot.standings.get(&question(round)).copied()
+        let mut own = *self.snapshot.standings.get(&question(round))?;
+        let stem = question_in_any_domain(round);
+        let all = self.snapshot.standings.iter();
+        for (_, other) in all.filter(|(question, _)| question.starts_with(&stem)) {
+            own.place = own.place.min(other.place);
+            own.collection = match (own.collection, other.collection) {
+                (Collection::Futile, any) | (any, Collection::Futile | Collection::Idle) => any,
+                (_, under_way) => under_way,
+            };
+        }
+        Some(own)
+    }
+
+    pub fn gang(&self) -> Option<&'a Gang> {
+        self.live_pods().find_map(|pod| pod.footprint.gang.as_ref())
     }
 
     /// Whether other clusters hold room that such a pod could use.
@@ -105,8 +125,13 @@ impl<'a> Facts<'a> {
     }
 }
 
-/// Stands for what a round asks, and of which class.
+/// Stands for what a round asks, of which class, and where.
 pub fn question(round: &WaitingRound) -> String {
+    let domain = round.attempts.current.domain.as_ref();
+    question_in_any_domain(round) + &domain.map(ToString::to_string).unwrap_or_default()
+}
+
+fn question_in_any_domain(round: &WaitingRound) -> String {
     let sets = round.pod_sets.iter();
     let pods: Vec<_> = sets.map(|set| (&set.shape_id, set.count)).collect();
     digest(&(&round.id, &round.attempts.current.class_key, pods))

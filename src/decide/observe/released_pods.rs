@@ -59,7 +59,9 @@ pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>,
     let fate: &dyn Fn(&Pod) -> Option<Fate> = match &round.state {
         Released::Unwinding(Unwinding::AllWorkers) if !facts.is_in_use() => &|pod| {
             // Ray's autoscaler would add each deleted worker to `replicas`, so its head goes too.
-            let stays = pod.is_head() && !(pod.is_placed() && facts.cluster.is_autoscaled());
+            let is_in_the_way = pod.is_placed() && facts.cluster.is_autoscaled();
+            // So does a head that would keep the cluster in its domain.
+            let stays = pod.is_head() && !is_in_the_way && round.attempts.current.domain.is_none();
             if stays {
                 of_late_pod(pod, facts)
             } else {

@@ -6,6 +6,7 @@ use super::Facts;
 use crate::backend::reserve::{self, Exceeded, Refusal, Setting, Verdict};
 use crate::backend::{self, Plan};
 use crate::model::attempts::Ground;
+use crate::model::devices::NO_TEMPLATES;
 use crate::model::fleet::Tenant;
 use crate::model::meta::Key;
 use crate::model::pod_set::PodSet;
@@ -54,6 +55,11 @@ pub fn setting<'a>(
             .map(|footprint| &footprint.as_shape().labels)
             .collect(),
         volumes: &facts.snapshot.volume_nodes,
+        claim_templates: facts
+            .snapshot
+            .claim_templates
+            .as_deref()
+            .unwrap_or(&NO_TEMPLATES),
         image: terms.pause_image.as_deref().unwrap_or_default(),
         timeout: terms.schedule_timeout.0,
     }

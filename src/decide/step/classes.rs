@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
+use super::domains;
+use super::journal::Journal;
 use crate::backend::reserve::Stage;
 use crate::backend::{Plan, auto};
 use crate::decide::explain;
-use crate::decide::observe::Facts;
+use crate::decide::observe::{Facts, skip_of, suitable, why_no_domain};
 use crate::model::attempts::{Attempt, Ground};
+use crate::model::domain::Domain;
 use crate::model::kind::Kind;
 use crate::model::pod_set::PodSet;
 use crate::model::reason::Explanation;
@@ -24,7 +27,7 @@ use crate::queue::{Permit, Prospect};
 pub const FREED_ROOM_PATIENCE: Duration = Duration::from_secs(3);
 
 pub enum Choice {
-    Usable(Usable),
+    Usable(Box<Usable>),
     /// Every class that could serve is waiting for its nodes to scale down.
     Resting {
         until: Moment,
@@ -37,45 +40,77 @@ pub enum Choice {
 pub struct Usable {
     pub plan: Plan,
     ground: Option<Ground>,
+    domain: Option<Domain>,
     key: String,
     position: usize,
     /// The search passed the end of the list to find it.
     wrapped: bool,
 }
 
-/// Stays with the current class if it can, else takes the next that can serve.
+/// Stays with the current class and domain if it can, else takes the next that can serve.
 pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
-    let mut keys: Vec<String> = terms.classes.iter().map(Class::key).collect();
-    let first = first_to_try(&round.attempts.current, &keys);
+    if let Some(why) = why_no_domain(terms) {
+        return Choice::Impossible(why);
+    }
+    let attempt = &round.attempts.current;
+    let keys: Vec<String> = terms.classes.iter().map(Class::key).collect();
+    let first = first_to_try(attempt, &keys);
+    // A class that has failed in its domains comes round again, like any that has failed.
+    let last = keys
+        .len()
+        .min(first + usize::from(attempt.has_failed_somewhere()));
+    let onward = (first..keys.len()).map(|position| (position, false));
+    let from_the_top = (0..last).map(|position| (position, true));
+
     let mut skipped_until = Vec::new();
     let mut contradictions = Vec::new();
-    for position in (first..keys.len()).chain(0..first) {
-        let class = &terms.classes[position];
-        let mut skipped = round.attempts.failures.skipped.iter();
-        if let Some(skip) = skipped.find(|skip| skip.class_key == keys[position]) {
+    for (position, wrapped) in onward.chain(from_the_top) {
+        let (class, key) = (&terms.classes[position], &keys[position]);
+        if let Some(skip) = skip_of(round, class, None) {
             skipped_until.push(skip.until);
             continue;
         }
+        let goes_on = !wrapped && attempt.class_key.as_ref() == Some(key);
+        let find_domain = if goes_on {
+            domains::next
+        } else {
+            domains::first
+        };
+        let domain = find_domain(round, class, facts, terms);
+        if terms.topology.is_some() && domain.is_none() {
+            let suitable = suitable(round, class, facts, terms);
+            let skips = suitable
+                .iter()
+                .filter_map(|domain| skip_of(round, class, Some(domain)));
+            skipped_until.extend(skips.map(|skip| skip.until));
+            contradictions.extend(
+                suitable
+                    .is_empty()
+                    .then(|| explain::no_domain_suits(class.title(), &terms.domains)),
+            );
+            continue;
+        }
+
+        let class = class.clone().within(domain);
         let of_cluster = |atomic: &Plan| against_requests(round, atomic, facts);
-        let ground = match auto::ground(class, &round.pod_sets, terms, of_cluster) {
-            Some(Ground::RequestsServe)
-                if position == first && takes_freed_room(round, facts, terms) =>
-            {
+        let is_present = position == first && attempt.domain.as_ref() == domain;
+        let ground = match auto::ground(&class, &round.pod_sets, terms, of_cluster) {
+            Some(Ground::RequestsServe) if is_present && takes_freed_room(round, facts, terms) => {
                 Some(Ground::FreedRoom)
             }
             ground => ground,
         };
-        match Plan::new(&round.pod_sets, &auto::taken(class, ground), terms) {
+        match Plan::new(&round.pod_sets, &auto::taken(&class, ground), terms) {
             Err(why) => contradictions.push(format!("{}: {why}", class.title())),
             Ok(plan) => {
-                let key = keys.swap_remove(position);
-                return Choice::Usable(Usable {
+                return Choice::Usable(Box::new(Usable {
                     plan,
                     ground,
-                    key,
+                    domain: domain.cloned(),
+                    key: key.clone(),
                     position,
-                    wrapped: position < first,
-                });
+                    wrapped,
+                }));
             }
         }
     }
@@ -155,18 +190,26 @@ pub fn switch_to(
     class: &Usable,
     facts: &Facts,
     terms: &Terms,
+    journal: &mut Journal,
 ) -> WaitingRound {
+    let attempt = &round.attempts.current;
+    let goes_on = !class.wrapped && attempt.class_key.as_ref() == Some(&class.key);
+    // The requests that a rebuilt claim has found stay.
+    if attempt.domain.is_some() {
+        round = domains::enter(round, class.domain.as_ref(), journal);
+    }
     let attempt = &mut round.attempts.current;
     attempt.position = class.position;
     attempt.ground = class.ground;
+    attempt.domain.clone_from(&class.domain);
     attempt.class.clone_from(&class.plan.class.name);
     attempt.label.clone_from(&class.plan.class.label);
-    if attempt.class_key.as_ref() == Some(&class.key) {
+    if goes_on {
         return round;
     }
     attempt.class_key = Some(class.key.clone());
     attempt.refusals = 0;
-
+    attempt.tried.clear();
     let failures = round.attempts.failures.count;
     let is_planned = |fingerprint: &str| class.plan.find(fingerprint).is_some();
     let is_same_question = round
@@ -188,7 +231,8 @@ pub fn switch_to(
 /// The plan of the class that a round has just been stepped with.
 pub fn current_plan(round: &WaitingRound, terms: &Terms) -> Option<Plan> {
     let attempt = &round.attempts.current;
-    let class = auto::taken(terms.classes.get(attempt.position)?, attempt.ground);
+    let class = auto::taken(terms.classes.get(attempt.position)?, attempt.ground)
+        .within(attempt.domain.as_ref());
     Plan::new(&round.pod_sets, &class, terms).ok()
 }
 

@@ -21,7 +21,7 @@ pub fn notice(
     terms: &Terms,
 ) -> WaitingRound {
     let basis = basis(pods_digest, size, terms);
-    // Version 0.1.0 stored the first part alone.
+    // Earlier versions stored only the first parts.
     let stored = round.basis.iter().flat_map(|before| before.split('-'));
     let edited: Vec<bool> = stored.zip(&basis).map(|(old, new)| old != new).collect();
     round.basis = Some(basis.join("-"));
@@ -29,6 +29,11 @@ pub fn notice(
         return round;
     }
     round.attempts.turns.paused_until = None;
+    round
+        .attempts
+        .current
+        .tried
+        .retain(|tried| tried.refusal.is_none());
     // A class rests because its nodes did not come in time. With more time, they are wanted again.
     let ends_rest = edited.get(PATIENCE) == Some(&true);
     round
@@ -53,7 +58,7 @@ pub fn notice(
 }
 
 /// `whenExhausted` is left out, since it says what an exhausted round is to do.
-fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 3] {
+fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 4] {
     let asking = (
         &terms.classes,
         &terms.managed_resources,
@@ -65,6 +70,7 @@ fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 3] {
         digest(&json!([pods_digest, asking])),
         digest(&(terms.schedule_timeout, terms.when_incomplete)),
         digest(&(terms.hold, size)),
+        digest(&terms.topology),
     ]
 }
 

@@ -7,6 +7,7 @@ use crate::decide::decision::Measure;
 use crate::decide::explain;
 use crate::decide::observe::{Facts, is_reserving, verdict};
 use crate::model::attempts::{Attempts, Failures, SkippedClass};
+use crate::model::domain::Tried;
 use crate::model::pod_set::PodSet;
 use crate::model::reason::Explanation;
 use crate::model::request::{Answer, Request};
@@ -125,7 +126,7 @@ fn find(
     None
 }
 
-/// Ends the attempt. The next one begins with the next class.
+/// Ends the attempt. The next one begins with the next domain, or else the next class.
 pub fn charge(
     attempts: Attempts,
     failure: &Failure,
@@ -140,8 +141,12 @@ pub fn charge(
         mut failures,
         order,
         mut turns,
+        size,
     } = attempts;
-    let class_key = current.class_key.take().unwrap_or_default();
+    let class_key = SkippedClass::key_of(
+        current.class_key.as_deref().unwrap_or_default(),
+        current.domain.as_ref(),
+    );
     if failure.needs_edit {
         failures.skipped.push(SkippedClass {
             class_key,
@@ -155,7 +160,16 @@ pub fn charge(
     failures.count += 1;
     failures.paid += u32::from(failure.paid);
     failures.last = Some(failure.why.clone());
-    current.position += 1;
+    if let Some(domain) = current.domain.clone() {
+        current.tried.retain(|tried| tried.domain != domain);
+        current.tried.push(Tried {
+            domain,
+            refusal: None,
+        });
+    } else {
+        current.class_key = None;
+        current.position += 1;
+    }
     current.template_races = 0;
     turns.place = None;
     Attempts {
@@ -163,6 +177,7 @@ pub fn charge(
         failures,
         order,
         turns,
+        size,
     }
 }
 

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::journal::Journal;
 use super::waiting::{self, Outcome};
-use super::{edits, purchases, release};
+use super::{edits, minimum, purchases, release};
 use crate::decide::explain;
 use crate::decide::observe::{Facts, GroupPods, HeldPods, Replica};
 use crate::model::claim::State;
@@ -45,6 +45,9 @@ pub fn step(
 ) -> State {
     if is_bypassed(facts, terms) {
         state.waiting.clear();
+        return state;
+    }
+    if state.waiting.is_empty() && minimum::is_being_placed(&state) {
         return state;
     }
     let has_group = |round: &WaitingRound| {
@@ -177,7 +180,7 @@ fn step_round(
     let is_autoscaled = facts.cluster.is_autoscaled();
     let size = (!is_autoscaled).then_some(group.group.pods);
     let mut round = edits::notice(round, &group.group.template.digest, size, facts, terms);
-    if replicas.len() > 1 && is_refused(&round) {
+    if replicas.len() > 1 && is_refused(&round) && facts.gang().is_none() {
         replicas.truncate(replicas.len() / 2);
         round.attempts.current.refusals = round.attempts.current.refusals.max(1);
         round = waiting::with_pod_sets(round, pods.pod_sets(&replicas));

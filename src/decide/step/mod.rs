@@ -3,12 +3,14 @@
 mod answers;
 mod asking;
 mod classes;
+mod domains;
 mod early_release;
 mod edits;
 mod failure;
 mod growth;
 mod homes;
 mod journal;
+mod minimum;
 mod orders;
 mod placing;
 mod purchases;
@@ -31,7 +33,7 @@ pub use self::classes::{FREED_ROOM_PATIENCE, current_plan};
 pub use self::growth::collected_at;
 use self::journal::Journal;
 use super::decision::{ClassName, Measure};
-use super::observe::{Facts, HeldPods, members, why_finished};
+use super::observe::{Facts, HeldPods, members, why_finished, with_domains};
 use crate::model::claim::State;
 use crate::model::reason::Explanation;
 use crate::model::round::{Placing, Released, ReleasedRound};
@@ -88,7 +90,15 @@ pub fn active<'a>(
     let pods = pods.still_waiting(&state);
 
     // Held pods that must ask.
-    let state = waiting_rounds(state, &pods, facts, terms, obstacle, &mut journal);
+    let narrowed = terms.map(|terms| with_domains(terms, &state, facts));
+    let state = waiting_rounds(
+        state,
+        &pods,
+        facts,
+        narrowed.as_deref(),
+        obstacle,
+        &mut journal,
+    );
     let state = purchases::count_dropped(state, &failed, facts, terms, &mut journal);
     let bypass = obstacle.is_none() && terms.is_some_and(|terms| growth::is_bypassed(facts, terms));
     let pods = without_request(pods.still_waiting(&state), &state, facts, bypass);

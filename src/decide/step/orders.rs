@@ -31,6 +31,8 @@ fn retry(round: WaitingRound, facts: &Facts) -> WaitingRound {
     if !kept.is_empty() {
         attempts.current.class_key = round.attempts.current.class_key;
         attempts.current.position = round.attempts.current.position;
+        attempts.current.domain = round.attempts.current.domain;
+        attempts.size = round.attempts.size;
         state = Waiting::Asking(Asking::new(facts.now, kept));
     }
     WaitingRound {

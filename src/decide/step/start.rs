@@ -2,13 +2,14 @@
 
 use super::journal::Journal;
 use super::waiting::{self, Outcome};
-use super::{early_release, edits, homes, purchases, release, suspension};
+use super::{early_release, edits, homes, minimum, purchases, release, suspension};
 use crate::decide::explain;
 use crate::decide::observe::{Facts, HeldPods, being_deleted, fates};
+use crate::model::attempts::Size;
 use crate::model::claim::State;
-use crate::model::request::Answer;
+
 use crate::model::round::{Waiting, WaitingRound};
-use crate::model::terms::{Class, ReleaseMode, Terms};
+use crate::model::terms::{Class, ReleaseMode, Start, Terms};
 
 /// A cluster whose released pods are all gone or going starts again.
 pub fn notice_restart(mut state: State, facts: &Facts) -> State {
@@ -79,15 +80,23 @@ pub fn step(
     terms: &Terms,
     journal: &mut Journal,
 ) -> State {
-    let pods_exist = pods.is_complete() && facts.cluster.may_have_pods();
+    let fewest = minimum::pods(pods, facts, terms);
+    let is_cut_short = minimum::is_cut_short(pods, fewest.as_ref(), facts);
+    let may_open = (pods.is_complete() || is_cut_short) && facts.cluster.may_have_pods();
     let stored = state.waiting.drain(..).find(WaitingRound::is_start);
     let round = match stored {
         Some(round) => round,
-        None if pods_exist => purchases::open_round(&mut state, None, facts, journal),
+        None if may_open => purchases::open_round(&mut state, None, facts, journal),
         None => return state,
     };
-    let round = edits::notice(round, &facts.cluster.groups_digest(), None, facts, terms);
+    let least = (terms.start == Start::Minimum).then(|| facts.cluster.min_pods());
+    let round = edits::notice(round, &facts.cluster.groups_digest(), least, facts, terms);
     let round = suspension::review(round, facts, terms);
+    let round = minimum::choose_size(round, pods, fewest.as_ref(), facts, terms, journal);
+
+    let is_reduced = round.attempts.size == Size::Minimum;
+    let pods = fewest.as_ref().filter(|_| is_reduced).unwrap_or(pods);
+    let pods_exist = pods.is_complete() && facts.cluster.may_have_pods();
     let round = count_pods(round, pods_exist.then_some(pods), facts);
 
     // A rebuilt round, or one that follows a failure, may not have seen its pods yet.
@@ -109,8 +118,10 @@ pub fn step(
         }
         Outcome::Granted(_) => round.why = explain::waiting_for_pods(),
         Outcome::Abandoned => {}
-        Outcome::PartlyGranted(class) if class.release == ReleaseMode::AsGranted => {
-            needs_its_pods = has_accelerator_grant(&round, terms);
+        Outcome::PartlyGranted(class)
+            if class.release == ReleaseMode::AsGranted && facts.gang().is_none() =>
+        {
+            needs_its_pods = round.has_accelerator_grant(terms);
             if pods_exist {
                 let early;
                 (round, early) = early_release::split(round, &class, pods, facts, journal);
@@ -165,18 +176,6 @@ fn before_its_pods(mut round: WaitingRound) -> WaitingRound {
         round.state = Waiting::Collecting;
     }
     round
-}
-
-fn has_accelerator_grant(round: &WaitingRound, terms: &Terms) -> bool {
-    let accelerated = || {
-        round
-            .pod_sets
-            .iter()
-            .filter(|set| terms.accelerators.are_in(&set.shape))
-    };
-    round.requests().iter().any(|request| {
-        request.answer == Answer::Granted && accelerated().any(|set| request.covers(set))
-    })
 }
 
 /// `class` is the one that granted it, if any did.

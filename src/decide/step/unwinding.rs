@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::failure::{self, Failure};
 use super::journal::Journal;
-use super::placing;
+use super::{minimum, placing};
 use crate::decide::observe::{Facts, being_deleted, fates, members};
-use crate::model::attempts::Attempts;
+use crate::model::attempts::{Attempts, Size};
 use crate::model::claim::State;
 use crate::model::reason::Explanation;
 use crate::model::round::{Released, ReleasedRound, Unwinding, Waiting, WaitingRound};
@@ -34,7 +34,8 @@ pub fn begin<'a>(
     let members = members(&round, facts);
     let restarts = round.group.is_none()
         && terms.when_incomplete == WhenIncomplete::Restart
-        && !facts.is_in_use();
+        && !facts.is_in_use()
+        && !minimum::has_arrived(&round, facts);
     let scope = if restarts {
         Unwinding::AllWorkers
     } else {
@@ -86,8 +87,9 @@ pub fn open_successors(
         let returning = legacy.members.iter().filter(|pod| returns(pod));
         let groups: BTreeSet<&String> = returning.filter_map(|pod| pod.group.as_ref()).collect();
         for group in groups {
-            let round = journal.new_round(Some(group.clone()), facts);
-            state.waiting.push(succeed(round, legacy, terms));
+            let mut round = succeed(journal.new_round(Some(group.clone()), facts), legacy, terms);
+            round.attempts.size = Size::Fixed;
+            state.waiting.push(round);
         }
         return state;
     }

@@ -4,13 +4,14 @@ use std::mem::take;
 
 use super::classes::{self, Choice};
 use super::journal::Journal;
-use super::{asking, failure};
+use super::{asking, domains, failure};
 use crate::advice;
 use crate::backend::{Plan, auto};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::attempts::AskingOrder;
 use crate::model::claim::State;
+use crate::model::devices::NO_TEMPLATES;
 use crate::model::kind::Kind;
 use crate::model::pod_set::PodSet;
 use crate::model::reason::{Explanation, Reason};
@@ -70,9 +71,15 @@ fn try_a_class(
     let skipped = &mut round.attempts.failures.skipped;
     skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
 
+    let round = domains::follow_turn(domains::note_purchases(round), facts, terms, journal);
     let round = match classes::choose(&round, facts, terms) {
         Choice::Usable(usable) => {
-            let round = classes::switch_to(round, &usable, facts, terms);
+            let mut round = classes::switch_to(round, &usable, facts, terms, journal);
+            // Leaving a domain may have been the last paid failure.
+            if round.attempts.failures.paid >= terms.retry.paid_limit {
+                round.state = failure::state_after(&round.attempts.failures, terms);
+                return (round, Outcome::Waiting);
+            }
             match why_blocked(&round, &usable.plan, facts) {
                 Some(why) => {
                     let why = why.and_maybe(round.attempts.current.ground.map(auto::explain));
@@ -99,6 +106,15 @@ fn try_a_class(
 
 fn why_blocked(round: &WaitingRound, plan: &Plan, facts: &Facts) -> Option<Explanation> {
     let snapshot = facts.snapshot;
+    // Unless they can be read, a template's only trace is the accelerators that it is taken to claim.
+    let readable = snapshot.claim_templates.as_deref();
+    let has_devices = plan.pod_sets().any(|set| set.shape.has_devices());
+    let templates = readable.or(has_devices.then_some(&NO_TEMPLATES));
+    if let Some(missing) =
+        templates.and_then(|known| advice::missing_claim_template(&round.pod_sets, known))
+    {
+        return Some(Reason::ClaimTemplateMissing.says(missing));
+    }
     if let Some(why) = plan.obstacle() {
         return Some(why);
     }
@@ -166,10 +182,15 @@ pub fn block_all(mut state: State, why: &Explanation) -> State {
     state
 }
 
-/// What was learnt about the order of asking does not carry over to other pods.
+/// What was learnt of the order of asking, and of room in other domains, does not carry over to other pods.
 pub fn with_pod_sets(mut round: WaitingRound, pod_sets: Vec<PodSet>) -> WaitingRound {
     if !round.pod_sets.is_empty() && round.pod_sets != pod_sets {
         round.attempts.order = AskingOrder::default();
+        round
+            .attempts
+            .current
+            .tried
+            .retain(|tried| tried.refusal.is_none());
     }
     WaitingRound { pod_sets, ..round }
 }

@@ -14,6 +14,7 @@ use crate::crd::{read_claim, read_policy};
 use crate::model::fleet::Tenant;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
+use crate::names::PLACEHOLDER_NAMESPACE;
 
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::{Namespace, Owner};
@@ -105,6 +106,7 @@ impl Cache {
                 owning_clusters([old.as_deref(), meta.as_ref()])
             }
             Kind::ProvisioningRequest => self.set_request(key, new),
+            Kind::ResourceClaimTemplate => self.set_claim_template(key, object),
             Kind::Pod => self.set_pod(key, new),
         }
     }
@@ -132,6 +134,25 @@ impl Cache {
         let mut work = owning_clusters([old.map(|pod| &pod.meta), meta]);
         work.extend(self.after_change_of_tenant([old, new].map(|pod| pod?.as_tenant())));
         work
+    }
+
+    fn set_claim_template(&mut self, key: &Key, object: Option<&DynamicObject>) -> Vec<Concerned> {
+        self.surroundings.set_claim_template(key, object);
+        if key.namespace == PLACEHOLDER_NAMESPACE {
+            let clusters = self.placeholders.clusters().cloned();
+            return clusters.map(Concerned::Cluster).collect();
+        }
+        let uses_it = |pod: &&Arc<Pod>| {
+            let mut names = pod.footprint.as_shape().claim_templates();
+            pod.meta.namespace == key.namespace && names.any(|name| name == key.name)
+        };
+        let users: Vec<Arc<Pod>> = self.pods().filter(uses_it).cloned().collect();
+        for old in users {
+            let pod = self.intern(Pod::clone(&old));
+            self.pods.set(&Key::of(&old.meta), Some((&old.meta, pod)));
+            self.fleet.take();
+        }
+        self.clusters_in(&key.namespace)
     }
 
     fn set_placeholder(&mut self, name: &str, object: Option<&DynamicObject>) -> Vec<Concerned> {
@@ -178,8 +199,10 @@ impl Cache {
             .collect()
     }
 
-    /// Pods of one group share one footprint.
-    fn intern(&mut self, mut pod: Pod) -> Pod {
+    /// Pods of one group share one footprint. It gains the accelerators that they claim.
+    fn intern(&mut self, pod: Pod) -> Pod {
+        let templates = self.surroundings.claim_templates_in(&pod.meta.namespace);
+        let mut pod = pod.with_devices(&templates);
         if let Some(shared) = self
             .footprints
             .get(&pod.footprint.id)

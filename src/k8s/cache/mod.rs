@@ -18,6 +18,7 @@ use crate::backend::auto::Attention;
 use crate::backend::reserve::Placeholder;
 use crate::model::claim::{Claim, Report};
 use crate::model::condition::{self, CAPACITY_GRANTED};
+use crate::model::devices::ClaimTemplates;
 use crate::model::fleet::Fleet;
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
@@ -112,6 +113,7 @@ impl Cache {
             Kind::Pod => self.pods.keys().cloned().collect(),
             Kind::PodTemplate => self.templates.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.requests.keys().cloned().collect(),
+            Kind::ResourceClaimTemplate => self.surroundings.claim_template_keys(),
             Kind::CapacityClaim => self.claims.keys().cloned().collect(),
             Kind::CapacityPolicy => self.policies.keys().cloned().collect(),
         }
@@ -169,6 +171,12 @@ impl Cache {
     pub fn volumes_in(&self, namespace: &str) -> Option<Arc<BTreeSet<String>>> {
         self.is_listed(Kind::PersistentVolumeClaim)
             .then(|| self.surroundings.volumes_in(namespace))
+    }
+
+    /// `None` if raygate cannot read them.
+    pub fn claim_templates_in(&self, namespace: &str) -> Option<Arc<ClaimTemplates>> {
+        self.is_listed(Kind::ResourceClaimTemplate)
+            .then(|| self.surroundings.claim_templates_in(namespace))
     }
 
     pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {

@@ -10,6 +10,7 @@ use crate::model::fleet::Fleet;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::shape::Shape;
+use crate::names::PLACEHOLDER_NAMESPACE;
 
 impl Cache {
     /// `None` if there is neither such a cluster, nor anything left of one.
@@ -32,6 +33,8 @@ impl Cache {
             placeholders,
             absent: absent.copied().collect(),
             volumes: self.volumes_in(&key.namespace),
+            claim_templates: self.claim_templates_in(&key.namespace),
+            copied_claim_templates: self.surroundings.claim_templates_in(PLACEHOLDER_NAMESPACE),
             nodes: self
                 .is_listed(Kind::Node)
                 .then(|| self.surroundings.seen_on_nodes.clone()),

@@ -1,4 +1,4 @@
-//! What is kept of nodes, NodePools and volumes, and of who has left the nodes lately.
+//! What is kept of nodes, NodePools, volumes and claim templates, and of who has left the nodes lately.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 use crate::model::accelerators::is_extended;
+use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::fleet::{Fleet, Node, NodePool, Tenant};
 use crate::model::meta::Key;
 use crate::model::nodes::SeenOnNodes;
@@ -28,6 +29,8 @@ pub struct Surroundings {
     bindings: HashMap<Key, String>,
     /// The required node affinity of each PersistentVolume, or null.
     volume_nodes: HashMap<String, Value>,
+    /// By namespace.
+    claim_templates: HashMap<String, Arc<ClaimTemplates>>,
 }
 
 /// Returns whether that is a change.
@@ -118,6 +121,35 @@ impl Surroundings {
     /// `None` unless the claim is bound to a volume that raygate can read.
     pub fn nodes_of_volume(&self, claim: &Key) -> Option<&Value> {
         self.volume_nodes.get(self.bindings.get(claim)?)
+    }
+
+    pub fn set_claim_template(&mut self, key: &Key, object: Option<&DynamicObject>) {
+        let templates = Arc::make_mut(
+            self.claim_templates
+                .entry(key.namespace.clone())
+                .or_default(),
+        );
+        match object.map(ClaimTemplate::read) {
+            Some(template) => templates.insert(key.name.clone(), template),
+            None => templates.remove(&key.name),
+        };
+        if templates.is_empty() {
+            self.claim_templates.remove(&key.namespace);
+        }
+    }
+
+    pub fn claim_templates_in(&self, namespace: &str) -> Arc<ClaimTemplates> {
+        self.claim_templates
+            .get(namespace)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    pub fn claim_template_keys(&self) -> Vec<Key> {
+        let namespaces = self.claim_templates.iter();
+        namespaces
+            .flat_map(|(namespace, all)| all.keys().map(|name| Key::new(namespace, name)))
+            .collect()
     }
 
     pub fn node_keys(&self) -> Vec<Key> {

@@ -6,7 +6,9 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 
 use crate::model::Strings;
+use crate::model::devices::is_device;
 use crate::model::meta::Meta;
+use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
@@ -47,7 +49,7 @@ impl Node {
     /// False only if such a pod could surely not run here, even with the node empty.
     pub fn admits(&self, shape: &Shape) -> bool {
         let mut amounts = shape.resources.0.iter();
-        amounts.all(|(name, amount)| self.allocatable.get(name) >= *amount) && self.suits(shape)
+        amounts.all(|(name, amount)| self.may_have(name, *amount)) && self.suits(shape)
     }
 
     /// The same for a pod like it of any size.
@@ -56,8 +58,12 @@ impl Node {
             let own = self.labels.get(*key);
             own.is_some_and(|own| values.contains(&own.as_str()))
         };
-        !self.allocatable.get(shape.scarcest_resource()).is_zero()
+        self.may_have(shape.scarcest_resource(), Quantity::LEAST)
             && shape.tolerates(&self.taints)
             && shape.required_labels().iter().all(has_label)
+    }
+
+    fn may_have(&self, resource: &str, amount: Quantity) -> bool {
+        self.allocatable.get(resource) >= amount || is_device(resource)
     }
 }

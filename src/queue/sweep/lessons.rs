@@ -149,8 +149,9 @@ impl<'a> Sweep<'a> {
         } else {
             Fit::No
         };
-        let is_stopped =
-            cause == Some(Cause::Elsewhere) || (!stops.is_empty() && cause != Some(Cause::Passing));
+        // A limit may be taken up on nodes that the pods cannot use, as in another zone.
+        let is_stopped = matches!(cause, Some(Cause::Elsewhere | Cause::Limit(_)))
+            || (!stops.is_empty() && cause != Some(Cause::Passing));
         let is_due = want.refusal().is_some_and(|refusal| refusal.is_due);
         let prospect = match fit {
             Fit::Now => Some(Prospect::Fits),

@@ -39,6 +39,8 @@ struct Sweep<'a> {
     giving_way: BTreeSet<&'a str>,
     /// The positions of the rounds that a later one has passed because they cannot fit.
     passed: Vec<usize>,
+    /// The rounds that ask or have a turn. Each asks in one domain at a time.
+    busy: BTreeSet<&'a str>,
 }
 
 pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
@@ -70,6 +72,7 @@ pub fn run(queue: &mut Queue, fleet: &Fleet, now: Moment) -> Verdict {
         collecting: BTreeMap::new(),
         giving_way: BTreeSet::new(),
         passed: Vec::new(),
+        busy: BTreeSet::new(),
         pacing,
         alarm,
         survey,
@@ -96,6 +99,8 @@ impl<'a> Sweep<'a> {
     fn standings(&mut self, contenders: &mut [Contender<'a>]) -> Vec<Standing> {
         for contender in contenders.iter_mut() {
             self.learn(contender);
+            self.busy
+                .extend(contender.asking_since().map(|_| &*contender.want.round));
         }
         let counted: Vec<bool> = (0..contenders.len())
             .map(|position| self.count_if_asking(position, &contenders[position]))
@@ -171,8 +176,8 @@ impl<'a> Sweep<'a> {
         is_counted: bool,
     ) -> Standing {
         let want = contender.want;
+        let place = Place::new(1 + self.precedence.own(position).rivals_ahead);
         let lines = || self.precedence.rivals(position);
-        let place = Place::new(1 + lines().map(|line| line.ahead).sum::<u32>());
         let is_first = if want.gives_way() || self.precedence.follows_suit(position) {
             lines().all(|line| line.ahead == 0 && line.not_giving_way == 0)
         } else {
@@ -186,19 +191,20 @@ impl<'a> Sweep<'a> {
         } else {
             outlook = self.outlook(contender);
             let may_be_granted_a_part = !is_first && outlook.prospect != Some(Prospect::Fits);
-            let would_ask =
+            let is_worth_asking =
                 outlook.prospect.is_some() && !(want.waits_to_be_first && may_be_granted_a_part);
-            contender.notes.has_waited |= !would_ask || blocker.is_some();
+            let is_free = !want.is_spare && !self.busy.contains(want.round.as_str());
+            let would_ask = is_worth_asking && is_free;
+            contender.notes.has_waited |= !is_worth_asking || blocker.is_some();
             self.hold_back(contender, blocker.filter(|_| would_ask));
             if would_ask && blocker.is_none() {
                 self.try_for_turn(position, contender, outlook)
             } else {
                 contender.notes.held_up_since = None;
-                let has_request = want.refusal().is_some();
-                if has_request && blocker.is_some() {
-                    Permit::StandBack
-                } else {
-                    Permit::Wait
+                match want.refusal() {
+                    Some(_) if blocker.is_some() => Permit::StandBack,
+                    None if want.can_shrink && outlook.prospect.is_none() => Permit::TooLarge,
+                    _ => Permit::Wait,
                 }
             }
         };
@@ -283,8 +289,8 @@ impl<'a> Sweep<'a> {
         } else {
             self.giving_way.insert(&want.question);
         }
+        self.precedence.count_as_ahead(position);
         let line = self.precedence.own(position);
-        line.ahead += 1;
         line.standing_firm += u32::from(is_firm);
         if want.is_paused {
             line.paused.extend((!follows_suit).then_some(position));

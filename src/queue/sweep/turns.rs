@@ -67,6 +67,7 @@ impl<'a> Sweep<'a> {
             is_used: false,
         });
         contender.notes.last_turn = contender.notes.turn;
+        self.busy.insert(&want.round);
         self.count_asker(position, contender);
         let futile = self
             .precedence

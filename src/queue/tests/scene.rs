@@ -104,6 +104,8 @@ impl Scene {
             waits_to_be_first: false,
             is_paused: false,
             is_stalled: false,
+            is_spare: false,
+            can_shrink: false,
         };
         self.wants.insert(name.into(), want);
         self.edit(name, |_| {})

@@ -7,7 +7,8 @@ use crate::model::round::WaitingRound;
 use crate::model::terms::Retry;
 use crate::model::time::Moment;
 use crate::sim::Checked;
-use crate::sim::shapes::{Room, footprint};
+use crate::sim::room::{Room, zone_of};
+use crate::sim::shapes::footprint;
 use crate::sim::site::Site;
 use crate::sim::world::World;
 
@@ -17,7 +18,7 @@ const PROMPTLY: Duration = Duration::from_mins(4);
 fn need(site: &Site) -> Room {
     let groups = site.objects.cluster.groups.iter();
     groups
-        .map(|group| Room::of(&footprint(group).as_shape().resources, group.pods))
+        .map(|group| Room::of(footprint(group).as_shape(), group.pods))
         .sum()
 }
 
@@ -31,22 +32,32 @@ fn start(site: &Site) -> Option<&WaitingRound> {
     site.objects.status()?.state.waiting_start()
 }
 
-/// Whether it would fit once all that end have ended.
-fn can_start(site: &Site, world: &World) -> bool {
-    let staying = world.sites.iter().filter(|other| {
-        other.lifetime.is_none()
-            && other
-                .objects
-                .status()
-                .is_some_and(|status| status.state.started.is_some())
+/// What it needs, in each zone that it could have.
+fn options(site: &Site, world: &World) -> impl Iterator<Item = Room> {
+    world
+        .env
+        .zones()
+        .iter()
+        .map(|zone| need(site).in_zone(zone))
+}
+
+/// Whether it would fit there once all that end have ended.
+fn can_start_in(room: Room, site: &Site, world: &World) -> bool {
+    let staying = world
+        .sites
+        .iter()
+        .filter(|other| other.lifetime.is_none() && other.name != site.name);
+    let released = staying.filter_map(|other| {
+        let state = &other.objects.status()?.state;
+        state.started.as_ref()?;
+        let mut zones = other
+            .objects
+            .pods
+            .iter()
+            .filter_map(|pod| zone_of(pod.footprint.as_shape()));
+        Some(need(other).in_zone(zones.next().map_or("", String::as_str)))
     });
-    need(site).fits(
-        staying
-            .filter(|other| other.name != site.name)
-            .map(need)
-            .sum(),
-        world.pools,
-    )
+    room.fits(released.sum(), world.pools)
 }
 
 /// No loop may buy nodes without end, and that promise comes first.
@@ -83,6 +94,14 @@ pub fn on_asking(world: &World, id: usize, decision: &Decision) -> Checked {
             Write::CreateRequest(_) | Write::CreatePlaceholders(_)
         )
     };
+    let asked = decision
+        .status
+        .as_ref()
+        .and_then(|status| status.state.waiting_start());
+    let domain = asked
+        .or(start(asker))
+        .and_then(|round| round.attempts.current.domain.as_ref());
+    let zone = domain.map_or("", |domain| &domain.value);
     let has_begun = |site: &Site| {
         let mut requests = start(site).into_iter().flat_map(WaitingRound::requests);
         requests.any(|request| request.answer.is_pending() || request.answer.was_granted())
@@ -101,7 +120,9 @@ pub fn on_asking(world: &World, id: usize, decision: &Decision) -> Checked {
         let is_passed = comes_before(other, asker, world.env.now, false)
             && other.objects.placeholders.is_empty();
         promise!(
-            !is_passed || !can_start(other, world) || follows_suit(other),
+            !is_passed
+                || !can_start_in(need(other).in_zone(zone), other, world)
+                || follows_suit(other),
             "fair: {} asks, and {} comes before it",
             asker.name,
             other.name
@@ -117,7 +138,7 @@ pub fn before_waiting(world: &mut World, next: Moment) -> Checked {
         let mut others = world.sites.iter().filter(|other| other.name != site.name);
         start(site).is_some()
             && !has_bought_enough(site)
-            && need(site).fits(in_use, world.pools)
+            && options(site, world).any(|room| room.fits(in_use, world.pools))
             && !others.any(|other| comes_before(other, site, now, true))
     };
     let overlooked: Vec<bool> = world.sites.iter().map(is_overlooked).collect();
@@ -140,7 +161,8 @@ pub fn everybody_starts(world: &World) -> Checked {
         .filter(|site| site.running_since.is_none())
     {
         promise!(
-            !can_start(site, world) || has_bought_enough(site),
+            !options(site, world).any(|room| can_start_in(room, site, world))
+                || has_bought_enough(site),
             "fair: {} waits for ever",
             site.name
         );

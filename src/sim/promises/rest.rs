@@ -12,6 +12,7 @@ use crate::model::round::WaitingRound;
 use crate::sim::Checked;
 use crate::sim::autoscaler::VENDOR;
 use crate::sim::objects::Objects;
+use crate::sim::shapes::{claims_its_gpu, footprint};
 use crate::sim::site::Site;
 use crate::sim::world::{Weather, World};
 
@@ -99,6 +100,15 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
         promise!(
             says_so || !(has_gated_pods || objects.cluster.is_suspended()),
             "never stuck in silence: {name} waits for its policy, and no condition says so"
+        );
+    } else if conditions
+        .iter()
+        .any(|condition| condition.why.reason == Reason::Unsupported)
+    {
+        let mut groups = objects.cluster.groups.iter();
+        promise!(
+            groups.any(|group| claims_its_gpu(&footprint(group))),
+            "never stuck in silence: {name} is called unsupported"
         );
     } else {
         promise!(

@@ -6,13 +6,14 @@ use crate::model::claim::Status;
 use crate::model::condition::Condition;
 use crate::model::pod_set::count_pods;
 use crate::model::reason::Reason;
-use crate::model::request::Answer;
+use crate::model::request::{Answer, Request};
 use crate::model::resources::Resources;
 use crate::model::round::{Released, ReleasedRound};
-use crate::model::terms::{ReleaseMode, Terms, WhenExhausted};
+use crate::model::terms::{ReleaseMode, Start, Terms, WhenExhausted};
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
 use crate::sim::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
+use crate::sim::room::zone_of;
 use crate::sim::site::Site;
 
 pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Status) -> Checked {
@@ -100,6 +101,7 @@ fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRou
     {
         return Ok(());
     }
+    stays_in_one_domain(site, view, terms, status, round)?;
     if round.attempts.current.class == RESERVE {
         placeholders::on_release(view, terms, round)?;
     } else {
@@ -110,19 +112,71 @@ fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRou
         .classes
         .iter()
         .all(|class| class.release == ReleaseMode::Together);
-    if round.group.is_none() && is_together {
+    let is_gang = view.live_pods().any(|pod| pod.footprint.gang.is_some());
+    let may_be_smaller =
+        terms.start == Start::Minimum && view.lineage.owners.is_empty() && !is_gang;
+    if round.group.is_none() && (is_together || is_gang) {
         let chosen = status.state.chosen();
         for group in &view.lineage.cluster.groups {
             let out = view
                 .live_pods()
                 .filter(|pod| pod.group == group.name && !pod.is_held(&chosen));
+            let out = out.count() as u64;
+            let is_minimum = may_be_smaller && out >= group.min_pods;
             promise!(
-                out.count() as u64 >= group.pods,
+                out >= group.pods || is_minimum,
                 "held: the start is released without all of group {:?}",
                 group.name
             );
         }
     }
+    Ok(())
+}
+
+fn stays_in_one_domain(
+    site: &Site,
+    view: &Snapshot,
+    terms: &Terms,
+    status: &Status,
+    round: &ReleasedRound,
+) -> Checked {
+    if terms.topology.is_none() {
+        return Ok(());
+    }
+    let zone = round
+        .attempts
+        .current
+        .domain
+        .as_ref()
+        .map(|domain| &domain.value);
+    let records = round
+        .requests
+        .iter()
+        .filter_map(|request| site.notes.requests.get(&request.name));
+    let mut granted = records.flat_map(|record| &record.pod_sets);
+    promise!(
+        zone.is_some() && granted.all(|(shape, _)| zone_of(shape) == zone),
+        "held: round {} is granted in another domain than its own",
+        round.id
+    );
+
+    let unwinding = status
+        .state
+        .released
+        .iter()
+        .filter(|round| matches!(round.state, Released::Unwinding(_)));
+    let failed: Vec<&String> = unwinding.map(|round| &round.id).collect();
+    let staying = view
+        .live_pods()
+        .filter(|pod| pod.round.as_ref().is_none_or(|id| !failed.contains(&id)));
+    let zones: Vec<&String> = staying
+        .filter_map(|pod| zone_of(pod.footprint.as_shape()))
+        .collect();
+    promise!(
+        zones.is_empty() || zones.iter().any(|other| Some(*other) == zone),
+        "held: round {} leaves the domain of its cluster",
+        round.id
+    );
     Ok(())
 }
 
@@ -165,7 +219,7 @@ fn has_room_for_its_pods(
             None => true,
         };
         let pod_sets = records().flat_map(|record| &record.pod_sets);
-        let fitting = pod_sets.filter(|(resources, _)| *resources == shape.resources);
+        let fitting = pod_sets.filter(|(asked, _)| asked.resources == shape.resources);
         let room: u32 = fitting.map(|(_, count)| count).sum();
         let alike = chosen
             .iter()
@@ -200,6 +254,19 @@ fn every_purchase_is_counted(
         }
         let is_counted = new.attempts.failures.paid > old.attempts.failures.paid
             || new.attempts.current.idle_purchases > old.attempts.current.idle_purchases;
+        let (from, to) = (&old.attempts.current, &new.attempts.current);
+        let is_granted = |request: &Request| {
+            request.has_bought
+                || (request.answer == Answer::Granted
+                    && ![CHECK_CAPACITY, RESERVE].contains(&request.class.as_str()))
+        };
+        promise!(
+            from.domain.is_none()
+                || from.domain == to.domain
+                || !old.requests().iter().any(is_granted)
+                || new.attempts.failures.paid > 0,
+            "thrifty: nodes are left in a domain, and nothing is counted"
+        );
         for request in old.requests() {
             let has_accelerators = |resources: &Resources| !resources.accelerators().is_zero();
             let was_bought = if request.class == RESERVE {
@@ -215,7 +282,7 @@ fn every_purchase_is_counted(
                     && site.notes.requests[&request.name]
                         .pod_sets
                         .iter()
-                        .any(|(each, _)| has_accelerators(each))
+                        .any(|(each, _)| has_accelerators(&each.resources))
             };
             let is_kept = after.state.requests().any(|kept| kept.name == request.name);
             promise!(

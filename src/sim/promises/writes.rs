@@ -8,6 +8,7 @@ use crate::model::round::{Released, Unwinding};
 use crate::model::terms::{Hold, ScaleUp, WhenExhausted};
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
+use crate::sim::room::zone_of;
 use crate::sim::site::Site;
 
 pub fn on_write(site: &Site, view: &Snapshot, write: &Write) -> Checked {
@@ -76,6 +77,21 @@ fn on_ungate(site: &Site, view: &Snapshot, patch: &Ungate) -> Checked {
         "held: {name} is released in no round"
     );
 
+    let mut rounds = site
+        .objects
+        .status()
+        .into_iter()
+        .flat_map(|status| &status.state.released);
+    let own = rounds.find(|round| round.chosen().any(|uid| uid == pod.short_uid()));
+    if let Some(domain) = own
+        .and_then(|round| round.attempts.current.domain.as_ref())
+        .filter(|_| !is_excepted || patch.round.is_some())
+    {
+        promise!(
+            patch.additions.node_selector.get(&domain.key) == Some(&domain.value),
+            "held: {name} is released outside its domain"
+        );
+    }
     placeholders::on_ungate(site, view, patch)?;
     if let Some(consumes) = &patch.consumes {
         promise!(
@@ -109,7 +125,12 @@ fn on_request(site: &Site, view: &Snapshot, new: &NewRequest) -> Checked {
     let mut rounds = statuses.flat_map(|status| &status.state.waiting);
     if !rounds.any(|round| round.suspension().is_some()) {
         for (template, count) in &new.pod_sets {
-            let resources = &site.notes.template_resources[template];
+            let shape = &site.notes.template_shapes[template];
+            promise!(
+                shape.claim_templates().next().is_none() && !shape.has_devices(),
+                "exact: {name} describes claims"
+            );
+            let resources = &shape.resources;
             let gated = view.live_pods().filter(|pod| pod.is_gated());
             let waiting = gated
                 .filter(|pod| pod.footprint.as_shape().resources == *resources)
@@ -141,7 +162,8 @@ fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
     let name = &pod.meta.name;
     let lineage = site.objects.lineage();
     let mut rounds = site.objects.status().unwrap().state.released.iter();
-    let is_of_failed_start = (!pod.is_head() || lineage.cluster.is_autoscaled())
+    let is_in_a_zone = zone_of(pod.footprint.as_shape()).is_some();
+    let is_of_failed_start = (!pod.is_head() || lineage.cluster.is_autoscaled() || is_in_a_zone)
         && !lineage.cluster.was_whole
         && lineage.role() != Some(Role::Active)
         && rounds.any(|round| {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 pub use self::print::{describe, round_title};
 use super::objects::Objects;
 use super::placeholders::{Provider, notice};
-use super::shapes::{Room, Size, group};
+use super::room::{Room, zone_of};
+use super::shapes::{Size, group};
 use super::site::Site;
 use super::workloads;
 use super::world::{Weather, World};
@@ -205,6 +206,48 @@ impl Case {
 
     pub fn scale_to(&mut self, workers: u64) -> &mut Self {
         self.edit(|cluster| cluster.groups[1].pods = workers)
+    }
+
+    /// Gives the group `gpu` other pods.
+    pub fn workers(&mut self, size: Size, min_replicas: u64, replicas: u64) -> &mut Self {
+        self.edit(|cluster| {
+            cluster.groups[1] = group(Some("gpu"), size, replicas, 1);
+            cluster.groups[1].min_pods = min_replicas;
+        })
+    }
+
+    /// Limits the pool of GPUs in one zone.
+    pub fn gpus_in(&mut self, zone: &str, count: u64) -> &mut Self {
+        self.0.pools = self.0.pools.with_fewer_in(zone, count);
+        self
+    }
+
+    /// Lets everybody act until nothing more happens without a timer.
+    pub fn run(&mut self) -> &mut Self {
+        self.kuberay().settle();
+        while self.0.nodes(0) || self.0.move_placeholder(0) || self.0.autoscaler(0) {
+            self.kuberay().settle();
+        }
+        self
+    }
+
+    /// Each placed pod's name, with its zone if it has one.
+    pub fn placed(&self) -> String {
+        let pods = self.0.sites[0]
+            .objects
+            .live_pods()
+            .filter(|pod| pod.is_placed());
+        let describe = |pod: &Arc<Pod>| match zone_of(pod.footprint.as_shape()) {
+            Some(zone) => format!("{} in {zone}", pod.meta.name),
+            None => pod.meta.name.clone(),
+        };
+        pods.map(describe).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The message of `CapacityGranted`.
+    pub fn says(&self) -> String {
+        let conditions = &self.0.sites[0].objects.status().unwrap().report.conditions;
+        conditions[0].why.message.clone()
     }
 
     /// `spec` is YAML, as in a CapacityPolicy.

@@ -89,7 +89,9 @@ pub fn round_title(round: Round) -> String {
         0 => String::new(),
         _ => format!(", {} failed, {} paid", failures.count, failures.paid),
     };
-    format!("{state}: {what}, {pods} pods{failed}")
+    let domain = round.attempts().current.domain.as_ref();
+    let place = domain.map_or(String::new(), |domain| format!(" in {}", domain.value));
+    format!("{state}: {what}, {pods} pods{place}{failed}")
 }
 
 /// What tells a request or a template from the others of its cluster.
@@ -130,6 +132,9 @@ pub fn describe(write: &Write) -> String {
                 new.len(),
                 number(&new[0].request)
             )
+        }
+        Write::CreateClaimTemplate(new) => {
+            format!("copy a claim template for request {}", number(&new.request))
         }
         Write::DeletePlaceholders(old) => format!("delete {} placeholders", old.len()),
         Write::Nominate(pods) => {

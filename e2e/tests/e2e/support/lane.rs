@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, MutexGuard};
 use raygate_e2e::json::set_condition;
-use raygate_e2e::lanes::{Conditions, LANE_LABEL};
+use raygate_e2e::lanes::{Conditions, LANE_LABEL, ZONED};
 use raygate_e2e::sandbox::{Options, Sandbox, has_real_autoscaler};
 use tokio::runtime::Runtime;
 
@@ -82,6 +82,21 @@ impl Lane {
         private: Option<MutexGuard<'static, ()>>,
     ) -> Self {
         let name = wait(sandbox.open_lane(number));
+        Self::named(sandbox, name, private)
+    }
+
+    /// A lane with its pools in two zones. The first is sold out of GPUs.
+    pub fn zoned() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        let name = format!("{ZONED}{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        Self::named(SHARED.clone(), wait(SHARED.open_named_lane(name)), None)
+    }
+
+    fn named(
+        sandbox: Arc<Sandbox>,
+        name: String,
+        private: Option<MutexGuard<'static, ()>>,
+    ) -> Self {
         Self {
             sandbox,
             name,
@@ -430,7 +445,7 @@ impl Drop for Lane {
                 )
                 .await;
             for pool in raygate_e2e::lanes::pools(&self.name) {
-                let path = NODE_POOLS.path("", &format!("{}-{}", self.name, pool.name));
+                let path = NODE_POOLS.path("", &pool.group(&self.name));
                 let _ = world.call("DELETE", &path, &Value::Null).await;
             }
             if !has_real_autoscaler() {

@@ -46,6 +46,14 @@ macro_rules! needs_stand_in_autoscaler {
 }
 pub(crate) use needs_stand_in_autoscaler;
 
+/// The objects in the YAML under a heading of `docs/workloads.md`.
+pub fn recipe(heading: &str) -> Vec<Value> {
+    let page = std::fs::read_to_string(source("docs/workloads.md")).unwrap();
+    let (_, section) = page.split_once(&format!("# {heading}\n")).unwrap();
+    let (_, block) = section.split_once("```yaml\n").unwrap();
+    serde_saphyr::from_multiple(block.split_once("```").unwrap().0).unwrap()
+}
+
 pub fn sizes(requests: &[Value]) -> Vec<u64> {
     requests.iter().map(size).collect()
 }

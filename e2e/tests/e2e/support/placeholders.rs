@@ -18,11 +18,16 @@ impl Lane {
 
     /// `None` under the real Cluster Autoscaler, which would serve the lane too.
     pub fn on_karpenter() -> Option<Self> {
+        Self::with_node_pools(Self::new)
+    }
+
+    pub fn with_node_pools(open: fn() -> Self) -> Option<Self> {
         if has_real_autoscaler() && skipped("it needs a lane that Cluster Autoscaler leaves alone")
         {
             return None;
         }
-        let lane = Self::scripted();
+        let lane = open();
+        lane.set(|world| world.autoscaler_off = true);
         for pool in pools(&lane.name) {
             wait(
                 lane.sandbox
@@ -31,10 +36,10 @@ impl Lane {
             );
         }
         let is_ready = |pool: &Pool| {
-            let stored =
-                lane.sandbox
-                    .world
-                    .get(NODE_POOLS, "", &format!("{}-{}", lane.name, pool.name));
+            let stored = lane
+                .sandbox
+                .world
+                .get(NODE_POOLS, "", &pool.group(&lane.name));
             stored.is_some_and(|pool| pool.holds("Ready") || !has_real_karpenter())
         };
         lane.until("the NodePools are ready", || {
@@ -48,19 +53,24 @@ impl Lane {
     /// A lane with these numbers of nodes, and no autoscaler.
     pub fn on_fixed_nodes(counts: &[(Pool, usize)]) -> Self {
         let lane = Self::scripted();
-        let world = &lane.sandbox.world;
+        lane.add_nodes(counts);
+        lane
+    }
+
+    pub fn add_nodes(&self, counts: &[(Pool, usize)]) -> Vec<Value> {
+        let world = &self.sandbox.world;
         let kinds = counts
             .iter()
             .flat_map(|(pool, count)| std::iter::repeat_n(pool, *count));
         let nodes: Vec<Value> = kinds
-            .map(|pool| wait(world.create(NODES, pool.node(&lane.name))))
+            .map(|pool| wait(world.create(NODES, pool.node(&self.name))))
             .collect();
         let is_up = |node: &Value| {
             let now = world.get(NODES, "", node.name()).unwrap();
             now.holds("Ready") && !now["spec"].to_string().contains("not-ready")
         };
-        lane.until("the nodes are up", || nodes.iter().all(is_up));
-        lane
+        self.until("the nodes are up", || nodes.iter().all(is_up));
+        nodes
     }
 
     pub fn set_gpu_limit(&self, limit: Option<u32>) {

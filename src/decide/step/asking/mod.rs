@@ -2,10 +2,12 @@
 
 mod progress;
 mod refusal;
+mod remarks;
 mod reserving;
 mod turns;
 
-pub use self::progress::{is_granted, node_selector, with_remarks};
+pub use self::progress::{is_granted, node_selector};
+pub use self::remarks::with_remarks;
 pub use self::reserving::Reserving;
 pub use self::turns::{collection_ends_at, forgive_lapse};
 use super::classes;

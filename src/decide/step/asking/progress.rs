@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::refusal;
-use crate::backend::{self, Plan, auto, reserve};
+use crate::backend::{self, Plan};
 use crate::decide::explain;
-use crate::decide::observe::{Facts, setting};
+use crate::decide::observe::Facts;
 use crate::model::Strings;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, WaitingRound};
-use crate::model::terms::{Class, Terms};
+use crate::model::terms::Class;
 use crate::queue::Place;
 
 /// Whether pods can be released on it.
@@ -75,23 +75,6 @@ pub fn explain(round: &WaitingRound, asking: &Asking, plan: &Plan, facts: &Facts
     }
 }
 
-/// Adds why `auto` took this class, and what placeholders cannot allow for.
-pub fn with_remarks(
-    why: Explanation,
-    round: &WaitingRound,
-    plan: &Plan,
-    facts: &Facts,
-    terms: &Terms,
-) -> Explanation {
-    let why = why.and_maybe(round.attempts.current.ground.map(auto::explain));
-    if !plan.backend.uses_placeholders() {
-        return why;
-    }
-    why.and_maybe(reserve::not_carried_over(&setting(
-        round, plan, facts, terms,
-    )))
-}
-
 /// Whether the round awaits just what it had been refused. The condition then stays as it is.
 fn repeats_a_refusal(round: &WaitingRound, asking: &Asking, facts: &Facts) -> bool {
     let mut stored = facts
@@ -107,9 +90,10 @@ fn repeats_a_refusal(round: &WaitingRound, asking: &Asking, facts: &Facts) -> bo
         .current
         .refusals
         .saturating_sub(asking.repeat_at.is_some().into());
+    let has_moved = before.attempts.current.domain != round.attempts.current.domain;
     repeats > 0
         && matches!(before.why.reason, Reason::NoCapacity | Reason::Unsupported)
-        && awaited(&asking.requests) == awaited(before.requests())
+        && (has_moved || awaited(&asking.requests) == awaited(before.requests()))
 }
 
 fn awaited(requests: &[Request]) -> BTreeSet<&String> {

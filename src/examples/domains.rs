@@ -1,0 +1,128 @@
+//! `topology`: the whole cluster in one zone.
+
+use super::*;
+
+fn in_zones(class: &str) -> String {
+    format!("classes: [{class}], topology: {{key: zone, values: [a, b]}}")
+}
+
+const ALL_IN_B: &str = "head-1 in b, gpu-2 in b, gpu-3 in b";
+
+#[test]
+fn a_refusal_moves_on_to_the_next_zone_at_once_and_the_heads_node_counts_as_paid() {
+    let mut case = Case::asking(&in_zones("{name: atomic-scale-up}"));
+    case.grant(1).settle().refuse(2).decide();
+    assert_snapshot!(case.decide(), @"
+    status  Held, Requested
+    round   Asking: start, 3 pods in b, 0 failed, 1 paid
+              request 3: Unanswered
+    write   delete request 2
+    write   delete template 645f5ac8f4
+    write   create template 0c175b1877: 2 cpu
+    write   create request 3: 1 x 0c175b1877, of atomic-scale-up
+    event   NodesLeftBehind
+    event   Requested
+    queue   waits for room
+    wake    in 3s
+    ");
+}
+
+#[test]
+fn under_each_class_every_pod_ends_in_the_zone_that_has_room() {
+    for class in ["atomic-scale-up", "check-capacity", "reserve", "auto"] {
+        let mut case = Case::new(&in_zones(&format!("{{name: {class}}}")));
+        case.gpus_in("a", 1).run();
+        assert_eq!(case.placed(), ALL_IN_B, "{class}");
+        assert!(
+            case.says()
+                .contains("The domain is zone=b, after no room in a.")
+        );
+    }
+}
+
+#[test]
+fn a_vendors_queue_is_left_at_its_timeout_and_the_unrequested_head_goes_along() {
+    let mut case = Case::new(&in_zones("{name: queue.example.com, timeout: 1h}"));
+    case.gpus_in("a", 0).run().wait("1h").run();
+    assert_eq!(case.placed(), ALL_IN_B);
+}
+
+#[test]
+fn with_every_zone_full_it_waits_and_has_paid_once() {
+    let mut case = Case::new(&in_zones("{name: atomic-scale-up}"));
+    case.gpus(1).run();
+    let said = case.says();
+    for _ in 0..10 {
+        case.wait("10m").run();
+        assert_eq!(case.says(), said);
+    }
+    assert!(said.ends_with("Domains of zone with no room: a, b."));
+    case.gpus(2)
+        .gpus_in("a", 1)
+        .wait("10m")
+        .run()
+        .wait("10s")
+        .run();
+    assert_eq!(case.placed(), ALL_IN_B);
+}
+
+#[test]
+fn growth_stays_in_the_zone_that_won_although_another_has_room() {
+    let mut case = Case::new(&in_zones("{name: atomic-scale-up}"));
+    case.gpus(2).gpus_in("a", 0).run();
+    case.gpus(9)
+        .gpus_in("b", 3)
+        .scale_to(4)
+        .kuberay()
+        .wait("2s")
+        .run()
+        .wait("1m")
+        .run();
+    assert_eq!(case.placed(), format!("{ALL_IN_B}, gpu-4 in b"));
+}
+
+#[test]
+fn a_replacement_and_a_bypassed_worker_stay_in_the_zone() {
+    let mut case = Case::new(&(in_zones("{name: atomic-scale-up}") + ", scaleUp: Bypass"));
+    case.gpus_in("a", 0)
+        .run()
+        .delete_pod("head-1")
+        .scale_to(3)
+        .run();
+    assert_eq!(
+        case.placed(),
+        "gpu-2 in b, gpu-3 in b, head-4 in b, gpu-5 in b"
+    );
+}
+
+#[test]
+fn after_a_stock_out_the_head_leaves_the_zone_too() {
+    let mut case = Case::released(&in_zones("{name: atomic-scale-up}"));
+    case.place(&["head-1", "gpu-2"]).wait("20m");
+    assert_snapshot!(case.decide(), @"");
+    assert_eq!(case.run().placed(), "gpu-4 in b, head-5 in b, gpu-6 in b");
+}
+
+#[test]
+fn a_rebuilt_claim_keeps_its_request_in_the_second_zone() {
+    let mut case = Case::asking(&in_zones("{name: check-capacity}"));
+    case.refuse(1).settle().delete_claim().decide();
+    assert_snapshot!(case.decide(), @"
+    status  Held, Requested
+    round   Asking: start, 3 pods in b
+              request 2: Unanswered
+    event   Requested
+    queue   waits for a turn
+    wake    in 2m
+    ");
+}
+
+#[test]
+fn with_no_values_and_no_nodes_nothing_is_asked() {
+    let mut case = Case::new("classes: [{name: auto}], topology: {key: zone}");
+    assert_snapshot!(case.kuberay().decide(), @"
+    status  Held, NoDomain
+    round   Blocked: start, 3 pods
+    event   NoDomain
+    ");
+}
