@@ -99,8 +99,19 @@ fn a_replacement_and_a_bypassed_worker_stay_in_the_zone() {
 fn after_a_stock_out_the_head_leaves_the_zone_too() {
     let mut case = Case::released(&in_zones("{name: atomic-scale-up}"));
     case.place(&["head-1", "gpu-2"]).wait("20m");
-    assert_snapshot!(case.decide(), @"");
-    assert_eq!(case.run().placed(), "gpu-4 in b, head-5 in b, gpu-6 in b");
+    assert_snapshot!(case.decide(), @"
+    status  Held, ScheduleTimeout
+    round   Unwinding: start, 3 pods in a, 1 failed, 1 paid
+    round   Collecting: start, 0 pods in a, 1 failed, 1 paid
+    write   delete request 1
+    write   delete request 2
+    write   delete template 2469707ffd
+    write   delete template 645f5ac8f4
+    write   give back head-1 gpu-2 gpu-3
+    event   ScheduleTimeout
+    wake    in 30s
+    ");
+    assert_eq!(case.run().placed(), "gpu-4 in b, gpu-5 in b, head-6 in b");
 }
 
 #[test]

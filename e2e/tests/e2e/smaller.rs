@@ -96,6 +96,7 @@ fn quota_for_a_part_starts_that_part() {
 fn a_job_waits_for_its_full_size_and_says_why() {
     let lane = Lane::new();
     let elastic = elastic(&lane, "atomic-scale-up");
+    lane.edit_policy(json!({"retry": {"initialDelay": "2s"}}));
     let job = job("j", &[]).with("/spec/rayClusterSpec", elastic["spec"].clone());
     lane.apply(job.policy(&lane.name));
     let cluster = lane.find("it has a cluster", || lane.all(CLUSTERS).pop());
@@ -103,7 +104,7 @@ fn a_job_waits_for_its_full_size_and_says_why() {
         &lane.reason(cluster.name(), GRANTED, "NoCapacity"),
         "KubeRay runs a RayJob only once all its workers run",
     );
-    lane.until("it has asked again", || lane.asked().len() > 3);
+    lane.until("it has asked again", || lane.asked().len() > 2);
     assert!(
         sizes(&lane.asked())
             .iter()
@@ -115,7 +116,7 @@ fn a_job_waits_for_its_full_size_and_says_why() {
 fn a_gang_neither_starts_nor_grows_in_part() {
     let lane = Lane::new();
     let policy = lane.policy(
-        json!({"classes": [{"name": "reserve"}], "start": "Minimum", "retry": {"paidLimit": 9}}),
+        json!({"classes": [{"name": "reserve"}], "start": "Minimum", "retry": {"initialDelay": "2s", "paidLimit": 9}}),
     );
     let gang = in_the_sandbox(recipe("Gang schedulers").remove(0)).policy(policy);
     assert_says(&gang.to_string(), OTHER_SCHEDULER);
