@@ -49,10 +49,13 @@ pub async fn start_karpenter(plane: &ControlPlane, world: &World, program: &Path
             one_of("karpenter.sh/capacity-type", "on-demand"),
             one_of(ZONE, pool.karpenters_zone()),
         ];
-        json!({"Price": 1, "Available": !pool.is_sold_out, "Requirements": place})
+        json!({"Price": 1, "Available": true, "Requirements": place})
     };
     let types = [CPU, GPU, RESERVE].map(|pool| {
-        let zonal = IN_ZONES.iter().filter(|other| other.name == pool.name);
+        // The kwok provider makes every offering available.
+        let zonal = IN_ZONES
+            .iter()
+            .filter(|other| other.name == pool.name && !other.is_sold_out);
         json!({
             "name": pool.name, "architecture": "amd64", "operatingSystems": ["linux"],
             "resources": pool.node(COMMON)["status"]["capacity"],

@@ -7,6 +7,7 @@ use crate::backend::reserve::RESERVE;
 use crate::backend::{Pace, Plan, Rule, labelled};
 use crate::model::devices::ClaimTemplates;
 use crate::model::pod_set::PodSet;
+use crate::model::shape::Shape;
 use crate::model::terms::Terms;
 use crate::names::{CONSUME, clip, near_miss, nearest};
 
@@ -61,8 +62,11 @@ pub fn missing_volume(pods: &[PodSet], volumes: &BTreeSet<String>) -> Option<Str
     ))
 }
 
-pub fn missing_claim_template(pods: &[PodSet], templates: &ClaimTemplates) -> Option<String> {
-    let mut names = pods.iter().flat_map(|set| set.shape.claim_templates());
+pub fn missing_claim_template<'a>(
+    shapes: impl IntoIterator<Item = &'a Shape>,
+    templates: &ClaimTemplates,
+) -> Option<String> {
+    let mut names = shapes.into_iter().flat_map(Shape::claim_templates);
     let missing = names.find(|name| !templates.contains_key(*name))?;
     let meant = near_miss(missing, templates.keys().map(String::as_str));
     let hint = meant.map_or(String::new(), |meant| format!(" Did you mean {meant}?"));

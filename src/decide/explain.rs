@@ -85,6 +85,13 @@ pub fn pods_overdue() -> Explanation {
     )
 }
 
+pub fn claims_overdue() -> Explanation {
+    Reason::ClaimsMissing.says(
+        "The ResourceClaims of some pods have not been made, so nothing is requested. Read those \
+         pods' Events, and check the quota for their devices.",
+    )
+}
+
 pub fn other_gate(gate: &str) -> Explanation {
     Reason::WaitingForOtherGates.says(format!(
         "Some pods also wait for the gate {gate}. Capacity is requested once its owner removes it."

@@ -67,6 +67,16 @@ fn with_every_zone_full_it_waits_and_has_paid_once() {
 }
 
 #[test]
+fn a_head_that_was_kept_under_as_granted_is_not_bought_again_in_each_zone() {
+    let mut case = Case::new(&in_zones("{name: atomic-scale-up, release: AsGranted}"));
+    case.gpus(1);
+    for _ in 0..10 {
+        case.run().wait("5m");
+    }
+    assert_eq!(case.count_in_trace("create template 645f5ac8f4: 2 cpu"), 1);
+}
+
+#[test]
 fn growth_stays_in_the_zone_that_won_although_another_has_room() {
     let mut case = Case::new(&in_zones("{name: atomic-scale-up}"));
     case.gpus(2).gpus_in("a", 0).run();

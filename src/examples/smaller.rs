@@ -1,6 +1,7 @@
 //! `start: Minimum`, and the gangs that are never released in parts.
 
 use super::*;
+use crate::sim::shapes::group;
 
 const MINIMUM: &str = "classes: [{name: atomic-scale-up}], start: Minimum";
 
@@ -42,6 +43,18 @@ fn it_reaches_what_there_is_and_takes_the_rest_when_room_appears() {
         assert_eq!(workers_after_a_while(&mut case), 8, "{class}");
         assert_eq!(workers_after_a_while(case.gpus(12)), 12, "{class}");
     }
+}
+
+#[test]
+fn a_start_is_reduced_without_asking_once_its_like_has_been_refused() {
+    let mut case = elastic(ATOMIC, Size::OneGpu);
+    case.after_a_twin().policy(MINIMUM).kuberay().decide();
+    assert_snapshot!(case.decide(), @"
+    status  Held, Queued
+    round   Asking: start, 13 pods
+    event   StartReduced
+    queue   waits for a turn
+    ");
 }
 
 #[test]
@@ -115,12 +128,33 @@ fn a_gangs_scale_up_is_not_halved() {
 }
 
 #[test]
+fn a_gang_with_a_part_granted_is_resumed_once() {
+    let mut case =
+        Case::new("classes: [{name: queue.example.com, release: AsGranted}], hold: Suspend");
+    case.edit(|cluster| {
+        cluster
+            .groups
+            .push(group(Some("gang"), Size::GangGpu, 1, 1))
+    });
+    case.kuberay()
+        .settle()
+        .wait("1m")
+        .settle()
+        .kuberay()
+        .grant(1);
+    for _ in 0..5 {
+        case.settle().kuberay();
+    }
+    assert_eq!(case.count_in_trace("raygate: resume"), 1);
+}
+
+#[test]
 fn a_gang_waits_for_all_its_grants_under_as_granted() {
     let mut case = Case::new("classes: [{name: queue.example.com, release: AsGranted}]");
     case.edit(|cluster| {
         cluster
             .groups
-            .push(crate::sim::shapes::group(Some("gang"), Size::GangGpu, 1, 1))
+            .push(group(Some("gang"), Size::GangGpu, 1, 1))
     });
     case.kuberay().settle().grant(1);
     assert_snapshot!(case.decide(), @"

@@ -34,7 +34,12 @@ const POD: Keep = Keep::AllBut(&[
     ("spec", POD_SPEC),
     (
         "status",
-        Keep::Only(&["phase", "startTime", "nominatedNodeName"]),
+        Keep::Only(&[
+            "phase",
+            "startTime",
+            "nominatedNodeName",
+            "resourceClaimStatuses",
+        ]),
     ),
 ]);
 /// `template` is the body of a PodTemplate, and `images` are most of a Node.

@@ -12,6 +12,7 @@ pub enum Reason {
     // A start or a scale-up is waiting.
     WaitingForPods,
     PodsMissing,
+    ClaimsMissing,
     WaitingForOtherGates,
     RequestApiMissing,
     Queued,
@@ -35,7 +36,6 @@ pub enum Reason {
     NoUsableClass,
     Unsupported,
     VolumeMissing,
-    ClaimTemplateMissing,
     NoDomain,
     LimitExceeded,
     CrdMissing,
@@ -118,7 +118,6 @@ impl Reason {
                 | Self::NoUsableClass
                 | Self::Unsupported
                 | Self::VolumeMissing
-                | Self::ClaimTemplateMissing
                 | Self::NoDomain
                 | Self::CrdMissing
                 | Self::LimitExceeded

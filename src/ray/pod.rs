@@ -13,6 +13,7 @@ use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::request::Consumes;
+use crate::model::rules::items;
 use crate::model::time::Moment;
 use crate::names::{self, short_uid};
 
@@ -37,6 +38,8 @@ pub struct Pod {
     pub consumes: Option<Consumes>,
     /// When its grace period ends, if it is being deleted.
     pub grace_ends: Option<Moment>,
+    /// Whether a claim has yet to be made from one of its templates. Quota is checked only then.
+    pub lacks_claims: bool,
     pub annotated: bool,
     /// Whether it has an annotation that says if the autoscaler may evict it.
     pub rules_on_eviction: bool,
@@ -95,11 +98,14 @@ impl Pod {
             _ => Progress::Bound,
         };
         let gates = spec["schedulingGates"].as_array().into_iter().flatten();
+        let footprint = Footprint::read(object.labels(), spec)?;
         Ok(Some(Self {
             meta,
             group,
             replica: object.labels().get(names::REPLICA_NAME).cloned(),
-            footprint: Arc::new(Footprint::read(object.labels(), spec)?),
+            lacks_claims: footprint.as_shape().claim_templates().count()
+                > items(status.get("resourceClaimStatuses")).count(),
+            footprint: Arc::new(footprint),
             gates: gates
                 .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
                 .collect(),

@@ -57,7 +57,7 @@ fn a_network_claim_beside_ordinary_gpus_is_left_out_and_the_pods_get_it() {
             .class("auto"),
         );
         assert_says(
-            &lane.reason("c", GRANTED, "ClaimTemplateMissing"),
+            &lane.reason("c", GRANTED, "ClaimsMissing"),
             "ResourceClaimTemplate nic",
         );
         assert_eq!((lane.asked().len(), lane.placeholders_made().len()), (0, 0));
@@ -134,4 +134,23 @@ fn gpus_that_come_only_by_a_claim_are_reserved_and_queued_for() {
         .filter(|line| line.contains("/resourceclaimtemplates"))
         .collect();
     assert!(made.len() >= 3 && made.iter().all(|line| !line.contains("opaque")));
+}
+
+#[test]
+fn no_placeholder_claims_what_the_tenants_quota_refuses() {
+    needs_stand_in_autoscaler!();
+    let Some(lane) = with_drivers(Lane::scripted()) else {
+        return;
+    };
+    lane.add_nodes(&[(CPU, 1), (GPU, 2)]);
+    let limit = "--hard=gpu.nvidia.com.deviceclass.resource.k8s.io/devices=1";
+    lane.kubectl(&["create", "quota", "one", limit]).unwrap();
+    let [template, cluster] = recipe("Devices from DRA").try_into().unwrap();
+    lane.try_create(CLAIM_TEMPLATES, template).unwrap();
+    lane.apply(cluster);
+    lane.until("it names the quota", || {
+        lane.reason("claimed", GRANTED, "ClaimsMissing")
+            .contains("quota")
+    });
+    assert!(lane.placeholders_made().is_empty());
 }

@@ -105,7 +105,7 @@ pub fn plan<'a>(
         Some(&inventory.volumes),
     ));
     plan.warnings.extend(advice::missing_claim_template(
-        &plan.pod_sets,
+        plan.pod_sets.iter().map(|set| &set.shape),
         plan.claim_templates,
     ));
 

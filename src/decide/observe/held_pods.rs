@@ -6,10 +6,11 @@ use std::sync::Arc;
 use super::Facts;
 use super::released_pods::being_deleted;
 use super::replicas::{Replica, whole_replicas};
+use crate::advice;
 use crate::decide::explain;
 use crate::model::claim::State;
 use crate::model::pod_set::{Needs, PodSet, pod_sets};
-use crate::model::reason::Explanation;
+use crate::model::reason::{Explanation, Reason};
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::GATE;
@@ -28,6 +29,8 @@ pub struct HeldPods<'a> {
     pub needs: Needs,
     /// Another gate that holds some of the pods.
     other_gate: Option<&'a str>,
+    /// One of the pods whose ResourceClaims do not exist yet.
+    without_claims: Option<&'a Pod>,
     /// Shapes with their ids, by the id of the footprint.
     shapes: BTreeMap<&'a str, (String, Shape)>,
 }
@@ -101,6 +104,8 @@ impl<'a> HeldPods<'a> {
                 self.unwanted.push(pod);
             } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != GATE) {
                 self.other_gate = Some(gate);
+            } else if pod.lacks_claims {
+                self.without_claims = Some(pod);
             } else {
                 self.learn_shape(pod, cluster);
                 usable.push(pod);
@@ -237,9 +242,15 @@ impl<'a> HeldPods<'a> {
         if let Some(gate) = self.other_gate {
             return Some(explain::other_gate(gate));
         }
-        facts
-            .is_due(since + facts.timers.no_answer)
-            .then(explain::pods_overdue)
+        let is_overdue = facts.is_due(since + facts.timers.no_answer);
+        let Some(pod) = self.without_claims else {
+            return is_overdue.then(explain::pods_overdue);
+        };
+        let templates = facts.snapshot.claim_templates.as_deref();
+        let missing = templates
+            .and_then(|known| advice::missing_claim_template([pod.footprint.as_shape()], known));
+        let missing = missing.map(|message| Reason::ClaimsMissing.says(message));
+        missing.or_else(|| is_overdue.then(explain::claims_overdue))
     }
 }
 

@@ -115,7 +115,14 @@ pub fn active(
 fn before_the_pods(pods: &HeldPods, facts: &Facts) -> Summary {
     let since = match facts.stored_report() {
         // Pods that were overdue stay so.
-        Some(report) if report.summary.reason == Reason::PodsMissing => Moment::default(),
+        Some(report)
+            if matches!(
+                report.summary.reason,
+                Reason::PodsMissing | Reason::ClaimsMissing
+            ) =>
+        {
+            Moment::default()
+        }
         Some(report) => report.waiting_since.unwrap_or(facts.now),
         None => facts.now,
     };

@@ -6,7 +6,7 @@ use crate::decide::explain;
 use crate::decide::observe::{
     Facts, alternatives, is_reserving, may_leave, other_domains, skip_of, suitable,
 };
-use crate::model::attempts::Ground;
+use crate::model::attempts::{Attempts, Ground};
 use crate::model::domain::Domain;
 use crate::model::request::Request;
 use crate::model::round::WaitingRound;
@@ -14,11 +14,14 @@ use crate::model::terms::{Class, Terms};
 use crate::queue::Permit;
 
 /// An atomic grant does not say whether it bought a node, so it is taken to have.
+fn is_granted_purchase(request: &Request) -> bool {
+    request.answer.was_granted()
+        && backend::of(&request.class).buys_nodes()
+        && !is_reserving(request)
+}
+
 pub fn note_purchases(mut round: WaitingRound) -> WaitingRound {
-    let has_bought = |request: &Request| {
-        let buys = backend::of(&request.class).buys_nodes() && !is_reserving(request);
-        request.has_bought || (buys && request.answer.was_granted())
-    };
+    let has_bought = |request: &Request| request.has_bought || is_granted_purchase(request);
     if round.attempts.current.domain.is_some() && round.requests().iter().any(has_bought) {
         round.attempts.current.has_bought_in_domain = true;
     }
@@ -44,27 +47,39 @@ pub fn follow_turn(
     }
 }
 
-/// Accelerators that are left behind count each time, where they are dropped. Other nodes are
-/// bought at most once in each domain, and all of those count as one paid failure.
+/// The first nodes that are left behind in each domain count as one paid failure together.
+/// Accelerators count each time, where they are dropped, and so does any other grant that is repeated.
 pub fn enter(
     mut round: WaitingRound,
     domain: Option<&Domain>,
     journal: &mut Journal,
 ) -> WaitingRound {
-    let attempt = &round.attempts.current;
-    if attempt.domain.as_ref() == domain {
+    if round.attempts.current.domain.as_ref() == domain {
         return round;
     }
-    let failures = &mut round.attempts.failures;
-    if let Some(left) = attempt
-        .domain
-        .as_ref()
-        .filter(|_| attempt.has_bought_in_domain && failures.paid == 0)
-    {
+    let grants = round
+        .requests()
+        .iter()
+        .filter(|request| is_granted_purchase(request));
+    let grants: Vec<String> = grants.map(|request| request.fingerprint.clone()).collect();
+
+    let Attempts {
+        current,
+        failures,
+        order,
+        ..
+    } = &mut round.attempts;
+    let is_first = current.has_bought_in_domain && failures.paid == 0;
+    let is_repeated = !grants.is_empty() && current.refusals > 1;
+    if let Some(left) = current.domain.as_ref().filter(|_| is_first || is_repeated) {
         let why = explain::nodes_left_behind(left);
         journal.event(&why);
-        (failures.paid, failures.last) = (1, Some(why));
+        failures.paid += 1;
+        failures.last = Some(why);
     }
+    // If it comes back, they are asked for last.
+    order.renewals.retain(|known| !grants.contains(known));
+    order.renewals.extend(grants);
     round.move_to(domain)
 }
 

@@ -210,6 +210,10 @@ fn step_round(
         Outcome::Abandoned if !replicas.is_empty() => None,
         _ => return Next::Waits(round),
     };
+    // One that opened exhausted has never asked.
+    if round.attempts.current.domain.is_none() {
+        round.attempts.current.domain = terms.domains.first().cloned();
+    }
     if let Some(class) = &class {
         round.why = release::explain_grant(&round, class, facts, terms, journal);
     }

@@ -91,6 +91,13 @@ fn is_too_large(round: &WaitingRound, facts: &Facts, terms: &Terms) -> bool {
     }
 }
 
+/// The queue says so only of the full size. So the new size is stored before the pods change, or
+/// the next decision would not know why they had.
+pub fn is_told_to_shrink(facts: &Facts) -> bool {
+    let mut standings = facts.snapshot.standings.values();
+    standings.any(|standing| standing.permit == Permit::TooLarge)
+}
+
 /// The other workers wait for it, so that nothing is bought for a cluster that may yet not start.
 pub fn is_being_placed(state: &State) -> bool {
     let is_reduced_start =

@@ -92,9 +92,11 @@ pub fn step(
     let least = (terms.start == Start::Minimum).then(|| facts.cluster.min_pods());
     let round = edits::notice(round, &facts.cluster.groups_digest(), least, facts, terms);
     let round = suspension::review(round, facts, terms);
+    let may_change_pods =
+        round.attempts.size == Size::Minimum || !minimum::is_told_to_shrink(facts);
     let round = minimum::choose_size(round, pods, fewest.as_ref(), facts, terms, journal);
 
-    let is_reduced = round.attempts.size == Size::Minimum;
+    let is_reduced = round.attempts.size == Size::Minimum && may_change_pods;
     let pods = fewest.as_ref().filter(|_| is_reduced).unwrap_or(pods);
     let pods_exist = pods.is_complete() && facts.cluster.may_have_pods();
     let round = count_pods(round, pods_exist.then_some(pods), facts);
@@ -118,11 +120,9 @@ pub fn step(
         }
         Outcome::Granted(_) => round.why = explain::waiting_for_pods(),
         Outcome::Abandoned => {}
-        Outcome::PartlyGranted(class)
-            if class.release == ReleaseMode::AsGranted && facts.gang().is_none() =>
-        {
+        Outcome::PartlyGranted(class) if class.release == ReleaseMode::AsGranted => {
             needs_its_pods = round.has_accelerator_grant(terms);
-            if pods_exist {
+            if pods_exist && facts.gang().is_none() {
                 let early;
                 (round, early) = early_release::split(round, &class, pods, facts, journal);
                 state.released.extend(early);

@@ -106,14 +106,14 @@ fn try_a_class(
 
 fn why_blocked(round: &WaitingRound, plan: &Plan, facts: &Facts) -> Option<Explanation> {
     let snapshot = facts.snapshot;
-    // Unless they can be read, a template's only trace is the accelerators that it is taken to claim.
-    let readable = snapshot.claim_templates.as_deref();
-    let has_devices = plan.pod_sets().any(|set| set.shape.has_devices());
-    let templates = readable.or(has_devices.then_some(&NO_TEMPLATES));
-    if let Some(missing) =
-        templates.and_then(|known| advice::missing_claim_template(&round.pod_sets, known))
-    {
-        return Some(Reason::ClaimTemplateMissing.says(missing));
+    // The pods have their claims, and their placeholders could not.
+    let claiming = plan
+        .pod_sets()
+        .map(|set| &set.shape)
+        .filter(|shape| shape.has_devices());
+    let templates = snapshot.claim_templates.as_deref().unwrap_or(&NO_TEMPLATES);
+    if let Some(missing) = advice::missing_claim_template(claiming, templates) {
+        return Some(Reason::Unsupported.says(missing));
     }
     if let Some(why) = plan.obstacle() {
         return Some(why);

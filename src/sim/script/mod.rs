@@ -216,6 +216,20 @@ impl Case {
         })
     }
 
+    /// Lets another cluster with the same pods and terms ask first.
+    pub fn after_a_twin(&mut self) -> &mut Self {
+        let objects = Objects {
+            claim: None,
+            ..self.0.sites[0].objects.clone()
+        };
+        self.0
+            .sites
+            .insert(0, Site::new("twin", 1, objects, &mut self.0.env));
+        self.run();
+        self.0.sites.swap(0, 1);
+        self
+    }
+
     /// Limits the pool of GPUs in one zone.
     pub fn gpus_in(&mut self, zone: &str, count: u64) -> &mut Self {
         self.0.pools = self.0.pools.with_fewer_in(zone, count);
@@ -242,6 +256,15 @@ impl Case {
             None => pod.meta.name.clone(),
         };
         pods.map(describe).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn count_in_trace(&self, text: &str) -> usize {
+        self.0
+            .env
+            .trace
+            .iter()
+            .filter(|line| line.contains(text))
+            .count()
     }
 
     /// The message of `CapacityGranted`.
