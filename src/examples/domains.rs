@@ -73,7 +73,7 @@ fn a_head_that_was_kept_under_as_granted_is_not_bought_again_in_each_zone() {
     for _ in 0..10 {
         case.run().wait("5m");
     }
-    assert_eq!(case.count_in_trace("create template 645f5ac8f4: 2 cpu"), 1);
+    assert_eq!(case.count_in_trace("1 x 2469707ffd"), 1);
 }
 
 #[test]

@@ -29,6 +29,10 @@ mod writes;
 use self::world::{Core, Weather, World};
 use crate::decide::decide;
 
+/// As in the binary. A quarter of the time would otherwise go to allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The violation starts with the name of the promise that was broken.
 type Checked<T = ()> = Result<T, String>;
 
@@ -96,6 +100,7 @@ fn check_many(check: fn(u64, Core) -> Finding, by_default: u64) {
     let share = |first| {
         let seeds = seeds.clone().skip(first).step_by(threads);
         let violations = seeds.filter_map(|seed| Some((seed, check(seed, decide)?)));
+        let violations = violations.inspect(|(seed, _)| eprintln!("seed {seed} fails"));
         move || violations.take(10).collect::<Vec<_>>()
     };
     let failed: Vec<_> = std::thread::scope(|scope| {

@@ -3,14 +3,14 @@
 use super::bid::is_booking;
 use crate::backend::{Pace, Plan, reserve};
 use crate::decide::observe::{
-    Facts, Outlook, alternatives, is_reserving, may_leave, question, verdict,
+    Facts, Outlook, alternatives, is_costly_move, is_reserving, may_leave, question, verdict,
 };
 use crate::decide::step::current_plan;
 use crate::model::attempts::Size;
 use crate::model::claim::State;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Request, Shortage};
-use crate::model::round::{Asking, WaitingRound};
+use crate::model::round::{Asking, Waiting, WaitingRound};
 use crate::model::terms::{ReleaseMode, Terms};
 use crate::queue::{Cause, Demand, Phase, Rank, Refusal, Want};
 
@@ -21,8 +21,14 @@ pub fn wants(round: &WaitingRound, state: &State, facts: &Facts, terms: &Terms) 
         return Vec::new();
     };
     let mut wants = vec![present];
-    for other in alternatives(round, facts, terms) {
+    for mut other in alternatives(round, facts, terms) {
         let is_spare = !may_leave(round, &other, terms);
+        // Only room that has been freed there is worth it.
+        if is_costly_move(round, &other, terms)
+            && let Waiting::Asking(asking) = &mut other.state
+        {
+            asking.repeat_at = None;
+        }
         wants.extend(want(&other, state, facts, terms).map(|want| Want { is_spare, ..want }));
     }
     wants.sort_by_key(|want| want.refusal().map(|refusal| refusal.asked_at));

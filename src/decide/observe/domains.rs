@@ -161,11 +161,16 @@ pub fn alternatives(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Vec<W
         .collect()
 }
 
-/// A round stays while it awaits an answer. It gives up accelerators only for a domain that it has
-/// yet to try.
+/// A round stays while it awaits an answer. It gives up accelerators to ask elsewhere again only a few times.
 pub fn may_leave(round: &WaitingRound, alternative: &WaitingRound, terms: &Terms) -> bool {
     if round.refusal().is_none() {
         return round.requests().is_empty();
     }
-    alternative.refusal().is_none() || !round.has_accelerator_grant(terms)
+    let has_patience = round.attempts.current.idle_purchases < terms.retry.paid_limit;
+    has_patience || !is_costly_move(round, alternative, terms)
+}
+
+/// Whether it would give up accelerators for a domain that has refused it before.
+pub fn is_costly_move(round: &WaitingRound, alternative: &WaitingRound, terms: &Terms) -> bool {
+    alternative.refusal().is_some() && round.has_accelerator_grant(terms)
 }

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 pub use self::activity::{why_finished, why_inactive, why_unmanageable};
 pub use self::domains::{
-    alternatives, may_leave, other_domains, settled, skip_of, suitable, why_no_domain, with_domains,
+    alternatives, is_costly_move, may_leave, other_domains, settled, skip_of, suitable,
+    why_no_domain, with_domains,
 };
 pub use self::held_pods::{GroupPods, HeldPods};
 pub use self::released_pods::{

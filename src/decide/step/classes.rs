@@ -196,7 +196,7 @@ pub fn switch_to(
     let goes_on = !class.wrapped && attempt.class_key.as_ref() == Some(&class.key);
     // The requests that a rebuilt claim has found stay.
     if attempt.domain.is_some() {
-        round = domains::enter(round, class.domain.as_ref(), journal);
+        round = domains::enter(round, class.domain.as_ref(), terms, journal);
     }
     let attempt = &mut round.attempts.current;
     attempt.position = class.position;

@@ -4,7 +4,7 @@ use super::journal::Journal;
 use crate::backend::{self, Plan, auto};
 use crate::decide::explain;
 use crate::decide::observe::{
-    Facts, alternatives, is_reserving, may_leave, other_domains, skip_of, suitable,
+    Facts, alternatives, is_costly_move, is_reserving, may_leave, other_domains, skip_of, suitable,
 };
 use crate::model::attempts::{Attempts, Ground};
 use crate::model::domain::Domain;
@@ -38,13 +38,22 @@ pub fn follow_turn(
         let permit = facts.standing(other).map(|standing| standing.permit);
         matches!(permit, Some(Permit::Turn(_))) && may_leave(&round, other, terms)
     };
-    match alternatives(&round, facts, terms)
+    let Some(other) = alternatives(&round, facts, terms)
         .into_iter()
         .find(has_turn)
-    {
-        Some(other) => enter(round, other.attempts.current.domain.as_ref(), journal),
-        None => round,
-    }
+    else {
+        return round;
+    };
+    // Others have freed room there, so this is no failure.
+    let is_idle_purchase = is_costly_move(&round, &other, terms);
+    let mut round = enter(
+        round,
+        other.attempts.current.domain.as_ref(),
+        terms,
+        journal,
+    );
+    round.attempts.current.idle_purchases += u32::from(is_idle_purchase);
+    round
 }
 
 /// The first nodes that are left behind in each domain count as one paid failure together.
@@ -52,6 +61,7 @@ pub fn follow_turn(
 pub fn enter(
     mut round: WaitingRound,
     domain: Option<&Domain>,
+    terms: &Terms,
     journal: &mut Journal,
 ) -> WaitingRound {
     if round.attempts.current.domain.as_ref() == domain {
@@ -63,6 +73,7 @@ pub fn enter(
         .filter(|request| is_granted_purchase(request));
     let grants: Vec<String> = grants.map(|request| request.fingerprint.clone()).collect();
 
+    let is_cheap = !round.has_accelerator_grant(terms);
     let Attempts {
         current,
         failures,
@@ -70,7 +81,7 @@ pub fn enter(
         ..
     } = &mut round.attempts;
     let is_first = current.has_bought_in_domain && failures.paid == 0;
-    let is_repeated = !grants.is_empty() && current.refusals > 1;
+    let is_repeated = !grants.is_empty() && is_cheap && current.refusals > 1;
     if let Some(left) = current.domain.as_ref().filter(|_| is_first || is_repeated) {
         let why = explain::nodes_left_behind(left);
         journal.event(&why);
