@@ -130,9 +130,15 @@ pub fn near_miss<'a>(written: &str, valid: impl IntoIterator<Item = &'a str>) ->
         .filter(|value| (1..=allowed).contains(&slips(value)))
 }
 
+/// Control characters, and those that turn the direction of text or break its line.
+pub fn steers_a_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Someone else's text, made fit for a message: one line of at most `limit` bytes and no control characters.
 pub fn clip(text: &str, limit: usize) -> String {
-    let line = text.trim().replace(char::is_control, " ");
+    let line = text.trim().replace(steers_a_terminal, " ");
     if line.len() <= limit {
         return line;
     }

@@ -56,7 +56,12 @@ impl Install {
                  turned on with the chart's reserve.enabled, or with --pause-image."
             ));
         }
-        let allowed = self.allowed_classes.join(" or ");
+        let allowed: Vec<&str> = self
+            .allowed_classes
+            .iter()
+            .map(|name| backend::short_name(name))
+            .collect();
+        let (class, allowed) = (backend::short_name(class), allowed.join(" or "));
         Reason::ClassNotAllowed.says(format!(
             "Class {class} is not allowed in this installation. Use {allowed}, or ask for it to be \
              added to --allowed-classes."

@@ -10,6 +10,7 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0}
       - run: rustup default 1.95
       - uses: Swatinem/rust-cache@v2
       - uses: mamba-org/setup-micromamba@v2

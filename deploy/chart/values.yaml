@@ -3,6 +3,8 @@ image:
   repository: raygate
   # The default is the chart's appVersion.
   tag: ""
+  # Such as sha256:0a1b... It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -12,9 +14,31 @@ resources:
   requests: {cpu: 50m, memory: 64Mi}
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes and zones where that is possible.
+topologySpreadConstraints: []
 priorityClassName: ""
+podDisruptionBudget:
+  enabled: true
+
+# For an API server that cannot reach pod addresses, as on EKS with another CNI. Each replica then needs its own
+# node with both ports free, and the namespace must allow host networking.
+hostNetwork: false
+ports: {webhook: 9443, metrics: 8080}
+
+# Labels of every object but the CRDs.
+commonLabels: {}
 podLabels: {}
 podAnnotations: {}
+deploymentAnnotations: {}
+serviceAccount:
+  annotations: {}
+
+# Both are merged over the defaults, which meet the restricted Pod Security profile.
+podSecurityContext: {}
+containerSecurityContext: {}
+# More environment variables, as in a container's env.
+extraEnv: []
 
 # The only classes that annotations and policies may use. Empty means all.
 allowedClasses: []
@@ -37,6 +61,7 @@ webhook:
   failClosed: false
   # Annotations of both webhook configurations. On AKS, set admissions.enforcer/disabled to "true".
   annotations: {}
+  labels: {}
 
 certManager:
   # Take the webhooks' certificate from cert-manager, instead of letting raygate issue it.

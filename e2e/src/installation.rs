@@ -144,6 +144,18 @@ impl Installation {
 
     /// Starts a replica, and adds it to the Service once it is ready. `more` are flags, each with its value.
     pub async fn start(&self, more: &[(&str, &str)]) -> Result<Replica> {
+        let more = [&[("kubeconfig", self.plane.raygate_config.as_str())], more].concat();
+        self.start_by(&self.program, &["raygate".to_owned()], &more)
+            .await
+    }
+
+    /// The same with another program, whose own arguments come before the Deployment's.
+    pub async fn start_by(
+        &self,
+        program: &Path,
+        prefix: &[String],
+        more: &[(&str, &str)],
+    ) -> Result<Replica> {
         let deployment =
             self.plane
                 .kubectl(&["-n", NAMESPACE, "get", "deployment/raygate", "-o", "json"])?;
@@ -154,20 +166,17 @@ impl Installation {
             format!("127.0.0.1:{webhook_port}"),
             format!("127.0.0.1:{metrics_port}"),
         );
-        let mut own = BTreeMap::from([
-            ("kubeconfig", self.plane.raygate_config.as_str()),
-            ("listen", &listen),
-            ("metrics-listen", &metrics),
-        ]);
+        let mut own = BTreeMap::from([("listen", listen.as_str()), ("metrics-listen", &metrics)]);
         own.extend(more.iter().copied());
-        let command = ["raygate"]
-            .into_iter()
+        let command = prefix
+            .iter()
+            .map(String::as_str)
             .chain(container["args"].items().iter().map(Object::text));
         let args: Vec<String> = command
             .map(String::from)
             .chain(flags(&Vec::from_iter(own)))
             .collect();
-        let process = Process::spawn(&self.program, &args, &[], &self.plane.file("raygate.log"))?;
+        let process = Process::spawn(program, &args, &[], &self.plane.file("raygate.log"))?;
 
         let replica = Mutex::new(Replica {
             process,

@@ -21,6 +21,8 @@ enum Command {
     Demo { file: Option<PathBuf> },
     /// Measure raygate beside the API server's floor, and beside Kueue
     Bench(bench::Args),
+    /// Draw the table of the fleet benchmark in FILE as SVG
+    Chart { file: PathBuf },
     /// Run mixed workloads under faults, and check the audit log
     Soak(soak::Args),
     /// Run until SIGINT or SIGTERM
@@ -78,6 +80,8 @@ async fn run(command: &Command) -> Result<()> {
             demo::run(&start(false).await?, file.as_deref()).await
         }
         Command::Bench(args) => Box::pin(bench::run(args)).await,
+        Command::Chart { file } => Ok(std::io::stdout()
+            .write_all(bench::chart::draw(&std::fs::read_to_string(file)?)?.as_bytes())?),
         Command::Soak(args) => Box::pin(soak::run(&start(false).await?, args))
             .await
             .map(|said| println!("{said}")),

@@ -14,6 +14,7 @@ mod vendor;
 pub use self::plan::{NewRequest, NewTemplate, Plan, PlannedRequest, Rule};
 pub use self::provisioning_request::RequestObject;
 use crate::model::Strings;
+use crate::model::attempts::Attempt;
 use crate::model::condition::Condition;
 use crate::model::reason::Explanation;
 use crate::model::request::{Answer, Words};
@@ -134,6 +135,20 @@ pub fn of(class: &str) -> &'static Backend {
 pub fn labelled(class: &str, label: Option<&String>) -> String {
     let name = short_name(class);
     label.map_or_else(|| name.to_owned(), |label| format!("{label} ({name})"))
+}
+
+impl Class {
+    /// What messages call it.
+    pub fn title(&self) -> &str {
+        self.label.as_deref().unwrap_or(short_name(&self.name))
+    }
+}
+
+impl Attempt {
+    /// What messages call its class.
+    pub fn title(&self) -> &str {
+        self.label.as_deref().unwrap_or(short_name(&self.class))
+    }
 }
 
 pub fn short_name(class: &str) -> &str {

@@ -37,7 +37,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show what would be requested for the Ray workloads in a manifest. Needs no cluster
+    /// Show what would be requested for the Ray workloads in a manifest. Needs no cluster, unless --live
     Plan(plan::Args),
     /// List claims, or show why one workload is waiting
     Status(status::Args),
@@ -92,7 +92,7 @@ fn execute(
 ) -> Result<ExitCode> {
     let print = |text: &str| Ok(output::print(text).map(|()| ExitCode::SUCCESS)?);
     match command {
-        Command::Plan(args) => plan::run(&args, connection.namespace.as_deref()),
+        Command::Plan(args) => block_on(plan::run(&args, &connection)),
         Command::Status(args) => block_on(status::run(&args, &connection)),
         Command::Queue(args) => block_on(queue::run(&args, &connection)),
         Command::Doctor(args) => block_on(doctor::run(&args, &connection)),

@@ -2,36 +2,42 @@
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::connect::Connection;
 use super::output::{self, count, safe};
-use super::scene::Feed;
-use super::target::Target;
+use super::scene::{Feed, Scene};
+use super::target::{Target, Words};
+use crate::crd::read_claim;
 use crate::decide::{Ending, Snapshot, Write, undo, why_finished};
 use crate::k8s::{Applier, live};
 use crate::model::claim::Claim;
 use crate::model::kind::Kind;
+use crate::model::meta::Key;
 use crate::names;
 
+/// How long the controller gets to take a retry up.
+const UPTAKE: Duration = Duration::from_secs(10);
+
 #[derive(clap::Args)]
+#[command(mut_arg("target", |target| target.required(true)))]
 pub struct RetryArgs {
-    /// A RayCluster, RayJob, RayService or RayCronJob. A bare name is a RayCluster
-    #[arg(value_name = "KIND/NAME")]
-    target: Target,
+    #[command(flatten)]
+    workload: Words,
     #[command(flatten)]
     dry_run: DryRun,
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("target", |target| target.required_unless_present("all")))]
 pub struct ReleaseArgs {
-    /// A RayCluster, RayJob, RayService or RayCronJob. A bare name is a RayCluster
-    #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
-    target: Option<Target>,
+    #[command(flatten)]
+    workload: Words,
     /// Release everything that raygate holds: in all namespaces, unless -n names one
     #[arg(long, conflicts_with = "target")]
     all: bool,
@@ -49,7 +55,7 @@ pub struct ReleaseArgs {
 }
 
 #[derive(clap::Args)]
-struct DryRun {
+pub struct DryRun {
     /// Say what would be done, and change nothing
     #[arg(long = "dry-run", value_name = "MODE", num_args = 0..=1, require_equals = true, default_value = "none",
         default_missing_value = "client", value_parser = ["client", "none"], hide_default_value = true)]
@@ -57,11 +63,11 @@ struct DryRun {
 }
 
 impl DryRun {
-    fn is_on(&self) -> bool {
+    pub fn is_on(&self) -> bool {
         self.mode != "none"
     }
 
-    fn say(&self, snapshot: &Snapshot, what: &str) -> std::io::Result<()> {
+    pub fn say(&self, snapshot: &Snapshot, what: &str) -> std::io::Result<()> {
         let suffix = if self.is_on() { " (dry run)" } else { "" };
         output::print(&format!(
             "{}\n",
@@ -97,12 +103,15 @@ async fn order(client: &Client, claim: &Claim, annotation: &str) -> Result<()> {
 }
 
 pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode> {
-    let (client, target) = (connection.client().await?, &args.target);
-    let namespace = client.default_namespace();
-    let scene = Feed::open(&client, namespace, &[Kind::CapacityClaim], Some(target))
+    let client = connection.client().await?;
+    let target = &args
+        .workload
+        .find(&client)
         .await?
-        .scene;
-    let mut clusters = scene.clusters_of(namespace, target)?;
+        .context("name a workload")?;
+    let namespace = client.default_namespace();
+    let mut feed = Feed::open(&client, namespace, &[Kind::CapacityClaim], Some(target)).await?;
+    let mut clusters = feed.scene.clusters_of(namespace, target)?;
     let has_round = |claim: &Claim| {
         claim
             .stored()
@@ -120,11 +129,38 @@ pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode
                 .map_err(|error| error.context(title(snapshot)))?;
         }
     }
+    if !args.dry_run.is_on() {
+        let uptake = tokio::time::timeout(UPTAKE, until_taken_up(&mut feed, &clusters)).await;
+        uptake.map_err(|_| anyhow!("the retry is recorded, but the controller has not taken it up. It does once it runs. Check with: raygate doctor"))??;
+    }
     for snapshot in &clusters {
         args.dry_run
             .say(snapshot, "asked to start its attempts again")?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// `ordered` are the clusters as they were before the order.
+async fn until_taken_up(feed: &mut Feed, ordered: &[Snapshot]) -> Result<()> {
+    let is_pending = |before: &Claim, scene: &Scene| {
+        let claim = scene
+            .get(Kind::CapacityClaim, &Key::of(&before.meta))
+            .map(read_claim);
+        claim.is_some_and(|claim| {
+            let taken = claim.stored().map(|status| &status.state.orders.retry);
+            claim.meta.uid == before.meta.uid
+                && (claim.orders.retry == before.orders.retry || taken != Some(&claim.orders.retry))
+        })
+    };
+    let claims = || {
+        ordered
+            .iter()
+            .filter_map(|snapshot| snapshot.claim.as_deref())
+    };
+    while claims().any(|claim| is_pending(claim, &feed.scene)) {
+        feed.changed().await?;
+    }
+    Ok(())
 }
 
 /// A cluster that cannot be released is reported, and the others are still released.
@@ -137,16 +173,12 @@ pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<Exit
         client.default_namespace()
     };
     let mut code = ExitCode::SUCCESS;
-    let held = load(&client, namespace, args.target.as_ref()).await?;
+    let target = args.workload.find(&client).await?;
+    let held = load(&client, namespace, target.as_ref()).await?;
     if held.is_empty() {
-        output::remark(
-            &args
-                .target
-                .as_ref()
-                .map_or("Nothing is held.".into(), |target| {
-                    format!("{target} is not held.")
-                }),
-        );
+        output::remark(&target.map_or("Nothing is held.".into(), |target| {
+            format!("{target} is not held.")
+        }));
     }
     if !args.dry_run.is_on() {
         for snapshot in &held {

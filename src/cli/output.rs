@@ -8,7 +8,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
-use crate::names::clip;
+use crate::names::{clip, steers_a_terminal};
 
 const MAX_TEXT: usize = 2000;
 const WIDTH: usize = 100;
@@ -82,22 +82,20 @@ pub fn cells<const N: usize>(cells: [&str; N]) -> Vec<String> {
 /// A `v1` List, in JSON unless `format` is YAML.
 pub fn list(format: Format, items: &[Value]) -> anyhow::Result<String> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    if format == Format::Yaml {
-        return Ok(serde_saphyr::to_string(&list)?);
-    }
-    // JSON allows DEL and the C1 controls in a string, and terminals obey the latter.
+    let text = if format == Format::Yaml {
+        serde_saphyr::to_string(&list)?
+    } else {
+        serde_json::to_string_pretty(&list)? + "\n"
+    };
+    // Both formats allow some of these in a string, and terminals obey them.
     let escape = |c: char| {
-        if c.is_control() && c != '\n' {
+        if steers_a_terminal(c) && c != '\n' {
             format!("\\u{:04x}", u32::from(c))
         } else {
             c.into()
         }
     };
-    Ok(serde_json::to_string_pretty(&list)?
-        .chars()
-        .map(escape)
-        .collect::<String>()
-        + "\n")
+    Ok(text.chars().map(escape).collect())
 }
 
 /// As kubectl prints an age.

@@ -244,7 +244,7 @@ impl Scene {
             .is_none()
         {
             bail!(
-                "{target} does not exist in namespace {namespace}. List what raygate manages with: raygate status -A"
+                "{target} does not exist in namespace {namespace}. List what raygate manages there with: raygate status -n {namespace}"
             );
         }
         let mut clusters = self.clusters();

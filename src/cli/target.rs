@@ -1,10 +1,14 @@
-//! `KIND/NAME` on the command line.
+//! A workload on the command line: `KIND/NAME`, `KIND NAME` or `NAME`.
 
 use std::fmt;
-use std::str::FromStr;
 
+use anyhow::{Result, anyhow, bail};
+use kube::Client;
+use kube::api::ListParams;
+
+use super::connect::dns_name;
+use crate::k8s::live;
 use crate::model::kind::Kind;
-use crate::names::is_dns_name;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -12,29 +16,84 @@ pub struct Target {
     pub name: String,
 }
 
-impl FromStr for Target {
-    type Err = &'static str;
+/// As it was typed.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Words {
+    /// A RayCluster, RayJob, RayService or RayCronJob, as KIND/NAME, KIND NAME or NAME
+    #[arg(value_name = "KIND/NAME", value_parser = first_word)]
+    pub target: Option<String>,
+    #[arg(hide = true, value_parser = dns_name)]
+    name: Option<String>,
+}
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (kind, name) = text.split_once('/').unwrap_or(("raycluster", text));
-        let written = kind.split('.').next().unwrap_or_default().to_lowercase();
-        let mut known = Kind::RAY.into_iter().chain([Kind::CapacityClaim]);
-        let kind = known.find(|kind| {
-            written.strip_suffix('s').unwrap_or(&written) == kind.to_string().to_lowercase()
-        });
-        match kind.ok_or("the kind must be raycluster, rayjob, rayservice or raycronjob")? {
-            _ if !is_dns_name(name) => Err("that cannot be the name of a Kubernetes object"),
-            // A claim has the name of its cluster.
-            Kind::CapacityClaim => Ok(Self {
-                kind: Kind::RayCluster,
-                name: name.into(),
-            }),
-            kind => Ok(Self {
-                kind,
-                name: name.into(),
-            }),
+fn first_word(text: &str) -> Result<String, &'static str> {
+    let name = match text.split_once('/') {
+        Some((kind, name)) => kind_of(kind).map(|_| name)?,
+        None if kind_of(text).is_ok() => return Ok(text.to_owned()),
+        None => text,
+    };
+    dns_name(name).map(|_| text.to_owned())
+}
+
+fn kind_of(word: &str) -> Result<Kind, &'static str> {
+    let written = word.split('.').next().unwrap_or_default().to_lowercase();
+    let singular = written.strip_suffix('s').unwrap_or(&written);
+    let mut known = Kind::RAY.into_iter().chain([Kind::CapacityClaim]);
+    match known.find(|kind| singular == kind.to_string().to_lowercase()) {
+        // A claim has the name of its cluster.
+        Some(Kind::CapacityClaim) => Ok(Kind::RayCluster),
+        found => found.ok_or("the kind must be raycluster, rayjob, rayservice or raycronjob"),
+    }
+}
+
+impl Words {
+    /// A bare name is looked for among all four kinds.
+    pub async fn find(&self, client: &Client) -> Result<Option<Target>> {
+        let Some(first) = &self.target else {
+            return Ok(None);
+        };
+        let (kind, name) = match (first.split_once('/'), &self.name) {
+            (Some(_), Some(_)) => bail!("name one workload"),
+            (Some(both), None) => both,
+            (None, Some(name)) => (first.as_str(), name.as_str()),
+            (None, None) => return named(first, client).await.map(Some),
+        };
+        let kind = kind_of(kind).map_err(|problem| anyhow!(problem))?;
+        Ok(Some(Target {
+            kind,
+            name: name.to_owned(),
+        }))
+    }
+}
+
+async fn named(name: &str, client: &Client) -> Result<Target> {
+    let namespace = client.default_namespace();
+    let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+    for kind in Kind::RAY {
+        match live::api(client, kind, namespace)
+            .list_metadata(&by_name)
+            .await
+        {
+            Ok(found) if !found.items.is_empty() => {
+                return Ok(Target {
+                    kind,
+                    name: name.to_owned(),
+                });
+            }
+            Ok(_) => {}
+            // This KubeRay lacks the kind, or the user may read only the others.
+            Err(kube::Error::Api(status))
+                if status.code == 404 || (status.code == 403 && kind != Kind::RayCluster) => {}
+            Err(error) => bail!(
+                "cannot list {}: {}",
+                kind.resource().plural,
+                live::cause(&error)
+            ),
         }
     }
+    bail!(
+        "a Ray workload named {name} does not exist in namespace {namespace}. List what raygate manages there with: raygate status -n {namespace}"
+    )
 }
 
 impl fmt::Display for Target {
@@ -48,17 +107,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn kinds_are_spelled_as_for_kubectl() {
-        for (text, target) in [
-            ("a", "RayCluster/a"),
-            ("RayJob/a", "RayJob/a"),
-            ("rayservices.ray.io/a.b", "RayService/a.b"),
-            ("capacityclaim.raygate.dev/a", "RayCluster/a"),
-        ] {
-            assert_eq!(text.parse::<Target>().unwrap().to_string(), target);
+    fn a_kind_is_written_as_for_kubectl() {
+        for word in ["rayjob", "RayJobs", "rayjobs.ray.io"] {
+            assert_eq!(kind_of(word), Ok(Kind::RayJob));
         }
-        for text in ["pod/a", "rayjob/", "rayjob/a/b", "rayjob/a?watch=1", "/a"] {
-            assert!(text.parse::<Target>().is_err(), "{text}");
+        assert_eq!(kind_of("capacityclaim"), Ok(Kind::RayCluster));
+    }
+
+    #[test]
+    fn neither_another_kind_nor_an_impossible_name_is_taken() {
+        for word in [
+            "pod/a",
+            "rayjob/",
+            "rayjob/A",
+            "rayjob/a/b",
+            "rayjob/a?watch=1",
+            "/a",
+        ] {
+            assert!(first_word(word).is_err(), "{word}");
         }
     }
 }

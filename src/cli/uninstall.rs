@@ -17,7 +17,7 @@ use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 
 use super::connect::Connection;
-use super::orders::{summary, title};
+use super::orders::{DryRun, summary, title};
 use super::output::{self, safe};
 use super::scene::Feed;
 use crate::backend::reserve::Placeholder;
@@ -34,11 +34,24 @@ const PAUSE: Duration = Duration::from_secs(1);
 const RETRY_FOR: Duration = Duration::from_secs(30);
 const GIVE_UP: Duration = Duration::from_mins(4);
 
+const KINDS: [Kind; 8] = [
+    Kind::RayCluster,
+    Kind::RayService,
+    Kind::RayJob,
+    Kind::CapacityClaim,
+    Kind::Pod,
+    Kind::ProvisioningRequest,
+    Kind::PodTemplate,
+    Kind::Placeholder,
+];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Confirm that every held cluster may start without its grant
     #[arg(long)]
     yes: bool,
+    #[command(flatten)]
+    dry_run: DryRun,
 }
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
@@ -46,9 +59,12 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         .namespace
         .as_deref()
         .context("name raygate's own namespace with --namespace")?;
+    if args.dry_run.is_on() {
+        return preview(&connection.client().await?, namespace, &args.dry_run).await;
+    }
     ensure!(
         args.yes,
-        "this stops raygate and releases all that it holds. See what with raygate release --all --dry-run, then pass --yes"
+        "this stops raygate and releases all that it holds. See what with --dry-run, then pass --yes"
     );
     let client = connection.client().await?;
     delete::<ValidatingWebhookConfiguration>(Api::all(client.clone()), MANAGER).await?;
@@ -67,6 +83,20 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     delete::<Lease>(Api::namespaced(client.clone(), namespace), MANAGER).await?;
     delete::<Secret>(Api::namespaced(client.clone(), namespace), TLS_SECRET).await?;
     output::print("raygate gates no more pods, and holds nothing.\n")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn preview(client: &Client, namespace: &str, dry_run: &DryRun) -> Result<ExitCode> {
+    output::print(&format!(
+        "The webhook configurations and role bindings named {MANAGER} are deleted, and the Lease \
+         and the Secret {TLS_SECRET} in {namespace} (dry run)\n"
+    ))?;
+    for snapshot in Feed::open(client, "", &KINDS, None).await?.scene.clusters() {
+        let writes = undo(&snapshot, Ending::Uninstall);
+        if !writes.is_empty() {
+            dry_run.say(&snapshot, &summary(&snapshot, &writes))?;
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -125,17 +155,7 @@ struct Swept {
 }
 
 async fn sweep(client: &Client) -> Result<Swept> {
-    let kinds = [
-        Kind::RayCluster,
-        Kind::RayService,
-        Kind::RayJob,
-        Kind::CapacityClaim,
-        Kind::Pod,
-        Kind::ProvisioningRequest,
-        Kind::PodTemplate,
-        Kind::Placeholder,
-    ];
-    let scene = Feed::open(client, "", &kinds, None).await?.scene;
+    let scene = Feed::open(client, "", &KINDS, None).await?.scene;
     let mut swept = Swept::default();
     for snapshot in scene.clusters() {
         let writes = undo(&snapshot, Ending::Uninstall);

@@ -97,6 +97,18 @@ fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
 }
 
 #[test]
+fn nodes_count_as_bought_also_if_their_refusal_comes_as_the_pods_go() {
+    let mut case = holding_the_head(RESERVE);
+    case.delete_pod("head-1")
+        .settle()
+        .wait("30s")
+        .gpus(1)
+        .placeholders()
+        .bought_their_nodes();
+    assert!(case.decide().contains("1 paid"));
+}
+
+#[test]
 fn a_cluster_that_never_fits_buys_nodes_only_until_the_paid_limit() {
     let mut case = Case::asking(RESERVE);
     case.gpus(1);

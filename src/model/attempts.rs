@@ -69,10 +69,6 @@ impl Attempt {
     pub fn has_failed_somewhere(&self) -> bool {
         self.tried.iter().any(|tried| tried.refusal.is_none())
     }
-
-    pub fn title(&self) -> &str {
-        self.label.as_ref().unwrap_or(&self.class)
-    }
 }
 
 /// What a round keeps of its time in the queue.

@@ -87,11 +87,6 @@ pub struct Class {
 }
 
 impl Class {
-    /// What messages and metrics call it.
-    pub fn title(&self) -> &str {
-        self.label.as_ref().unwrap_or(&self.name)
-    }
-
     /// Tells entries apart: a policy may list one class twice, for two pools.
     pub fn key(&self) -> String {
         digest(&(

@@ -3,8 +3,12 @@
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
+use crate::model::accelerators::is_extended;
 use crate::model::footprint::Footprint;
 use crate::model::gang::Gang;
+use crate::model::quantity::Quantity;
+use crate::model::resources::Resources;
+use crate::model::rules::items;
 use crate::model::shape::Shape;
 use crate::model::{Strings, parse};
 use crate::names::{RAY_NODE_TYPE, label_value};
@@ -77,6 +81,12 @@ fn check(group: &Value) -> Result<(), String> {
     }
     // Read before anything is added, so that an error has the user's own indexes.
     Footprint::read(&Strings::new(), pod).map_err(|error| format!("template.spec.{error}"))?;
+    for list in ["containers", "initContainers"] {
+        for (index, container) in items(pod.get(list)).enumerate() {
+            whole_devices(&container["resources"])
+                .map_err(|problem| format!("template.spec.{list}[{index}].resources.{problem}"))?;
+        }
+    }
     for field in ["minReplicas", "maxReplicas", "numOfHosts"] {
         if group[field].as_i64().is_some_and(i64::is_negative) {
             return Err(format!("{field}: {} is negative", group[field]));
@@ -88,6 +98,22 @@ fn check(group: &Value) -> Result<(), String> {
         )),
         _ => Ok(()),
     }
+}
+
+/// The API server refuses a pod with a fraction of an extended resource.
+fn whole_devices(resources: &Value) -> Result<(), String> {
+    for field in ["limits", "requests"] {
+        let amounts: Resources = parse(&resources[field]).unwrap_or_default();
+        for (name, amount) in amounts.0.iter().filter(|(name, _)| is_extended(name)) {
+            if Quantity::ONE.times(amount.whole()) < *amount && amount.whole() < u32::MAX {
+                return Err(format!(
+                    "{field}.{name}: {} is not a whole number",
+                    amount.in_units_of(1)
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn labels(cluster: &str, group: Option<&str>, raw: &Value) -> Result<Strings, String> {

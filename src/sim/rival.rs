@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
-use super::room::Room;
+use super::room::{Room, zone_of};
 use super::shapes::{Size, footprint, group};
 use super::site::Site;
 use super::world::World;
@@ -94,6 +94,17 @@ fn running_group(site: &Site) -> Option<Group> {
         })
     };
     if objects.live_pods().any(has_lost_its_lease) {
+        return None;
+    }
+    // Here a pod that selects no zone cannot use a zone's nodes, as it could in a real cluster.
+    let policy = objects
+        .policy
+        .as_deref()
+        .and_then(|policy| policy.as_ref().ok());
+    let has_a_zone = |pod: &Arc<Pod>| zone_of(pod.footprint.as_shape()).is_some();
+    if policy.is_some_and(|policy| policy.terms.topology.is_none())
+        && objects.live_pods().any(has_a_zone)
+    {
         return None;
     }
     let is_whole = |workers: &&Group| {

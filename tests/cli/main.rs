@@ -5,6 +5,7 @@
 mod input;
 mod layers;
 mod plan;
+mod slips;
 mod upstream;
 mod warnings;
 mod workloads;

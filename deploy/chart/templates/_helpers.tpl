@@ -2,6 +2,9 @@
 {{- define "raygate.labels" -}}
 app.kubernetes.io/name: raygate
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- with omit (default dict .Values.commonLabels) "app.kubernetes.io/name" "app.kubernetes.io/version" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{- define "raygate.selector" -}}
@@ -29,10 +32,9 @@ metadata:
 
 {{/* What the controller's and the hook's pods have in common. */}}
 {{- define "raygate.pod" -}}
-securityContext:
-  runAsNonRoot: true
-  seccompProfile: {type: RuntimeDefault}
-{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- $defaults := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
+securityContext: {{ mergeOverwrite $defaults (default dict .Values.podSecurityContext) | toJson }}
+{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "affinity" "tolerations" "priorityClassName" }}
 {{- if $value }}
 {{ $field }}: {{ toJson $value }}
 {{- end }}
@@ -41,12 +43,15 @@ securityContext:
 
 {{- define "raygate.container" -}}
 name: raygate
+{{- if .Values.image.digest }}
+image: {{ printf "%s@%s" .Values.image.repository .Values.image.digest | quote }}
+{{- else }}
 image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag) | quote }}
+{{- end }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{- $defaults := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+securityContext: {{ mergeOverwrite $defaults (default dict .Values.containerSecurityContext) | toJson }}
+env: {{ prepend (default list .Values.extraEnv) (dict "name" "RUST_LOG" "value" .Values.logLevel) | toJson }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}

@@ -1,6 +1,9 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "raygate.metadata" . }}
+  {{- with dig "annotations" dict (default dict .Values.serviceAccount) }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

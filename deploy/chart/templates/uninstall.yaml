@@ -73,7 +73,10 @@ spec:
   activeDeadlineSeconds: 280
   template:
     metadata:
-      labels: {{ merge (dict "app.kubernetes.io/name" "raygate" "app.kubernetes.io/component" "uninstall") .Values.podLabels | toJson }}
+      labels: {{ merge (dict "app.kubernetes.io/name" "raygate" "app.kubernetes.io/component" "uninstall") .Values.podLabels (default dict .Values.commonLabels) | toJson }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: raygate-uninstall
       restartPolicy: Never

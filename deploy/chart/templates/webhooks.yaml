@@ -1,5 +1,7 @@
 {{- define "raygate.webhookMetadata" -}}
-{{ include "raygate.clusterMetadata" . }}
+metadata:
+  name: raygate
+  labels: {{ merge (include "raygate.labels" . | fromYaml) (default dict .Values.webhook.labels) | toJson }}
   {{- if or .Values.certManager.enabled .Values.webhook.annotations }}
   annotations:
     {{- if .Values.certManager.enabled }}

@@ -1,6 +1,7 @@
 //! `cargo bench-e2e`: raygate beside the API server's floor, and beside Kueue. `docs/performance.md` has the method.
 
 mod admission;
+pub mod chart;
 mod departure;
 mod figures;
 mod fleet;

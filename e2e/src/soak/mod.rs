@@ -13,6 +13,7 @@ use serde_json::Value;
 use self::faults::Storm;
 use self::workloads::Workload;
 use crate::json::Object;
+use crate::lanes::ZONED;
 use crate::sandbox::Sandbox;
 use crate::world::{CLAIMS, CLUSTERS, PODS, REQUESTS, TEMPLATES, World};
 
@@ -38,13 +39,14 @@ pub async fn run(sandbox: &Sandbox, args: &Args) -> Result<String> {
     for number in 1..=LANES {
         lanes.push(sandbox.open_lane(number + 10).await?);
     }
+    let zoned = sandbox.open_named_lane(format!("{ZONED}1")).await?;
     workloads::create_policies(&sandbox.world).await?;
     let (mut random, length) = (
         fastrand::Rng::with_seed(args.seed),
         Duration::from_secs(args.seconds),
     );
     let all: Vec<Workload> = (0..args.workloads)
-        .map(|number| Workload::new(number, &lanes, &mut random))
+        .map(|number| Workload::new(number, &lanes, &zoned, &mut random))
         .collect();
     let storm = Storm::start(sandbox, random.fork()).await?;
     let lives = all.iter().zip(0..).map(async |(workload, number)| {

@@ -11,15 +11,18 @@ use super::PATIENCE;
 use super::checker::HOLDS_FOR;
 use crate::installation::PLACEHOLDERS;
 use crate::json::Object;
+use crate::lanes::ZONE;
 use crate::manifests::{Edit, cluster, cpu, gpu, job, service};
 use crate::sandbox::Sandbox;
 use crate::standin::ray::OUTCOME;
 use crate::world::{
-    CLAIMS, CLUSTERS, JOBS, Kind, PODS, POLICIES, REQUESTS, SERVICES, TEMPLATES, World,
+    CLAIMS, CLUSTERS, JOBS, Kind, PODS, POLICIES, PRIORITY_CLASSES, REQUESTS, SERVICES, TEMPLATES,
+    World,
 };
 
 /// The workers that a workload adds if it grows.
 pub const GROWTH: u8 = 4;
+const URGENT: &str = "soak-urgent";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Story {
@@ -41,6 +44,9 @@ pub struct Workload {
 pub async fn create_policies(world: &World) -> Result<()> {
     let atomic = json!({"name": "atomic-scale-up"});
     let retry = json!({"initialDelay": "2s", "maxDelay": "4s", "paidLimit": 100});
+    let topology = json!({"key": ZONE, "values": ["zone-a", "zone-b"]});
+    let urgent = json!({"metadata": {"name": URGENT}, "value": 100, "preemptionPolicy": "Never"});
+    world.create(PRIORITY_CLASSES, urgent).await?;
     for (name, spec) in [
         (
             "fallback",
@@ -49,6 +55,10 @@ pub async fn create_policies(world: &World) -> Result<()> {
         (
             "reserve",
             json!({"classes": [{"name": "reserve"}], "retry": retry}),
+        ),
+        (
+            "zones",
+            json!({"classes": [{"name": "auto"}], "topology": topology, "retry": retry}),
         ),
         (
             "suspend",
@@ -82,7 +92,7 @@ impl fmt::Display for Workload {
 }
 
 impl Workload {
-    pub fn new(number: u32, lanes: &[String], random: &mut Rng) -> Self {
+    pub fn new(number: u32, lanes: &[String], zoned: &str, random: &mut Rng) -> Self {
         let story = [
             Story::Runs,
             Story::Grows,
@@ -95,6 +105,14 @@ impl Workload {
             [cpu("w", cpus.into()), gpu("g", gpus.into())],
             usize::from(1 + cpus + gpus),
         );
+        let is_urgent = number % 4 == 1;
+        let groups = groups.map(|group| {
+            if is_urgent {
+                group.with("/template/spec/priorityClassName", URGENT)
+            } else {
+                group
+            }
+        });
         // The checker reads the size of a start from the cluster's name.
         let name = format!("w{number}-of{pods}");
         let (kind, manifest) = match story {
@@ -113,9 +131,14 @@ impl Workload {
             (_, 2) => manifest.class("auto"),
             _ => manifest,
         };
+        let (manifest, lane) = if number % 7 == 2 {
+            (manifest.policy("zones"), zoned)
+        } else {
+            (manifest, &*lanes[random.usize(..lanes.len())])
+        };
         let manifest = manifest
             .annotated(OUTCOME, "RUNNING")
-            .with("/metadata/namespace", &*lanes[random.usize(..lanes.len())]);
+            .with("/metadata/namespace", lane);
         Self {
             story,
             kind,

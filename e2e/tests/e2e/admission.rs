@@ -191,6 +191,7 @@ fn the_examples_and_the_policies_in_the_docs_are_accepted() {
         .iter()
         .flat_map(|dir| root.join(dir).read_dir().unwrap())
         .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_file())
     {
         let text = std::fs::read_to_string(&file).unwrap();
         if file.extension().unwrap() == "yaml" {
@@ -207,7 +208,7 @@ fn the_examples_and_the_policies_in_the_docs_are_accepted() {
     let served = lane.kubectl(&["api-resources"]).unwrap();
     for manifest in manifests
         .iter()
-        .map(|text| serde_saphyr::from_str::<Value>(text).unwrap())
+        .flat_map(|text| serde_saphyr::from_multiple::<Value>(text).unwrap())
     {
         if served.contains(manifest["kind"].text()) {
             lane.kubectl_with(&["apply", "--dry-run=server"], &manifest)

@@ -40,6 +40,11 @@ fn the_generated_files_match_their_sources() {
         read("crds/raygate.yaml") == read("deploy/chart/files/crds.yaml"),
         "run: cp crds/raygate.yaml deploy/chart/files/crds.yaml"
     );
+    assert!(
+        raygate_e2e::bench::chart::draw(&read("docs/performance.md")).unwrap()
+            == read("docs/fleet.svg"),
+        "run: cargo run -p raygate-e2e -- chart docs/performance.md > docs/fleet.svg"
+    );
     let chart: Value = serde_saphyr::from_str(&read("deploy/chart/Chart.yaml")).unwrap();
     assert!(read("Cargo.toml").contains(&format!("\nversion = {}\n", chart["appVersion"])));
 }
@@ -97,6 +102,64 @@ fn every_option_renders_and_renders_the_same_twice() {
     assert_eq!(
         object("ConfigMap")["data"]["raygate.json"],
         read("deploy/chart/files/dashboard.json")
+    );
+}
+
+#[test]
+fn a_platform_teams_values_reach_objects_that_the_api_server_accepts() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let values = format!(
+        "image.digest={digest},hostNetwork=true,ports.webhook=10260,commonLabels.owner=ml,webhook.labels.skip=yes,\
+         affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution[0].weight=1,\
+         affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution[0].preference.matchExpressions[0].key=a,\
+         affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution[0].preference.matchExpressions[0].operator=Exists,\
+         serviceAccount.annotations.role=r,deploymentAnnotations.note=n,podSecurityContext.runAsUser=1000,\
+         containerSecurityContext.readOnlyRootFilesystem=false,extraEnv[0].name=A,extraEnv[0].value=b,\
+         podDisruptionBudget.enabled=false"
+    );
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&render(&values).unwrap()).unwrap();
+    let find = |kind: &str| objects.iter().find(|object| object["kind"] == kind);
+    let own = objects
+        .iter()
+        .filter(|object| object["kind"] != "CustomResourceDefinition");
+    assert!(own.clone().all(|object| object.label("owner") == "ml"));
+    assert!(find("PodDisruptionBudget").is_none());
+    assert_eq!(
+        find("MutatingWebhookConfiguration").unwrap().label("skip"),
+        "yes"
+    );
+    assert!(
+        own.clone()
+            .any(|object| object["kind"] == "ServiceAccount" && object.annotation("role") == "r")
+    );
+
+    let lane = Lane::new();
+    let deployment = find("Deployment")
+        .unwrap()
+        .clone()
+        .with("/metadata/namespace", lane.name.as_str());
+    let stored = lane
+        .kubectl_with(&["create", "--dry-run=server", "-o", "json"], &deployment)
+        .unwrap();
+    let stored: Value = serde_json::from_str(&stored).unwrap();
+    let pod = &stored["spec"]["template"]["spec"];
+    let container = &pod["containers"][0];
+    assert_eq!(
+        (stored.annotation("note"), container["image"].text()),
+        ("n", &*format!("raygate@{digest}"))
+    );
+    assert!(pod["hostNetwork"] == true && pod["affinity"].is_object());
+    assert!(
+        container["args"].items().contains(&"--listen=10260".into())
+            && container["ports"][0]["containerPort"] == 10260
+    );
+    assert!(
+        pod["securityContext"]["runAsUser"] == 1000
+            && pod["securityContext"]["runAsNonRoot"] == true
+    );
+    assert!(
+        container["securityContext"]["readOnlyRootFilesystem"] == false
+            && container["env"][1]["name"] == "A"
     );
 }
 

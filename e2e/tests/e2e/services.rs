@@ -262,3 +262,48 @@ fn a_rollback_asks_for_the_old_clusters_regrowth() {
         (vec![4, 1, 2], vec![1, 2])
     );
 }
+
+/// As `docs/upgrades.md` says.
+#[test]
+fn a_held_upgrade_is_cancelled_by_a_revert_and_clearing_the_pending_status() {
+    if !raygate_e2e::sandbox::has_real_kuberay() && skipped("it needs the real KubeRay") {
+        return;
+    }
+    let lane = Lane::new();
+    lane.apply(service("s", &[gpu("g", 5)]));
+    let named = |role: &str| {
+        lane.get(SERVICES, "s")["status"][role]["rayClusterName"]
+            .text()
+            .to_owned()
+    };
+    lane.until("it serves", || lane.get(SERVICES, "s").serves());
+    let active = named("activeServiceStatus");
+    let pods = uids(&lane.running(&active, 6));
+
+    lane.edit(SERVICES, "s", "/spec/rayClusterConfig/rayVersion", "2.53.0");
+    lane.until("the upgrade is held", || {
+        lane.get(SERVICES, "s").condition(GRANTED)["reason"] == "NoCapacity"
+    });
+    let abandoned = named("pendingServiceStatus");
+    lane.edit(SERVICES, "s", "/spec/rayClusterConfig/rayVersion", "2.52.0");
+    lane.until("the revert is an upgrade too", || {
+        ![abandoned.as_str(), ""].contains(&&*named("pendingServiceStatus"))
+    });
+
+    let clear = r#"{"status":{"pendingServiceStatus":null}}"#;
+    lane.kubectl(&[
+        "patch",
+        "rayservice",
+        "s",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        clear,
+    ])
+    .unwrap();
+    lane.until("only the active cluster is left", || {
+        lane.all(CLUSTERS).len() == 1 && named("pendingServiceStatus").is_empty()
+    });
+    lane.until("it says so", || lane.get(SERVICES, "s").holds(GRANTED));
+    assert_eq!(uids(&lane.running(&active, 6)), pods);
+}

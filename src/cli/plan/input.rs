@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
 const MAX_INPUT: u64 = 64 << 20;
+const NO_BREAK_SPACE: char = '\u{a0}';
 /// Enough for 500 worker groups that share a large template through aliases.
 const MAX_ALIAS_EVENTS: usize = 300_000;
 
@@ -40,12 +41,17 @@ pub fn files(paths: &[PathBuf], recursive: bool) -> Result<Vec<PathBuf>> {
             // A link is not followed into a directory, where it could lead in a circle.
             if recursive && entry.file_type()?.is_dir() {
                 found.extend(files(&[entry.path()], true)?);
-            } else if is_manifest && !entry.path().is_dir() {
+            } else if is_manifest && !is_kustomization(&entry.path()) && !entry.path().is_dir() {
                 found.push(entry.path());
             }
         }
     }
     Ok(found)
+}
+
+/// It need not have a kind, and is no object.
+fn is_kustomization(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| stem == "kustomization")
 }
 
 /// Everything is read before anything is parsed, so that too much input is refused at once.
@@ -102,6 +108,7 @@ fn options() -> Options {
 
 /// Gives `each` the objects of one file, with Lists unpacked. Reading ends at a document that is not YAML.
 pub fn objects(name: &str, mut bytes: &[u8], mut each: impl FnMut(Document)) -> Result<()> {
+    refuse_no_break_spaces(name, bytes)?;
     // kubectl takes JSON objects one after another, which is not YAML.
     let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(bytes)
         .into_iter()
@@ -125,6 +132,32 @@ pub fn objects(name: &str, mut bytes: &[u8], mut each: impl FnMut(Document)) -> 
         })?;
         unpack(Document { place, object }, &mut each);
     }
+    Ok(())
+}
+
+/// Text that is copied from a web page has them. They are harmless only inside a value.
+fn refuse_no_break_spaces(name: &str, mut bytes: &[u8]) -> Result<()> {
+    fn is_misread(value: &Value) -> bool {
+        match value {
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(key, field)| key.contains(NO_BREAK_SPACE) || is_misread(field)),
+            Value::Array(items) => items.iter().any(is_misread),
+            _ => false,
+        }
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let Some(index) = text.lines().position(|line| line.contains(NO_BREAK_SPACE)) else {
+        return Ok(());
+    };
+    let mut documents = serde_saphyr::read_with_options::<_, Value>(&mut bytes, options());
+    let is_whole = documents
+        .all(|document| document.is_ok_and(|object| object.is_object() && !is_misread(&object)));
+    ensure!(
+        is_whole,
+        "{name}: line {} has a no-break space (U+00A0), which YAML does not take for a space. Replace them all",
+        index + 1
+    );
     Ok(())
 }
 

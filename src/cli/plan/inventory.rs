@@ -27,6 +27,8 @@ pub struct Inventory {
     pub policies: BTreeMap<String, Result<Policy, String>>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub errors: Vec<anyhow::Error>,
+    /// Whether the cluster has been read too.
+    pub is_live: bool,
 }
 
 impl Inventory {

@@ -1,7 +1,8 @@
-//! `raygate plan`: what would be requested, with no cluster.
+//! `raygate plan`: what would be requested.
 
 mod input;
 mod inventory;
+mod live;
 mod notes;
 mod requests;
 mod table;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 
 use self::inventory::Inventory;
+use super::connect::Connection;
 use super::output::{self, Format};
 use crate::terms::class_name;
 
@@ -30,16 +32,26 @@ pub struct Args {
     /// Plan as if every workload had this raygate.dev/class
     #[arg(long, value_parser = class_name)]
     class: Option<String>,
-    /// Plan as if every workload named this CapacityPolicy, which must be in the input
+    /// Plan as if every workload named this CapacityPolicy, which must be in the input unless --live
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
+    /// Also read the namespace's opt-in, the policies, volumes and claim templates from the cluster
+    #[arg(long)]
+    live: bool,
     /// json and yaml print the PodTemplates and ProvisioningRequests, or the placeholders, as a List
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
 }
 
 /// A document that cannot be planned is reported, and the others are still planned.
-pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
+pub async fn run(args: &Args, connection: &Connection) -> anyhow::Result<ExitCode> {
+    let client = if args.live {
+        Some(connection.client().await?)
+    } else {
+        None
+    };
+    let of_context = client.as_ref().map(kube::Client::default_namespace);
+    let namespace = connection.namespace.as_deref().or(of_context);
     let mut inventory = Inventory::default();
     for (name, bytes) in input::read(&input::files(&args.filename, args.recursive)?)? {
         if let Err(error) =
@@ -47,6 +59,9 @@ pub fn run(args: &Args, namespace: Option<&str>) -> anyhow::Result<ExitCode> {
         {
             inventory.errors.push(error);
         }
+    }
+    if let Some(client) = &client {
+        live::complete(&mut inventory, client).await?;
     }
     for (_, workload) in &mut inventory.workloads {
         workload.count_devices(&inventory.claim_templates);

@@ -20,7 +20,7 @@ use crate::model::terms::{Class, Terms};
 use crate::names::{self, digest};
 use crate::ray::lineage::Namespace;
 use crate::ray::workload::Workload;
-use crate::terms::{Install, resolve};
+use crate::terms::{Install, check, resolve};
 
 pub struct WorkloadPlan<'a> {
     pub workload: &'a Workload,
@@ -28,7 +28,7 @@ pub struct WorkloadPlan<'a> {
     /// The usable classes in the policy's order, each with its requests in the order they are made.
     pub attempts: Vec<Attempt>,
     /// `None` unless it is opted in.
-    terms: Option<Terms>,
+    pub terms: Option<Terms>,
     claim_templates: &'a ClaimTemplates,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -92,8 +92,13 @@ pub fn plan<'a>(
         .unwrap_or("default");
     let namespace = inventory.namespaces.get(name);
     let Some(opt_in) = opt_in(workload, namespace, class, policy) else {
+        let unknown = if namespace.is_none() && !inventory.is_live {
+            " If its namespace is opted in, pass --live."
+        } else {
+            ""
+        };
         plan.notes = vec![format!(
-            "It is not opted in, so nothing is requested. Add the annotation {}, or pass --class or --policy.",
+            "It is not opted in, so nothing is requested. Add the annotation {}, or pass --class or --policy.{unknown}",
             names::CLASS
         )];
         return Ok(plan);
@@ -204,13 +209,17 @@ fn terms(
     namespace: Option<&Namespace>,
     notes: &mut Vec<String>,
 ) -> Result<Terms> {
+    check(opt_in, &Install::default()).map_err(|problem| anyhow!(problem.message))?;
+    let remedy = if inventory.is_live {
+        ", or in the cluster"
+    } else {
+        ". Pass --live, or its file with another -f"
+    };
     let mut stored = match &opt_in.policy {
         Some(name) => Some(inventory.policies.get(name).cloned().ok_or_else(|| {
             let hint =
                 advice::about_policy_name(name, inventory.policies.keys().map(String::as_str));
-            anyhow!(
-                "CapacityPolicy {name:?} is not in the input. Pass its file with another -f{hint}"
-            )
+            anyhow!("CapacityPolicy {name:?} is not in the input{remedy}{hint}")
         })?),
         None => None,
     };

@@ -28,6 +28,19 @@ pub fn render(plan: &WorkloadPlan, wide: bool) -> io::Result<String> {
         let place = domains.first().map_or(String::new(), |first| {
             format!(" in {} {}", first.key, values.join(", then "))
         });
+        let is_domain = |key: &String| domains.iter().any(|domain| domain.key == *key);
+        let selector = class
+            .node_selector
+            .iter()
+            .filter(|(key, _)| !is_domain(key));
+        let selector: Vec<String> = selector
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        let nodes = if selector.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", selector.join(","))
+        };
         let timeout = class
             .timeout
             .map_or(String::new(), |timeout| format!(", for up to {timeout}"));
@@ -35,7 +48,7 @@ pub fn render(plan: &WorkloadPlan, wide: bool) -> io::Result<String> {
         text += &output::wrap(
             "  ",
             &format!(
-                "{lead} {}{place}{timeout}:",
+                "{lead} {}{nodes}{place}{timeout}:",
                 labelled(&class.name, class.label.as_ref())
             ),
         );
@@ -128,6 +141,10 @@ fn totals(plan: &WorkloadPlan) -> Vec<Row> {
             .filter(|group| group.count > 0)
         {
             needs.add(&group.shape.total(), group.count);
+        }
+        let ignored = plan.terms.iter().flat_map(|terms| &terms.ignored_resources);
+        for name in ignored {
+            needs.resources.0.remove(name);
         }
         [cells(label), amounts(&needs)].concat()
     };

@@ -26,11 +26,11 @@ pub struct Args {
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = service, conflicts_with = "webhook_url")]
     webhook_service: Option<Address>,
     /// The address to serve on [default: the URL's port, on loopback if its host is; else port 9443]
-    #[arg(long, value_name = "IP:PORT")]
-    listen: Option<SocketAddr>,
+    #[arg(long, value_name = "[IP:]PORT", value_parser = listen)]
+    listen: Option<Listen>,
     /// The address of /metrics, /healthz and /readyz [default: port 8080 inside the cluster, else none]
-    #[arg(long, value_name = "IP:PORT")]
-    metrics_listen: Option<SocketAddr>,
+    #[arg(long, value_name = "[IP:]PORT", value_parser = listen)]
+    metrics_listen: Option<Listen>,
     /// Refuse every Ray pod while raygate is down, instead of letting it start unheld. The chart has a value for this
     #[arg(long, conflicts_with = "webhook_service")]
     pub fail_closed: bool,
@@ -116,6 +116,16 @@ fn service(text: &str) -> anyhow::Result<Address> {
     })
 }
 
+#[derive(Clone)]
+struct Listen(Vec<SocketAddr>);
+
+fn listen(text: &str) -> Result<Listen, std::net::AddrParseError> {
+    match text.parse() {
+        Ok(port) => Ok(Listen(everywhere(port))),
+        Err(_) => Ok(Listen(vec![text.parse()?])),
+    }
+}
+
 /// To be tried in order. The first serves both families, where the kernel has IPv6.
 fn everywhere(port: u16) -> Vec<SocketAddr> {
     vec![
@@ -146,11 +156,12 @@ impl Args {
     pub fn listen(&self) -> anyhow::Result<Vec<SocketAddr>> {
         Ok(self
             .listen
-            .map_or(default_listen(&self.address()?), |given| vec![given]))
+            .clone()
+            .map_or(default_listen(&self.address()?), |given| given.0))
     }
 
     pub fn metrics_listen(&self) -> Option<Vec<SocketAddr>> {
-        self.metrics_listen.map(|given| vec![given]).or(self
+        self.metrics_listen.clone().map(|given| given.0).or(self
             .webhook_service
             .as_ref()
             .map(|_| everywhere(METRICS_PORT)))

@@ -1,5 +1,6 @@
 //! `raygate status`: why a cluster is waiting.
 
+mod leader;
 mod list;
 mod progress;
 #[cfg(test)]
@@ -14,10 +15,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
+use self::tree::Detail;
 use super::connect::Connection;
 use super::output::{self, Format};
 use super::scene::{Feed, Scene};
-use super::target::Target;
+use super::target::{Target, Words};
 use crate::clock::now;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
@@ -30,9 +32,8 @@ const CLEAR_SCREEN: &str = "\u{1b}[H\u{1b}[2J";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A RayCluster, RayJob, RayService or RayCronJob. A bare name is a RayCluster [default: list all claims]
-    #[arg(value_name = "KIND/NAME")]
-    target: Option<Target>,
+    #[command(flatten)]
+    workload: Words,
     /// List the claims of all namespaces
     #[arg(short = 'A', long, conflicts_with = "target")]
     all_namespaces: bool,
@@ -44,6 +45,13 @@ pub struct Args {
     output: Option<Format>,
 }
 
+/// What a frame shows.
+struct View<'a> {
+    namespace: &'a str,
+    target: Option<Target>,
+    output: Option<Format>,
+}
+
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let client = connection.client().await?;
     let namespace = if args.all_namespaces {
@@ -52,9 +60,18 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         client.default_namespace()
     };
     let kinds = [Kind::CapacityClaim, Kind::RayCluster, Kind::Pod];
-    let mut feed = Feed::open(&client, namespace, &kinds, args.target.as_ref()).await?;
+    let view = View {
+        namespace,
+        target: args.workload.find(&client).await?,
+        output: args.output,
+    };
+    let mut feed = Feed::open(&client, namespace, &kinds, view.target.as_ref()).await?;
     feed.scene.ensure_installed()?;
-    let frame = render(args, &feed.scene, namespace, now())?;
+    let is_down = leader::is_down(&client).await;
+    let frame = render(&view, &feed.scene, is_down, now())?;
+    if is_down {
+        output::remark(&format!("warning: {}", leader::DOWN));
+    }
     if frame.is_empty() {
         output::remark(&if args.all_namespaces {
             "No claims found.".into()
@@ -64,16 +81,16 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     }
     output::print(&frame)?;
     if args.watch {
-        watch(args, &mut feed, namespace).await?;
+        watch(&view, &mut feed).await?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Redraws a terminal, with running clocks. Anything else gets a new frame when more than the time has changed.
-async fn watch(args: &Args, feed: &mut Feed, namespace: &str) -> Result<()> {
-    let is_structured = matches!(args.output, Some(Format::Json | Format::Yaml));
+async fn watch(view: &View<'_>, feed: &mut Feed) -> Result<()> {
+    let is_structured = matches!(view.output, Some(Format::Json | Format::Yaml));
     let redraws = std::io::stdout().is_terminal() && !is_structured;
-    let timeless = |scene: &Scene| render(args, scene, namespace, Moment::default());
+    let timeless = |scene: &Scene| render(view, scene, false, Moment::default());
     let mut shown = timeless(&feed.scene)?;
     loop {
         let mut deadline = Instant::now() + CLOCK_TICK;
@@ -90,7 +107,7 @@ async fn watch(args: &Args, feed: &mut Feed, namespace: &str) -> Result<()> {
         let Ok(current) = timeless(&feed.scene) else {
             output::remark(&format!(
                 "{} was deleted.",
-                args.target
+                view.target
                     .as_ref()
                     .map(Target::to_string)
                     .unwrap_or_default()
@@ -100,29 +117,29 @@ async fn watch(args: &Args, feed: &mut Feed, namespace: &str) -> Result<()> {
         if redraws {
             // Past the filter that would take it for a colour.
             std::io::Write::write_all(&mut std::io::stdout(), CLEAR_SCREEN.as_bytes())?;
-            output::print(&render(args, &feed.scene, namespace, now())?)?;
+            output::print(&render(view, &feed.scene, false, now())?)?;
         } else if current != shown {
-            let separator = if args.output == Some(Format::Yaml) {
+            let separator = if view.output == Some(Format::Yaml) {
                 "---"
             } else {
                 ""
             };
             output::print(&format!(
                 "{separator}\n{}",
-                render(args, &feed.scene, namespace, now())?
+                render(view, &feed.scene, false, now())?
             ))?;
         }
         shown = current;
     }
 }
 
-fn render(args: &Args, scene: &Scene, namespace: &str, now: Moment) -> Result<String> {
-    let clusters = args.target.as_ref().map_or_else(
+fn render(view: &View, scene: &Scene, is_down: bool, now: Moment) -> Result<String> {
+    let clusters = view.target.as_ref().map_or_else(
         || Ok(scene.clusters()),
-        |target| scene.clusters_of(namespace, target),
+        |target| scene.clusters_of(view.namespace, target),
     )?;
-    let wide = args.output == Some(Format::Wide);
-    match (args.output, &args.target) {
+    let wide = view.output == Some(Format::Wide);
+    match (view.output, &view.target) {
         (Some(format @ (Format::Json | Format::Yaml)), _) => {
             let claims = clusters.iter().filter_map(|snapshot| {
                 scene.get(
@@ -142,7 +159,17 @@ fn render(args: &Args, scene: &Scene, namespace: &str, now: Moment) -> Result<St
                 &claims.map(as_kubectl_shows).collect::<Vec<Value>>(),
             )
         }
-        (_, Some(target)) => Ok(tree::render(target, &clusters, wide, now)),
-        (_, None) => Ok(list::render(&clusters, args.all_namespaces, wide, now)?),
+        (_, Some(target)) => Ok(tree::render(
+            target,
+            &clusters,
+            Detail { wide, is_down },
+            now,
+        )),
+        (_, None) => Ok(list::render(
+            &clusters,
+            view.namespace.is_empty(),
+            wide,
+            now,
+        )?),
     }
 }

@@ -148,11 +148,12 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         }
         (Reason::NoCapacity, Some(wait)) if is_asking(status) => {
             format!(
-                "raygate asks again in {wait}, or as soon as a cluster that it manages frees room."
+                "raygate checks for room again within {wait}, and whenever a cluster that it manages \
+                 frees some. That is no estimate of the start."
             )
         }
         (_, Some(wait)) => {
-            format!("raygate asks again in {wait}. To ask now, run raygate retry {named}.")
+            format!("the next attempt begins in {wait}. To begin now, run raygate retry {named}.")
         }
 (Reason::Returning, _) => "the scheduler binds the replacements in the room that was left. If it cannot, raygate asks for them.".into(),
         (Reason::WaitingForPods, _) => {

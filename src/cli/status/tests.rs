@@ -1,13 +1,6 @@
-use clap::Parser;
 use serde_json::Value;
 
 use super::*;
-
-#[derive(Parser)]
-struct Line {
-    #[command(flatten)]
-    args: Args,
-}
 
 /// The view of `scene.yaml` at a fixed time, as a pipe would get it.
 fn view(line: &str) -> String {
@@ -23,7 +16,29 @@ fn view(line: &str) -> String {
         .parse::<jiff::Timestamp>()
         .unwrap()
         .into();
-    let text = render(&Line::parse_from(line.split(' ')).args, &scene, "ml", now).unwrap();
+    let target = line
+        .split(' ')
+        .find_map(|word| word.split_once('/'))
+        .map(|(kind, name)| Target {
+            kind: Kind::RAY
+                .into_iter()
+                .find(|known| known.to_string().to_lowercase() == kind)
+                .unwrap(),
+            name: name.into(),
+        });
+    let formats = [
+        ("-o wide", Format::Wide),
+        ("-o json", Format::Json),
+        ("-o yaml", Format::Yaml),
+    ];
+    let view = View {
+        namespace: if line.contains("-A") { "" } else { "ml" },
+        target,
+        output: formats
+            .into_iter()
+            .find_map(|(flag, format)| line.contains(flag).then_some(format)),
+    };
+    let text = render(&view, &scene, false, now).unwrap();
     assert!(
         !text.contains("\u{1b}]") && !text.contains(['\u{7}', '\u{9b}']),
         "{text:?}"
@@ -44,13 +59,13 @@ fn a_held_upgrade() {
 #[test]
 fn an_exhausted_cron_run_with_its_history() {
     insta::assert_snapshot!(
-        view("status raycronjob/nightly -o wide") + &view("status nightly-1-a")
+        view("status raycronjob/nightly -o wide") + &view("status raycluster/nightly-1-a")
     );
 }
 
 #[test]
 fn a_cluster_without_a_claim_and_a_job_without_a_cluster() {
-    insta::assert_snapshot!(view("status plain") + &view("status rayjob/done"));
+    insta::assert_snapshot!(view("status raycluster/plain") + &view("status rayjob/done"));
 }
 
 #[test]

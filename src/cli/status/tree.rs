@@ -1,5 +1,6 @@
 //! One workload as a tree: parent, clusters, rounds, requests.
 
+use super::leader::DOWN;
 use super::progress::{self, Progress};
 use crate::backend::{self, labelled};
 use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe};
@@ -61,11 +62,18 @@ impl Node {
     }
 }
 
-/// `wide` adds each claim's history.
-pub fn render(target: &Target, clusters: &[Snapshot], wide: bool, now: Moment) -> String {
+#[derive(Clone, Copy)]
+pub struct Detail {
+    /// Adds each claim's history.
+    pub wide: bool,
+    /// The controller is.
+    pub is_down: bool,
+}
+
+pub fn render(target: &Target, clusters: &[Snapshot], detail: Detail, now: Moment) -> String {
     let mut nodes = Vec::new();
     for snapshot in clusters {
-        let node = cluster(snapshot, wide, now);
+        let node = cluster(snapshot, detail, now);
         // The RayJob of a cron run, or the parent of a cluster that was asked for by its own name.
         let parent = snapshot
             .lineage
@@ -95,7 +103,7 @@ pub fn render(target: &Target, clusters: &[Snapshot], wide: bool, now: Moment) -
     text
 }
 
-fn cluster(snapshot: &Snapshot, wide: bool, now: Moment) -> Node {
+fn cluster(snapshot: &Snapshot, detail: Detail, now: Moment) -> Node {
     let name = safe(format!("RayCluster/{}", snapshot.lineage.cluster.meta.name));
     let Some(status) = snapshot.claim.as_deref().and_then(|claim| claim.stored()) else {
         let why = if snapshot.pods.iter().any(|pod| pod.is_gated()) {
@@ -134,14 +142,22 @@ fn cluster(snapshot: &Snapshot, wide: bool, now: Moment) -> Node {
     ];
     details
         .extend(progress::ungranted(status).map(|how| format!("{}: {}", how.reason, how.message)));
-    details.extend(progress::next_step(snapshot, status, now).map(|step| format!("Next: {step}")));
+    let next = progress::next_step(snapshot, status, now);
+    let next = next.map(|step| {
+        if detail.is_down {
+            DOWN.to_owned()
+        } else {
+            step
+        }
+    });
+    details.extend(next.map(|step| format!("Next: {step}")));
     let mut children: Vec<Node> = status
         .state
         .rounds()
         .into_iter()
         .map(|open| round(open, now))
         .collect();
-    children.extend(wide.then(|| history(status, now)));
+    children.extend(detail.wide.then(|| history(status, now)));
     let style = match status.report.phase {
         Phase::Running => GOOD,
         _ if status.report.summary.reason.is_warning() => BAD,

@@ -11,7 +11,7 @@ use crate::decide::explain;
 use crate::decide::observe::{Facts, is_reserving, verdict};
 use crate::model::attempts::{Attempts, PaidFailures};
 use crate::model::claim::State;
-use crate::model::pod_set::PodSet;
+use crate::model::pod_set::{PodSet, count_pods};
 use crate::model::reason::Reason;
 use crate::model::request::{Answer, Request};
 use crate::model::round::{Released, ReleasedRound, Waiting, WaitingRound};
@@ -32,8 +32,20 @@ pub fn count_dropped(
         return state;
     };
     for old in &before.waiting {
+        let is_halved = |round: &WaitingRound| {
+            round.id == old.id
+                && !round.is_start()
+                && count_pods(&round.pod_sets) < count_pods(&old.pod_sets)
+        };
+        // A scale-up that a refusal halves goes on to use the nodes.
+        let is_reused = |request: &Request| {
+            is_reserving(request)
+                && state.waiting.iter().any(is_halved)
+                && verdict(request, &old.pod_sets, facts).answer == Answer::Refused
+        };
         let is_dropped = |request: &Request| {
             is_purchase(request, &old.pod_sets, facts, terms)
+                && !is_reused(request)
                 && !state.requests().any(|kept| kept.name == request.name)
         };
         let dropped = old.requests().iter().any(is_dropped);
@@ -89,9 +101,7 @@ fn is_purchase(
 
 fn has_bought(request: &Request, pod_sets: &[PodSet], facts: &Facts) -> bool {
     if is_reserving(request) {
-        // A refusal is counted where it is taken in. A scale-up that it halves uses the nodes.
-        let latest = verdict(request, pod_sets, facts);
-        return latest.has_bought && latest.answer != Answer::Refused;
+        return verdict(request, pod_sets, facts).has_bought;
     }
     let latest = facts.snapshot.request(&request.name);
     let was_granted =

@@ -167,7 +167,7 @@ fn placing_round(id: &str, group: Option<String>, class: &str, facts: &Facts) ->
         pod_sets: Vec::new(),
         attempts,
         state: Released::Placing(Placing::default()),
-        why: explain::granted_earlier(class),
+        why: explain::granted_earlier(backend::short_name(class)),
         released_at: facts.now,
         requests: Vec::new(),
     }

@@ -42,7 +42,7 @@ pub fn explain(round: &WaitingRound, asking: &Asking, plan: &Plan, facts: &Facts
         request.answer == Answer::Unanswered && facts.is_due(request.asked_at + patience)
     };
     if open.iter().any(is_ignored) {
-        return explain::no_answer(&class.name, &needs, patience);
+        return explain::no_answer(backend::short_name(&class.name), &needs, patience);
     }
     let refused = if repeats_a_refusal(round, asking, facts) {
         open.clone()
