@@ -221,9 +221,7 @@ spec:
         app.kubernetes.io/name: raygate
     spec:
       serviceAccountName: raygate
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -246,18 +244,14 @@ spec:
           image: "raygate:0.1.0"
           imagePullPolicy: IfNotPresent
           resources: {"requests":{"cpu":"50m","memory":"64Mi"}}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true}
+          env: [{"name":"RUST_LOG","value":"info"}]
           terminationMessagePolicy: FallbackToLogsOnError
           args:
             - run
             - --webhook-service=raygate-system/raygate
             - --log-format=json
             - --pause-image=registry.k8s.io/pause:3.10
-          env:
-            - {name: RUST_LOG, value: "info"}
           ports:
             - {name: webhook, containerPort: 9443}
             - {name: metrics, containerPort: 8080}
@@ -275,9 +269,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: raygate
-  labels:
-    app.kubernetes.io/name: raygate
-    app.kubernetes.io/version: "0.1.0"
+  labels: {"app.kubernetes.io/name":"raygate","app.kubernetes.io/version":"0.1.0"}
 webhooks:
   - name: pods.raygate.dev
     admissionReviewVersions: [v1]
@@ -298,9 +290,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: raygate
-  labels:
-    app.kubernetes.io/name: raygate
-    app.kubernetes.io/version: "0.1.0"
+  labels: {"app.kubernetes.io/name":"raygate","app.kubernetes.io/version":"0.1.0"}
 webhooks:
   - name: opt-in.raygate.dev
     admissionReviewVersions: [v1]

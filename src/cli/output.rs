@@ -82,14 +82,18 @@ pub fn cells<const N: usize>(cells: [&str; N]) -> Vec<String> {
 /// A `v1` List, in JSON unless `format` is YAML.
 pub fn list(format: Format, items: &[Value]) -> anyhow::Result<String> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    let text = if format == Format::Yaml {
-        serde_saphyr::to_string(&list)?
-    } else {
-        serde_json::to_string_pretty(&list)? + "\n"
-    };
     // Both formats allow some of these in a string, and terminals obey them.
+    let needs_escape = |c: char| steers_a_terminal(c) && c != '\n';
+    if format == Format::Yaml {
+        let text = serde_saphyr::to_string(&list)?;
+        // An escape counts only between double quotes, which JSON has. JSON is YAML too.
+        if !text.contains(needs_escape) {
+            return Ok(text);
+        }
+    }
+    let text = serde_json::to_string_pretty(&list)? + "\n";
     let escape = |c: char| {
-        if steers_a_terminal(c) && c != '\n' {
+        if needs_escape(c) {
             format!("\\u{:04x}", u32::from(c))
         } else {
             c.into()

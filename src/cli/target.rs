@@ -20,9 +20,9 @@ pub struct Target {
 #[derive(Clone, Debug, clap::Args)]
 pub struct Words {
     /// A RayCluster, RayJob, RayService or RayCronJob, as KIND/NAME, KIND NAME or NAME
-    #[arg(value_name = "KIND/NAME", value_parser = first_word)]
+    #[arg(index = 1, value_name = "KIND/NAME", value_parser = first_word)]
     pub target: Option<String>,
-    #[arg(hide = true, value_parser = dns_name)]
+    #[arg(index = 2, hide = true, value_parser = dns_name)]
     name: Option<String>,
 }
 

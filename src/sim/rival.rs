@@ -96,7 +96,8 @@ fn running_group(site: &Site) -> Option<Group> {
     if objects.live_pods().any(has_lost_its_lease) {
         return None;
     }
-    // Here a pod that selects no zone cannot use a zone's nodes, as it could in a real cluster.
+    // Once `topology` is gone, a replacement from an edited template selects no zone. Such a pod
+    // can use a zone's nodes in a real cluster, and here it cannot.
     let policy = objects
         .policy
         .as_deref()
