@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn the_demo_holds_and_starts_a_manifest_that_names_its_own_namespace() {
-    let _turn = PRIVATE.lock();
+    let _turn = private_turn();
     let plain = |name| cluster(name, &[cpu("w", 1)]).with("/metadata/annotations", json!({}));
     let file = tempfile::NamedTempFile::new().unwrap();
     let manifest = [

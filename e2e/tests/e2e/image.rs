@@ -20,12 +20,15 @@ fn static_binary() -> PathBuf {
         return given.into();
     }
     let build = "rustc --package raygate --bin raygate --profile test --message-format json -- -C target-feature=+crt-static";
-    let said = output(
-        Command::new(env!("CARGO"))
-            .current_dir(source("."))
-            .args(build.split(' ')),
-    );
-    let said = said.unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(source(".")).args(build.split(' '));
+    // ring is built again, with all that depends on it, if it sees what cargo has set for this test.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    let said = output(&mut cargo).unwrap();
     let mut messages = said
         .lines()
         .rev()

@@ -1,6 +1,7 @@
 //! raygate's writes, as the API server's audit log has them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Seek, SeekFrom};
 
 use raygate_e2e::control_plane::RAYGATE_USER;
 
@@ -38,7 +39,8 @@ impl Write {
 impl Lane {
     /// Every write that raygate has tried in this lane, in order.
     pub fn writes(&self) -> Vec<Write> {
-        self.writes_that(|line| line.contains(&format!("/namespaces/{}/", self.name)))
+        let namespace = format!("/namespaces/{}/", self.name);
+        self.writes_that(|line| line.contains(&namespace))
     }
 
     /// The same with the writes to the lane's placeholders.
@@ -51,7 +53,9 @@ impl Lane {
     }
 
     fn writes_that(&self, is_meant: impl Fn(&str) -> bool) -> Vec<Write> {
-        let log = std::fs::read_to_string(self.sandbox.file("audit.log")).unwrap();
+        let mut file = std::fs::File::open(self.sandbox.file("audit.log")).unwrap();
+        file.seek(SeekFrom::Start(self.log_start)).unwrap();
+        let log = std::io::read_to_string(file).unwrap();
         let lines = log.split_inclusive('\n');
         let lines = lines
             .filter(|line| line.ends_with('\n') && is_meant(line) && line.contains(RAYGATE_USER));

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::{Mutex, MutexGuard};
 use raygate_e2e::json::set_condition;
 use raygate_e2e::lanes::{Conditions, LANE_LABEL, ZONED};
 use raygate_e2e::sandbox::{Options, Sandbox, has_real_autoscaler};
 use tokio::runtime::Runtime;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::*;
 
@@ -17,8 +17,12 @@ const POLL: Duration = Duration::from_millis(40);
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static SHARED: LazyLock<Arc<Sandbox>> = LazyLock::new(|| start(&[], false));
 static NEXT: AtomicUsize = AtomicUsize::new(1);
-/// Two cores carry the shared control plane and one more.
-pub static PRIVATE: Mutex<()> = Mutex::new(());
+
+/// Waits until the test may start a sandbox of its own. Two cores carry the shared control plane and two more.
+pub fn private_turn() -> SemaphorePermit<'static> {
+    static TURNS: Semaphore = Semaphore::const_new(2);
+    RUNTIME.block_on(TURNS.acquire()).unwrap()
+}
 
 pub fn wait<T>(future: impl Future<Output = anyhow::Result<T>>) -> T {
     RUNTIME.block_on(future).unwrap()
@@ -44,8 +48,10 @@ pub struct Lane {
     pub sandbox: Arc<Sandbox>,
     pub name: String,
     pub may_write_specs: Cell<bool>,
+    /// How long the audit log was when the lane opened.
+    pub(super) log_start: u64,
     sentinels: Cell<u32>,
-    _private: Option<MutexGuard<'static, ()>>,
+    _private: Option<SemaphorePermit<'static>>,
 }
 
 impl Lane {
@@ -66,20 +72,20 @@ impl Lane {
     }
 
     pub fn numbered(number: usize, without: &[Kind]) -> Self {
-        let turn = PRIVATE.lock();
+        let turn = private_turn();
         Self::open(start(without, false), number, Some(turn))
     }
 
     /// A lane in a sandbox of its own, which has nothing of raygate.
     pub fn bare() -> Self {
-        let turn = PRIVATE.lock();
+        let turn = private_turn();
         Self::open(start(&[], true), 1, Some(turn))
     }
 
     fn open(
         sandbox: Arc<Sandbox>,
         number: usize,
-        private: Option<MutexGuard<'static, ()>>,
+        private: Option<SemaphorePermit<'static>>,
     ) -> Self {
         let name = wait(sandbox.open_lane(number));
         Self::named(sandbox, name, private)
@@ -95,9 +101,13 @@ impl Lane {
     fn named(
         sandbox: Arc<Sandbox>,
         name: String,
-        private: Option<MutexGuard<'static, ()>>,
+        private: Option<SemaphorePermit<'static>>,
     ) -> Self {
         Self {
+            log_start: sandbox
+                .file("audit.log")
+                .metadata()
+                .map_or(0, |log| log.len()),
             sandbox,
             name,
             may_write_specs: Cell::new(false),
