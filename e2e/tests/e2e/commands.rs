@@ -73,7 +73,7 @@ fn status_shows_a_held_upgrade_from_the_service_down_to_the_answer() {
     let tree = lane.find("it shows the refusal", || {
         lane.raygate("status rayservice/s")
             .ok()
-            .filter(|tree| tree.contains("Refused") && tree.contains("asks again in"))
+            .filter(|tree| tree.contains("Refused") && tree.contains("checks for room again"))
     });
     for part in [
         "RayService/s\n",
@@ -255,7 +255,10 @@ fn release_all_frees_everything_with_the_controller_gone() {
             .all(|cluster| cluster.was_whole())
     });
     assert!(world.all(REQUESTS).is_empty() && world.all(TEMPLATES).is_empty());
-    assert_says(&lane.raygate("status gated").unwrap(), "it is not running");
+    assert_says(
+        &lane.raygate("status gated").unwrap(),
+        "Next: the controller is not running",
+    );
 
     wait(lane.sandbox.start_raygate(&[]));
     lane.running("gated", 3);

@@ -142,8 +142,10 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
             "run raygate doctor, which prints the fix.".into()
         }
         (Reason::Queued, _) => "raygate asks when its turn comes. See raygate queue.".into(),
-(Reason::NoCapacity, _) if awaits_turn(status, now) => "raygate asks again when its turn comes. See raygate queue.".into(),
-(Reason::NoCapacity, None) if awaits_room(status) => {
+        (Reason::NoCapacity, _) if awaits_turn(status, now) => {
+            "raygate asks again when its turn comes. See raygate queue.".into()
+        }
+        (Reason::NoCapacity, None) if awaits_room(status) => {
             "raygate asks again when what the message names has changed.".into()
         }
         (Reason::NoCapacity, Some(wait)) if is_asking(status) => {
@@ -155,7 +157,11 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (_, Some(wait)) => {
             format!("the next attempt begins in {wait}. To begin now, run raygate retry {named}.")
         }
-(Reason::Returning, _) => "the scheduler binds the replacements in the room that was left. If it cannot, raygate asks for them.".into(),
+        (Reason::Returning, _) => {
+            "the scheduler binds the replacements in the room that was left. \
+             If it cannot, raygate asks for them."
+                .into()
+        }
         (Reason::WaitingForPods, _) => {
             "KubeRay creates the pods, and raygate asks for them.".into()
         }
@@ -168,7 +174,11 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (Reason::WaitingForNodes | Reason::HandedOver, _) => {
             "the nodes come up, and the scheduler binds the pods.".into()
         }
-        _ if status.state.requests().any(|request| backend::of(&request.class).uses_placeholders()) => {
+        _ if status
+            .state
+            .requests()
+            .any(|request| backend::of(&request.class).uses_placeholders()) =>
+        {
             "placeholders get their nodes. The pods are released when all of them run.".into()
         }
         _ if status
