@@ -34,6 +34,19 @@ fn a_refused_request_is_made_afresh_in_the_clusters_turn() {
 }
 
 #[test]
+fn a_vendors_reason_for_refusing_stands_until_it_answers_the_repeat() {
+    let mut case = Case::asking(VENDOR);
+    case.answer(1, Answer::Refused, "PoolIsFull").settle();
+    let refused = case.says();
+    assert!(refused.contains("It says: PoolIsFull"), "{refused}");
+
+    case.wait("30s").settle().wait("1s").settle();
+    assert_eq!(case.says(), refused);
+    case.answer(2, Answer::Refused, "OutOfQuota").settle();
+    assert!(case.says().contains("It says: OutOfQuota"));
+}
+
+#[test]
 fn a_refused_shape_without_accelerators_withdraws_the_grant_of_the_head() {
     let mut case = Case::new(ATOMIC);
     case.edit(|cluster| cluster.groups[1] = group(Some("cpu"), Size::Cpu, 2, 1));

@@ -54,7 +54,9 @@ fn rejection(request: &Request, facts: &Facts) -> Option<(Answer, Option<Words>)
 
 fn latest(request: &Request, facts: &Facts) -> (Answer, Option<Words>) {
     if let Some(object) = facts.snapshot.request(&request.name) {
-        return (object.answer, object.words.clone());
+        let is_silent = object.answer == Answer::Unanswered;
+        let earlier = request.words.clone().filter(|_| is_silent);
+        return (object.answer, object.words.clone().or(earlier));
     }
     if let Some(rejection) = rejection(request, facts) {
         return rejection;

@@ -259,6 +259,7 @@ fn new_request(
         fingerprint: planned.fingerprint.clone(),
         shape_ids: planned.shape_ids(),
         templates: described.map(template_name).collect(),
+        words: refusal::last_words(planned, plan, facts),
         ..Request::default()
     }
 }

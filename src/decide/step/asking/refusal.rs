@@ -1,12 +1,12 @@
 //! Says why requests are refused. Capacity is blamed only once what raygate can see is ruled out.
 
 use crate::advice;
-use crate::backend::{Pace, Plan};
+use crate::backend::{Pace, Plan, PlannedRequest};
 use crate::decide::explain;
 use crate::decide::observe::Facts;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::reason::{Explanation, Reason};
-use crate::model::request::{Request, Shortage};
+use crate::model::request::{Answer, Request, Shortage, Words};
 use crate::model::round::WaitingRound;
 
 pub fn explain(
@@ -45,6 +45,16 @@ pub fn explain(
     );
     why.and_maybe(words.filter(|_| is_quoted).map(explain::quote))
         .and_maybe(advice::preempts_nothing(plan, is_refused))
+}
+
+/// What a vendor's queue said of the request that this one repeats. It stands until the next answer.
+pub fn last_words(planned: &PlannedRequest, plan: &Plan, facts: &Facts) -> Option<Words> {
+    let is_repeated = |request: &&Request| {
+        request.answer == Answer::Refused && request.fingerprint == planned.fingerprint
+    };
+    let repeated = facts.stored_state()?.requests().find(is_repeated)?;
+    let is_quoted = plan.backend.pace == Pace::Queued;
+    repeated.words.clone().filter(|_| is_quoted)
 }
 
 pub fn bought_in_vain(refused: &Request, round: &WaitingRound, plan: &Plan) -> Explanation {
