@@ -19,7 +19,7 @@ fn static_binary() -> PathBuf {
     if let Some(given) = std::env::var_os("RAYGATE_E2E_BINARY") {
         return given.into();
     }
-    let build = "rustc --package raygate --bin raygate --profile test --message-format json -- -C target-feature=+crt-static";
+    let build = "rustc --package raygate --bin raygate --message-format json -- -C target-feature=+crt-static";
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(source(".")).args(build.split(' '));
     // ring is built again, with all that depends on it, if it sees what cargo has set for this test.

@@ -182,7 +182,10 @@ fn an_installation_can_limit_the_classes_and_fail_closed() {
     ];
     lane.sandbox.installation.install(&values).unwrap();
     wait(lane.sandbox.start_raygate(&[]));
-    assert_says(&lane.reason("earlier", GRANTED, "ClassNotAllowed"), ATOMIC);
+    assert_says(
+        &lane.reason("earlier", GRANTED, "ClassNotAllowed"),
+        "Use check-capacity or atomic-scale-up",
+    );
     lane.nothing_is_asked();
     assert_says(
         &lane
