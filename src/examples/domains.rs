@@ -28,6 +28,16 @@ fn a_refusal_moves_on_to_the_next_zone_at_once_and_the_heads_node_counts_as_paid
 }
 
 #[test]
+fn one_edit_may_add_a_topology_and_move_the_class_that_is_being_asked() {
+    let mut case = Case::asking("classes: [{name: check-capacity}, {name: atomic-scale-up}]");
+    case.answer(1, Answer::Failed, "Broken").settle();
+    assert!(case.says().contains("atomic-scale-up to grant"));
+    case.policy(&in_zones("{name: atomic-scale-up}"));
+    case.gpus_in("a", 1).run();
+    assert_eq!(case.placed(), ALL_IN_B);
+}
+
+#[test]
 fn under_each_class_every_pod_ends_in_the_zone_that_has_room() {
     for class in ["atomic-scale-up", "check-capacity", "reserve", "auto"] {
         let mut case = Case::new(&in_zones(&format!("{{name: {class}}}")));

@@ -5,6 +5,7 @@ use strum::{Display, EnumString};
 use super::domain::{Domain, Tried};
 use super::reason::Explanation;
 use super::request::Request;
+use super::terms::Class;
 use super::time::Moment;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,6 +65,18 @@ impl Attempt {
     pub fn refused_elsewhere(&self) -> impl Iterator<Item = &Request> {
         let refusals = self.tried.iter().filter_map(|tried| tried.refusal.as_ref());
         refusals.flat_map(|refusal| &refusal.requests)
+    }
+
+    /// Where its class stands now: the list may have been edited since it was chosen. `None` if it is gone.
+    pub fn position_in(&self, classes: &[Class]) -> Option<usize> {
+        let Some(key) = &self.class_key else {
+            return Some(self.position);
+        };
+        let is_own = |class: &Class| class.key() == *key;
+        if classes.get(self.position).is_some_and(is_own) {
+            return Some(self.position);
+        }
+        classes.iter().position(is_own)
     }
 
     pub fn has_failed_somewhere(&self) -> bool {

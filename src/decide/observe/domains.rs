@@ -140,7 +140,8 @@ pub fn skip_of<'r>(
 /// domain has been tried, so after one no refusal is repeated.
 pub fn other_domains<'t>(round: &WaitingRound, facts: &Facts, terms: &'t Terms) -> Vec<&'t Domain> {
     let attempt = &round.attempts.current;
-    let Some(class) = terms.classes.get(attempt.position) else {
+    let position = attempt.position_in(&terms.classes);
+    let Some(class) = position.and_then(|position| terms.classes.get(position)) else {
         return Vec::new();
     };
     let is_closed = |domain: &Domain| {

@@ -11,7 +11,7 @@ use crate::backend::reserve::Stage;
 use crate::backend::{Plan, auto};
 use crate::decide::explain;
 use crate::decide::observe::{Facts, skip_of, suitable, why_no_domain};
-use crate::model::attempts::{Attempt, Ground};
+use crate::model::attempts::Ground;
 use crate::model::domain::Domain;
 use crate::model::kind::Kind;
 use crate::model::pod_set::PodSet;
@@ -54,7 +54,8 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
     }
     let attempt = &round.attempts.current;
     let keys: Vec<String> = terms.classes.iter().map(Class::key).collect();
-    let first = first_to_try(attempt, &keys);
+    let position = attempt.position_in(&terms.classes);
+    let first = position.unwrap_or(0).min(keys.len());
     // A class that has failed in its domains comes round again, like any that has failed.
     let last = keys
         .len()
@@ -172,16 +173,6 @@ fn takes_freed_room(round: &WaitingRound, facts: &Facts, terms: &Terms) -> bool 
             || (is_stuck && facts.is_due(request.asked_at + FREED_ROOM_PATIENCE))
     };
     terms.pause_image.is_some() && !requests.is_empty() && !requests.iter().any(has_missed)
-}
-
-/// The list may have been edited since the class was chosen.
-fn first_to_try(attempt: &Attempt, keys: &[String]) -> usize {
-    match &attempt.class_key {
-        Some(key) if keys.get(attempt.position) != Some(key) => {
-            keys.iter().position(|other| other == key).unwrap_or(0)
-        }
-        _ => attempt.position.min(keys.len()),
-    }
 }
 
 /// The next class is asked at once. Going round the list again is backed off.
