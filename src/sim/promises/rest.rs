@@ -106,8 +106,11 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
         .any(|condition| condition.why.reason == Reason::Unsupported)
     {
         let mut groups = objects.cluster.groups.iter();
+        // A pod of an earlier template stays while another host of its replica runs.
+        let mut gated = objects.live_pods().filter(|pod| pod.is_gated());
         promise!(
-            groups.any(|group| claims_its_gpu(&footprint(group))),
+            groups.any(|group| claims_its_gpu(&footprint(group)))
+                || gated.any(|pod| claims_its_gpu(&pod.footprint)),
             "never stuck in silence: {name} is called unsupported"
         );
     } else {

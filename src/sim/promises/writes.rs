@@ -179,8 +179,15 @@ fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
         && view
             .live_pods()
             .any(|other| other.is_sibling_of(pod) && other.is_bound());
+    // Nobody can add a node to a lease, so this replica would never be whole.
+    let mut rounds = site.objects.status().unwrap().state.released.iter();
+    let is_stranded = rounds.any(|round| {
+        let is_on_a_lease =
+            matches!(&round.state, Released::Returning(returning) if returning.home.lease.is_some());
+        is_on_a_lease && pod.round.as_ref() == Some(&round.id)
+    });
     promise!(
-        !sibling_runs || is_of_failed_start,
+        !sibling_runs || is_of_failed_start || is_stranded,
         "harmless: {name} is deleted while its sibling runs"
     );
     Ok(())
