@@ -38,6 +38,17 @@ fn one_edit_may_add_a_topology_and_move_the_class_that_is_being_asked() {
 }
 
 #[test]
+fn a_zone_that_is_too_small_does_not_exhaust_a_cluster_that_waits_for_a_rival_in_another() {
+    let mut case = Case::new(&in_zones("{name: reserve}"));
+    case.gpus(2).gpus_in("a", 1).after_a_twin();
+    for _ in 0..120 {
+        case.run().wait("1m");
+    }
+    let says = case.run().says();
+    assert!(says.contains("Other Ray clusters hold the room"), "{says}");
+}
+
+#[test]
 fn under_each_class_every_pod_ends_in_the_zone_that_has_room() {
     for class in ["atomic-scale-up", "check-capacity", "reserve", "auto"] {
         let mut case = Case::new(&in_zones(&format!("{{name: {class}}}")));

@@ -6,9 +6,10 @@ use crate::decide::explain;
 use crate::decide::observe::{
     Facts, alternatives, is_costly_move, is_reserving, may_leave, other_domains, skip_of, suitable,
 };
-use crate::model::attempts::{Attempts, Ground};
+use crate::model::attempts::{Attempts, Ground, Size};
 use crate::model::domain::Domain;
-use crate::model::request::Request;
+use crate::model::reason::Reason;
+use crate::model::request::{Answer, Request, Shortage};
 use crate::model::round::WaitingRound;
 use crate::model::terms::{Class, Terms};
 use crate::queue::Permit;
@@ -92,6 +93,23 @@ pub fn enter(
     order.renewals.retain(|known| !grants.contains(known));
     order.renewals.extend(grants);
     round.move_to(domain)
+}
+
+/// One more purchase in vain would exhaust the round. It is not made in a domain that has proved too
+/// small, while the present one may only be busy.
+pub fn saves_last_purchase(round: &WaitingRound, terms: &Terms) -> bool {
+    let (current, failures) = (&round.attempts.current, &round.attempts.failures);
+    let last_reason = failures.last.as_ref().map(|why| &why.reason);
+    let blames_no_rival = |request: &Request| match request.shortage {
+        Some(Shortage::Rivals { .. } | Shortage::Contention { .. }) => false,
+        Some(_) => true,
+        None => request.answer == Answer::Refused && !is_reserving(request),
+    };
+    current.domain.is_some()
+        && round.attempts.size != Size::Minimum
+        && failures.paid + 1 >= terms.retry.paid_limit
+        && last_reason == Some(&Reason::NoCapacity)
+        && !round.requests().iter().any(blames_no_rival)
 }
 
 /// Where a round goes on under the class that it has been asking. `None` if that class is through.

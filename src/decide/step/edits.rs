@@ -40,7 +40,7 @@ pub fn notice(
         .attempts
         .failures
         .skipped
-        .retain(|class| class.until.is_some() && !ends_rest);
+        .retain(|class| class.until.is_some_and(|until| !facts.is_due(until)) && !ends_rest);
     match &mut round.state {
         Waiting::Exhausted { .. } => return reopen(round, facts),
         Waiting::BackingOff { until } => *until = facts.now.min(*until),

@@ -68,8 +68,12 @@ fn try_a_class(
     terms: &Terms,
     journal: &mut Journal,
 ) -> (WaitingRound, Outcome) {
-    let skipped = &mut round.attempts.failures.skipped;
-    skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
+    let keeps_resting = domains::saves_last_purchase(&round, terms)
+        && matches!(classes::choose(&round, facts, terms), Choice::Usable(_));
+    if !keeps_resting {
+        let skipped = &mut round.attempts.failures.skipped;
+        skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
+    }
 
     let round = domains::follow_turn(domains::note_purchases(round), facts, terms, journal);
     let round = match classes::choose(&round, facts, terms) {
