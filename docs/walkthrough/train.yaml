@@ -4,6 +4,8 @@ metadata:
   name: train
   annotations:
     raygate.dev/class: auto
+    # Only the sandbox reads this. No container runs there, so the job would end at once.
+    sandbox.raygate.dev/outcome: RUNNING
 spec:
   entrypoint: python -c "import time; time.sleep(300)"
   shutdownAfterJobFinishes: true

@@ -43,8 +43,8 @@ pub fn preempts_nothing(plan: &Plan, is_meant: impl Fn(&PodSet) -> bool) -> Opti
         .filter(|set| is_meant(set) && !plan.backend.uses_placeholders())
         .find_map(|set| set.shape.raised_priority())?;
     Some(format!(
-        "Held pods preempt nothing under class {}, whatever their priority class ({priority}). To \
-         preempt, use class {}.",
+        "The priority class ({priority}) orders the queue, but held pods preempt nothing under \
+         class {}. If they are meant to, use class {}.",
         labelled(&plan.class.name, plan.class.label.as_ref()),
         RESERVE.name
     ))

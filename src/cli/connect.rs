@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::anyhow;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -45,7 +45,7 @@ impl Connection {
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer()
                 .await
-                .context("found no cluster; pass --kubeconfig")?,
+                .map_err(|error| anyhow!("found no cluster; pass --kubeconfig ({error})"))?,
         };
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);

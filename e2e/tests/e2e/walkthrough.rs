@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use raygate_e2e::process::output;
-use raygate_e2e::standin::ray::OUTCOME;
 use raygate_e2e::tools;
 
 use crate::support::*;
@@ -80,7 +79,7 @@ fn the_walkthrough_shows_what_the_reader_will_see() {
             assert!(is_as_shown(&printed) || may_change, "$ {line}\n{printed}");
             is_as_shown(&printed)
         });
-        // What a kubelet, and a job that takes a while, would do.
+        // What a kubelet would do.
         if line.starts_with("helm install") {
             sandbox
                 .installation
@@ -90,16 +89,6 @@ fn the_walkthrough_shows_what_the_reader_will_see() {
             wait(
                 sandbox.start_raygate(&[("retry-initial-delay", "1h"), ("retry-max-delay", "1h")]),
             );
-        } else if line.starts_with("kubectl apply") && line.contains("train") {
-            sandbox
-                .kubectl(&[
-                    "-n",
-                    "ml",
-                    "annotate",
-                    "rayjob/train",
-                    &format!("{OUTCOME}=RUNNING"),
-                ])
-                .unwrap();
         }
     }
 }

@@ -48,8 +48,12 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
         let items: Vec<_> = sets.iter().map(|set| json!(set)).collect();
         output::print(&output::list(format, &items)?)?;
-    } else if sets.is_empty() {
+    } else if sets.is_empty() && args.all_namespaces {
         output::remark("No cluster runs or waits.");
+    } else if sets.is_empty() {
+        output::remark(&format!(
+            "No cluster runs or waits in namespace {namespace}."
+        ));
     } else {
         let tables = sets.iter().map(|set| table(set, args, now()));
         output::print(&tables.collect::<Result<Vec<_>>>()?.join("\n"))?;

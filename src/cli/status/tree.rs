@@ -62,6 +62,9 @@ impl Node {
     }
 }
 
+const NO_CLUSTER: &str = "It has no RayCluster now, so nothing is held. It has ended, is \
+     suspended, or has not begun: kubectl describe says which.";
+
 #[derive(Clone, Copy)]
 pub struct Detail {
     /// Adds each claim's history.
@@ -88,9 +91,7 @@ pub fn render(target: &Target, clusters: &[Snapshot], detail: Detail, now: Momen
         });
     }
     if target.kind != Kind::RayCluster {
-        let details = nodes
-            .is_empty()
-            .then(|| "It has no RayCluster now, so nothing is held.".to_owned());
+        let details = nodes.is_empty().then(|| NO_CLUSTER.to_owned());
         nodes = vec![Node {
             details: details.into_iter().collect(),
             ..Node::named(target.to_string(), nodes)
@@ -107,9 +108,10 @@ fn cluster(snapshot: &Snapshot, detail: Detail, now: Moment) -> Node {
     let name = safe(format!("RayCluster/{}", snapshot.lineage.cluster.meta.name));
     let Some(status) = snapshot.claim.as_deref().and_then(|claim| claim.stored()) else {
         let why = if snapshot.pods.iter().any(|pod| pod.is_gated()) {
-            "Its pods are gated, but the controller has not looked at it. Next: run raygate doctor."
+            "Its pods are gated, and the controller has not looked at it yet. If this stays, run raygate doctor."
         } else {
-            "It has no claim: it is not opted in with raygate.dev/class or raygate.dev/policy, or the controller is not running."
+            "It has no claim. Unless it is only moments old, it is not opted in with raygate.dev/class or \
+             raygate.dev/policy, or the controller is not running."
         };
         return Node {
             title: name,
