@@ -43,6 +43,11 @@ pub enum Shortage {
 }
 
 impl Shortage {
+    /// Whether other Ray clusters, or their placeholders, were in the way.
+    pub fn blames_others(&self) -> bool {
+        matches!(self, Self::Rivals { .. } | Self::Contention { .. })
+    }
+
     pub fn shape_id(&self) -> Option<&str> {
         match self {
             Self::Limit | Self::StoodBack => None,

@@ -9,7 +9,7 @@ use crate::decide::observe::{
 use crate::model::attempts::{Attempts, Ground, Size};
 use crate::model::domain::Domain;
 use crate::model::reason::Reason;
-use crate::model::request::{Answer, Request, Shortage};
+use crate::model::request::{Answer, Request};
 use crate::model::round::WaitingRound;
 use crate::model::terms::{Class, Terms};
 use crate::queue::Permit;
@@ -100,9 +100,8 @@ pub fn enter(
 pub fn saves_last_purchase(round: &WaitingRound, terms: &Terms) -> bool {
     let (current, failures) = (&round.attempts.current, &round.attempts.failures);
     let last_reason = failures.last.as_ref().map(|why| &why.reason);
-    let blames_no_rival = |request: &Request| match request.shortage {
-        Some(Shortage::Rivals { .. } | Shortage::Contention { .. }) => false,
-        Some(_) => true,
+    let blames_no_rival = |request: &Request| match &request.shortage {
+        Some(shortage) => !shortage.blames_others(),
         None => request.answer == Answer::Refused && !is_reserving(request),
     };
     current.domain.is_some()

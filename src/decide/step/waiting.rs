@@ -68,6 +68,7 @@ fn try_a_class(
     terms: &Terms,
     journal: &mut Journal,
 ) -> (WaitingRound, Outcome) {
+    // With nowhere else to ask, a rest that did not end would hold the round for ever.
     let keeps_resting = domains::saves_last_purchase(&round, terms)
         && matches!(classes::choose(&round, facts, terms), Choice::Usable(_));
     if !keeps_resting {

@@ -161,12 +161,12 @@ fn on_request(site: &Site, view: &Snapshot, new: &NewRequest) -> Checked {
 fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
     let name = &pod.meta.name;
     let lineage = site.objects.lineage();
-    let mut rounds = site.objects.status().unwrap().state.released.iter();
+    let rounds = &site.objects.status().unwrap().state.released;
     let is_in_a_zone = zone_of(pod.footprint.as_shape()).is_some();
     let is_of_failed_start = (!pod.is_head() || lineage.cluster.is_autoscaled() || is_in_a_zone)
         && !lineage.cluster.was_whole
         && lineage.role() != Some(Role::Active)
-        && rounds.any(|round| {
+        && rounds.iter().any(|round| {
             round.group.is_none() && round.state == Released::Unwinding(Unwinding::AllWorkers)
         });
     promise!(
@@ -180,8 +180,7 @@ fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
             .live_pods()
             .any(|other| other.is_sibling_of(pod) && other.is_bound());
     // Nobody can add a node to a lease, so this replica would never be whole.
-    let mut rounds = site.objects.status().unwrap().state.released.iter();
-    let is_stranded = rounds.any(|round| {
+    let is_stranded = rounds.iter().any(|round| {
         let is_on_a_lease =
             matches!(&round.state, Released::Returning(returning) if returning.home.lease.is_some());
         is_on_a_lease && pod.round.as_ref() == Some(&round.id)

@@ -32,7 +32,7 @@ pub fn explain(
     let shortage = refused.iter().find_map(|request| request.shortage.as_ref());
     let cause = match (shortage, words) {
         (Some(Shortage::Limit), Some(words)) => Some(words.message.clone()),
-        (Some(Shortage::Rivals { .. } | Shortage::Contention { .. }), _) => {
+        (Some(shortage), _) if shortage.blames_others() => {
             Some(explain::OTHERS_HOLD_ROOM.to_owned())
         }
         (_, Some(words)) if plan.backend.pace == Pace::Queued => Some(explain::quote(words)),
@@ -49,12 +49,14 @@ pub fn explain(
 
 /// What a vendor's queue said of the request that this one repeats. It stands until the next answer.
 pub fn last_words(planned: &PlannedRequest, plan: &Plan, facts: &Facts) -> Option<Words> {
+    if plan.backend.pace != Pace::Queued {
+        return None;
+    }
     let is_repeated = |request: &&Request| {
         request.answer == Answer::Refused && request.fingerprint == planned.fingerprint
     };
     let repeated = facts.stored_state()?.requests().find(is_repeated)?;
-    let is_quoted = plan.backend.pace == Pace::Queued;
-    repeated.words.clone().filter(|_| is_quoted)
+    repeated.words.clone()
 }
 
 pub fn bought_in_vain(refused: &Request, round: &WaitingRound, plan: &Plan) -> Explanation {
