@@ -1,7 +1,9 @@
 mod audit;
 mod lane;
+mod objects;
 mod operator;
 mod placeholders;
+mod waits;
 
 pub use std::time::Duration;
 
