@@ -54,6 +54,21 @@ fn takes_what_there_is_and_more_when_a_rival_ends(lane: &Lane, class: &str) {
 }
 
 #[test]
+fn a_start_that_waits_for_a_rival_at_its_minimum_goes_on_after_a_restart() {
+    let lane = Lane::private(&[]);
+    lane.occupy_gpus(7);
+    lane.apply(elastic(&lane, "auto"));
+    lane.event("c", "StartReduced");
+    lane.held("c");
+
+    lane.restart_raygate(&[&[]]);
+    lane.settle();
+    assert_eq!(lane.gated("c").len(), 13);
+    lane.delete(CLUSTERS, "hog");
+    reaches(&lane, 8);
+}
+
+#[test]
 fn a_cluster_starts_at_its_minimum_under_auto() {
     takes_what_there_is_and_more_when_a_rival_ends(&Lane::new(), "auto");
 }

@@ -82,6 +82,26 @@ fn with_every_zone_full_it_names_them_and_takes_the_room_that_is_freed_in_either
 }
 
 #[test]
+fn a_second_cluster_keeps_its_wait_for_a_zone_across_a_restart() {
+    let lane = Lane::private_and_zoned();
+    let policy = lane.policy(one_zone("reserve"));
+    lane.apply(cluster("first", &[gpu("g", 5)]).policy(policy));
+    let first = uids(&lane.running("first", 6));
+    lane.apply(cluster("second", &[gpu("g", 5)]).policy(policy));
+    lane.until("it waits for the first", || {
+        lane.held("second")
+            .contains("Other Ray clusters hold the room")
+    });
+
+    lane.restart_raygate(&[&[]]);
+    lane.settle();
+    assert_eq!(uids(&lane.running("first", 6)), first);
+    assert_eq!(lane.gated("second").len(), 6);
+    lane.delete(CLUSTERS, "first");
+    assert_eq!(zones(&lane, &lane.running("second", 6)), ["zone-b"]);
+}
+
+#[test]
 fn the_domains_are_by_default_those_of_the_nodes_and_at_most_sixteen() {
     needs_stand_in_autoscaler!();
     let lane = Lane::scripted();

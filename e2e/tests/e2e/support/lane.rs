@@ -88,6 +88,14 @@ impl Lane {
         Self::named(SHARED.clone(), wait(SHARED.open_named_lane(name)), None)
     }
 
+    /// The same in a sandbox of its own.
+    pub fn private_and_zoned() -> Self {
+        let turn = private_turn();
+        let sandbox = start(&[], false);
+        let name = wait(sandbox.open_named_lane(format!("{ZONED}1")));
+        Self::named(sandbox, name, Some(turn))
+    }
+
     fn named(
         sandbox: Arc<Sandbox>,
         name: String,
