@@ -29,7 +29,8 @@ pub const RIVAL_USER: &str = "rival";
 /// The node lifecycle controller is left out: it would evict from nodes that send no heartbeats.
 const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,serviceaccount-controller,\
     resourcequota-controller,job-controller,pod-garbage-collector-controller,clusterrole-aggregation-controller,\
-    resourceclaim-controller";
+    resourceclaim-controller,daemonset-controller,deployment-controller,replicaset-controller,\
+    persistentvolume-binder-controller,ephemeral-volume-controller,taint-eviction-controller";
 /// A second name of the real scheduler. It binds no gangs.
 pub const OTHER_SCHEDULER: &str = "batch-scheduler";
 

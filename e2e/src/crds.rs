@@ -5,13 +5,21 @@ use std::env;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::world::{CLUSTERS, CRON_JOBS, JOBS, Kind, NODE_POOLS, REQUESTS, SERVICES};
+use crate::world::{CLUSTERS, CRON_JOBS, JOBS, Kind, NODE_CLAIMS, NODE_POOLS, REQUESTS, SERVICES};
 
 pub fn all() -> Result<Vec<Value>> {
     let Some(paths) = env::var_os("RAYGATE_E2E_CRDS") else {
-        return Ok([CLUSTERS, JOBS, SERVICES, CRON_JOBS, REQUESTS, NODE_POOLS]
-            .map(minimal)
-            .into());
+        return Ok([
+            CLUSTERS,
+            JOBS,
+            SERVICES,
+            CRON_JOBS,
+            REQUESTS,
+            NODE_POOLS,
+            NODE_CLAIMS,
+        ]
+        .map(minimal)
+        .into());
     };
     let mut crds = Vec::new();
     for path in env::split_paths(&paths) {
@@ -36,7 +44,7 @@ pub fn all() -> Result<Vec<Value>> {
         .iter()
         .any(|crd| crd["spec"]["names"]["plural"] == NODE_POOLS.plural)
     {
-        crds.push(minimal(NODE_POOLS));
+        crds.extend([NODE_POOLS, NODE_CLAIMS].map(minimal));
     }
     Ok(crds)
 }
@@ -74,7 +82,7 @@ fn minimal(kind: Kind) -> Value {
         "metadata": {"name": format!("{}.{group}", kind.plural)},
         "spec": {
             "group": group,
-            "scope": if kind == NODE_POOLS { "Cluster" } else { "Namespaced" },
+            "scope": if group == "karpenter.sh" { "Cluster" } else { "Namespaced" },
             "names": {"kind": kind.name, "plural": kind.plural},
             "versions": [{
                 "name": version, "served": true, "storage": true, "subresources": {"status": {}},

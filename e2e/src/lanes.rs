@@ -15,6 +15,9 @@ pub const LANE_LABEL: &str = "sandbox.raygate.dev/lane";
 pub const COMMON: &str = "common";
 /// The beginning of the name of a lane whose pools are in two zones.
 pub const ZONED: &str = "lane-zoned-";
+/// The beginning of the name of a lane whose nodes have several GPUs.
+pub const WIDE: &str = "lane-wide-";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 /// Karpenter gives every node a zone.
 const NO_ZONE: &str = "none";
@@ -38,7 +41,7 @@ pub fn lane_of_pod(pod: &Value) -> &str {
 pub struct Pool {
     pub name: &'static str,
     pub max: usize,
-    gpu: bool,
+    pub gpus: usize,
     /// Empty for none.
     pub zone: &'static str,
     /// Cluster Autoscaler knows that by `max`. Karpenter finds no offering.
@@ -48,14 +51,14 @@ pub struct Pool {
 pub const CPU: Pool = Pool {
     name: "cpu",
     max: 10,
-    gpu: false,
+    gpus: 0,
     zone: "",
     is_sold_out: false,
 };
 pub const GPU: Pool = Pool {
     name: "gpu",
     max: 8,
-    gpu: true,
+    gpus: 1,
     ..CPU
 };
 /// Only in lanes, and tainted with its name: where a fallback class can go.
@@ -85,10 +88,41 @@ pub const IN_ZONES: [Pool; 4] = [
     },
 ];
 
+pub const EIGHT: Pool = Pool {
+    max: 4,
+    gpus: 8,
+    ..GPU
+};
+
+/// The pool `mixed` has nodes of two sizes.
+pub const OF_SEVERAL_GPUS: [Pool; 4] = [
+    CPU,
+    EIGHT,
+    Pool {
+        name: "mixed",
+        max: 1,
+        gpus: 4,
+        ..GPU
+    },
+    Pool {
+        name: "mixed",
+        max: 1,
+        ..EIGHT
+    },
+];
+
+/// A node that names no lane is in the common one.
+pub fn lane_of_node(node: &Value) -> &str {
+    node["metadata"]["labels"][LANE_LABEL]
+        .as_str()
+        .unwrap_or(COMMON)
+}
+
 pub fn pools(lane: &str) -> &'static [Pool] {
     match lane {
         COMMON => &[CPU, GPU],
         _ if lane.starts_with(ZONED) => &IN_ZONES,
+        _ if lane.starts_with(WIDE) => &OF_SEVERAL_GPUS,
         _ => &[CPU, GPU, RESERVE],
     }
 }
@@ -96,13 +130,20 @@ pub fn pools(lane: &str) -> &'static [Pool] {
 impl Pool {
     /// The name of its node group or NodePool.
     pub fn group(self, lane: &str) -> String {
-        format!("{lane}-{}-{}", self.name, self.zone)
+        format!("{lane}-{}-{}", self.instance_type(), self.zone)
             .trim_end_matches('-')
             .to_owned()
     }
 
+    pub fn instance_type(self) -> String {
+        match self.gpus {
+            0 | 1 => self.name.to_owned(),
+            gpus => format!("{}-{gpus}", self.name),
+        }
+    }
+
     pub fn has(self, node: &Value) -> bool {
-        node.label("pool") == self.name && node.label(ZONE) == self.zone
+        node.label(INSTANCE_TYPE) == self.instance_type() && node.label(ZONE) == self.zone
     }
 
     pub fn karpenters_zone(self) -> &'static str {
@@ -115,17 +156,18 @@ impl Pool {
 
     /// A node of this pool as it registers: not yet Ready.
     pub fn node(self, lane: &str) -> Value {
-        let mut capacity = json!({"cpu": "8", "memory": "32Gi", "pods": "110"});
+        let size = self.gpus.max(1);
+        let mut capacity = json!({"cpu": (8 * size).to_string(), "memory": format!("{}Gi", 32 * size), "pods": "110"});
         let mut taints = Vec::new();
-        if self.gpu {
-            capacity["nvidia.com/gpu"] = "1".into();
+        if self.gpus > 0 {
+            capacity["nvidia.com/gpu"] = self.gpus.to_string().into();
             taints
                 .push(json!({"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}));
         }
         if self.name == RESERVE.name {
             taints.push(json!({"key": RESERVE.name, "effect": "NoSchedule"}));
         }
-        let mut labels = json!({"pool": self.name, LANE_LABEL: lane, "kubernetes.io/os": "linux"});
+        let mut labels = json!({"pool": self.name, LANE_LABEL: lane, "kubernetes.io/os": "linux", INSTANCE_TYPE: self.instance_type()});
         if !self.zone.is_empty() {
             labels[ZONE] = self.zone.into();
         }
@@ -138,10 +180,11 @@ impl Pool {
         })
     }
 
-    /// The same pool as Karpenter's. Its instance type has the pool's name.
+    /// The same pool as Karpenter's.
     pub fn node_pool(self, lane: &str) -> Value {
-        let limits = if self.gpu {
-            json!({"nvidia.com/gpu": GPU.max})
+        let limits = if self.gpus > 0 {
+            let nodes = if self.is_sold_out { GPU.max } else { self.max };
+            json!({"nvidia.com/gpu": nodes * self.gpus})
         } else {
             json!({"cpu": self.max * 8})
         };
@@ -150,7 +193,7 @@ impl Pool {
             "spec": {
                 "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
                 "requirements": [
-                    {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [self.name]},
+                    {"key": INSTANCE_TYPE, "operator": "In", "values": [self.instance_type()]},
                     {"key": ZONE, "operator": "In", "values": [self.karpenters_zone()]},
                 ],
                 "taints": self.node(lane)["spec"]["taints"],
@@ -185,6 +228,31 @@ pub struct Conditions {
     pub ray_relaunches: bool,
     /// Each node of the `gpu` pool publishes a GPU and a network device in ResourceSlices.
     pub has_dra_drivers: bool,
+    /// New nodes of the `gpu` pool are Ready, and list no GPU.
+    pub gpu_drivers_paused: bool,
+    /// Nodes of the `gpu` pool get this label as they join, which no autoscaler foresees.
+    pub late_label: Option<&'static str>,
+    /// Nodes of the `gpu` pool cannot pull an image whose name has this in it.
+    pub unreachable_image: Option<&'static str>,
+    /// The kubelets of the `gpu` pool fail the next so many pods, with this reason.
+    pub rejections: (usize, &'static str),
+    pub cloud: Cloud,
+    /// The autoscaler stand-in writes its status for this lane. There is one for all lanes.
+    pub has_autoscaler_status: bool,
+    /// KubeRay's first wait after a pod is refused. It doubles.
+    pub kuberay_backoff: Duration,
+    /// The KubeRay stand-in leaves the lane's RayClusters alone.
+    pub kuberay_off: bool,
+}
+
+/// How the cloud answers when it is asked for a node with GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cloud {
+    Delivers,
+    /// It says no at once, and the autoscaler passes that on.
+    Refuses,
+    /// It says yes, and no node comes.
+    Promises,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -212,6 +280,14 @@ impl Default for Conditions {
             gke: Gke::Absent,
             ray_relaunches: false,
             has_dra_drivers: false,
+            gpu_drivers_paused: false,
+            late_label: None,
+            unreachable_image: None,
+            rejections: (0, ""),
+            cloud: Cloud::Delivers,
+            has_autoscaler_status: false,
+            kuberay_backoff: Duration::from_millis(5),
+            kuberay_off: false,
         }
     }
 }

@@ -7,14 +7,17 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::control_plane::{ControlPlane, flags};
-use crate::lanes::{COMMON, CPU, GPU, IN_ZONES, Pool, RESERVE, ZONE, ZONED, pools};
+use crate::lanes::{
+    COMMON, GPU, IN_ZONES, OF_SEVERAL_GPUS, Pool, RESERVE, WIDE, ZONE, ZONED, pools,
+};
 use crate::process::free_port;
 use crate::sandbox::Options;
-use crate::world::{REQUESTS, World, kind};
+use crate::world::{CONFIG_MAPS, REQUESTS, World, kind};
 
 /// The real autoscaler reads its node groups once, so the pools of this many lanes exist from the start.
 pub const LANES: usize = 220;
 const ZONED_LANES: usize = 8;
+const WIDE_LANES: usize = 40;
 
 const SCAN: Duration = Duration::from_secs(1);
 
@@ -51,13 +54,14 @@ pub async fn start_karpenter(plane: &ControlPlane, world: &World, program: &Path
         ];
         json!({"Price": 1, "Available": true, "Requirements": place})
     };
-    let types = [CPU, GPU, RESERVE].map(|pool| {
+    let kinds = [GPU, RESERVE].into_iter().chain(OF_SEVERAL_GPUS);
+    let types = kinds.map(|pool| {
         // The kwok provider makes every offering available.
         let zonal = IN_ZONES
             .iter()
-            .filter(|other| other.name == pool.name && !other.is_sold_out);
+            .filter(|other| other.instance_type() == pool.instance_type() && !other.is_sold_out);
         json!({
-            "name": pool.name, "architecture": "amd64", "operatingSystems": ["linux"],
+            "name": pool.instance_type(), "architecture": "amd64", "operatingSystems": ["linux"],
             "resources": pool.node(COMMON)["status"]["capacity"],
             "offerings": zonal.chain([&pool]).map(offering).collect::<Value>(),
         })
@@ -67,7 +71,7 @@ pub async fn start_karpenter(plane: &ControlPlane, world: &World, program: &Path
             "instance-types-file-path",
             &plane
                 .scratch
-                .write("instance-types.json", json!(types).to_string())?,
+                .write("instance-types.json", types.collect::<Value>().to_string())?,
         ),
         ("metrics-port", &free_port()?.to_string()),
         ("health-probe-port", &free_port()?.to_string()),
@@ -113,6 +117,7 @@ pub async fn start_autoscaler(
     let lanes = (1..=LANES)
         .map(|n| format!("lane-{n}"))
         .chain((1..=ZONED_LANES).map(|n| format!("{ZONED}{n}")))
+        .chain((1..=WIDE_LANES).map(|n| format!("{WIDE}{n}")))
         .filter(|_| options.has_lanes)
         .chain([COMMON.to_owned()]);
     let templates = lanes.flat_map(|lane| {
@@ -141,9 +146,7 @@ pub async fn start_autoscaler(
         ("kwok-provider-templates", "templates", templates),
     ] {
         let map = json!({"metadata": {"namespace": "kube-system", "name": name}, "data": {key: value.to_string()}});
-        world
-            .create(kind("v1", "ConfigMap", "configmaps"), map)
-            .await?;
+        world.create(CONFIG_MAPS, map).await?;
     }
     let args = flags(&[
         ("kubeconfig", &plane.admin_config),
@@ -161,6 +164,9 @@ pub async fn start_autoscaler(
             &format!("{:?}", options.scan.unwrap_or(SCAN)),
         ),
         ("scale-down-enabled", "false"),
+        // Five minutes by default, and more each time.
+        ("initial-node-group-backoff-duration", "20s"),
+        ("max-node-group-backoff-duration", "20s"),
         ("kube-client-qps", "100"),
         ("kube-client-burst", "200"),
     ]);

@@ -107,6 +107,17 @@ impl Sandbox {
         crds.retain(|crd| !is_left_out(crd));
         futures::future::try_join_all(crds.into_iter().map(|crd| install(&plane, &world, crd)))
             .await?;
+        // raygate's replicas are local processes, so its Deployment gets no pods.
+        let is_raygates = format!("request.namespace == '{NAMESPACE}'");
+        world
+            .deny(
+                "local-replicas",
+                "CREATE",
+                "apps",
+                "replicasets",
+                &is_raygates,
+            )
+            .await?;
         let installation = Installation::new(plane.clone(), options.program.clone()).await?;
         if !options.without_raygate {
             installation.install(&[])?;
@@ -116,7 +127,7 @@ impl Sandbox {
         let mut tasks = JoinSet::new();
         tasks.spawn(world.clone().mirror());
         start_nodes(&mut tasks, &plane, &world, &lanes, &options).await?;
-        start_kuberay(&mut tasks, &plane, &world).await?;
+        start_kuberay(&mut tasks, &plane, &world, &lanes).await?;
         let vendor_webhook = start_vendor(&mut tasks, &plane, &world, &lanes).await?;
 
         let (replicas, program) = (Mutex::default(), options.program);
@@ -334,6 +345,9 @@ async fn start_nodes(
         standin::kubelet::run_pod(world, own.clone(), pod)
     }));
     tasks.spawn(standin::ray_autoscaler::run(world.clone(), lanes.clone()));
+    if has_real_autoscaler() || has_real_karpenter() {
+        standin::cloud::start(tasks, plane, world, lanes).await?;
+    }
     match real::autoscaler() {
         Some(program) => real::start_autoscaler(plane, world, &program, options).await?,
         None => drop(tasks.spawn(standin::autoscaler::run(
@@ -344,12 +358,17 @@ async fn start_nodes(
     }
     match real::karpenter() {
         Some(program) => real::start_karpenter(plane, world, &program).await?,
-        None => drop(tasks.spawn(standin::karpenter::run(world.clone()))),
+        None => drop(tasks.spawn(standin::karpenter::run(world.clone(), lanes.clone()))),
     }
     Ok(())
 }
 
-async fn start_kuberay(tasks: &mut JoinSet<()>, plane: &ControlPlane, world: &World) -> Result<()> {
+async fn start_kuberay(
+    tasks: &mut JoinSet<()>,
+    plane: &ControlPlane,
+    world: &World,
+    lanes: &Lanes,
+) -> Result<()> {
     if let Some(program) = real::kuberay() {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         real::start_kuberay(plane, &program, listener.local_addr()?.port())?;
@@ -364,11 +383,10 @@ async fn start_kuberay(tasks: &mut JoinSet<()>, plane: &ControlPlane, world: &Wo
         return Ok(());
     }
     let unused = standin::ray_service::Unused::default();
-    tasks.spawn(control(
-        world.clone(),
-        CLUSTERS,
-        standin::ray_cluster::reconcile,
-    ));
+    let (lanes, backoffs) = (lanes.clone(), standin::backoff::Backoffs::default());
+    tasks.spawn(control(world.clone(), CLUSTERS, move |world, cluster| {
+        standin::ray_cluster::reconcile(world, lanes.clone(), backoffs.clone(), cluster)
+    }));
     tasks.spawn(control(world.clone(), JOBS, standin::ray_job::reconcile));
     tasks.spawn(control(
         world.clone(),

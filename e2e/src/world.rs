@@ -48,6 +48,8 @@ pub const CRON_JOBS: Kind = kind("ray.io/v1", "RayCronJob", "raycronjobs");
 pub const CLAIMS: Kind = kind("raygate.dev/v1alpha1", "CapacityClaim", "capacityclaims");
 pub const POLICIES: Kind = kind("raygate.dev/v1alpha1", "CapacityPolicy", "capacitypolicies");
 pub const NODE_POOLS: Kind = kind("karpenter.sh/v1", "NodePool", "nodepools");
+pub const NODE_CLAIMS: Kind = kind("karpenter.sh/v1", "NodeClaim", "nodeclaims");
+pub const CONFIG_MAPS: Kind = kind("v1", "ConfigMap", "configmaps");
 pub const NAMESPACES: Kind = kind("v1", "Namespace", "namespaces");
 pub const PRIORITY_CLASSES: Kind = kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
 pub const CRDS: Kind = kind(
@@ -56,8 +58,18 @@ pub const CRDS: Kind = kind(
     "customresourcedefinitions",
 );
 
-const MIRRORED: [Kind; 11] = [
-    NODE_POOLS, PODS, NODES, TEMPLATES, BATCH_JOBS, REQUESTS, CLUSTERS, JOBS, SERVICES, CRON_JOBS,
+const MIRRORED: [Kind; 12] = [
+    NODE_POOLS,
+    NODE_CLAIMS,
+    PODS,
+    NODES,
+    TEMPLATES,
+    BATCH_JOBS,
+    REQUESTS,
+    CLUSTERS,
+    JOBS,
+    SERVICES,
+    CRON_JOBS,
     CLAIMS,
 ];
 
@@ -308,6 +320,36 @@ impl World {
     ) -> Result<Value> {
         self.write(kind, "PATCH", &kind.path(namespace, name), patch)
             .await
+    }
+
+    /// Has the API server refuse such calls where `condition`, in CEL, holds. That takes a moment to apply.
+    pub async fn deny(
+        &self,
+        name: &str,
+        operation: &str,
+        group: &str,
+        resource: &str,
+        condition: &str,
+    ) -> Result<()> {
+        let version = "admissionregistration.k8s.io/v1";
+        let rule = json!({"operations": [operation], "apiGroups": [group], "apiVersions": ["*"], "resources": [resource]});
+        let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": format!("!({condition})")}]});
+        let policies = kind(
+            version,
+            "ValidatingAdmissionPolicy",
+            "validatingadmissionpolicies",
+        );
+        self.create(policies, json!({"metadata": {"name": name}, "spec": spec}))
+            .await?;
+        let bindings = kind(
+            version,
+            "ValidatingAdmissionPolicyBinding",
+            "validatingadmissionpolicybindings",
+        );
+        let spec = json!({"policyName": name, "validationActions": ["Deny"]});
+        self.create(bindings, json!({"metadata": {"name": name}, "spec": spec}))
+            .await
+            .map(drop)
     }
 
     /// With `force` a pod goes at once, as when its kubelet has stopped it.

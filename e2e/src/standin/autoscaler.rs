@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::packing::{Bin, demand, nodes_needed, place};
 use super::pending::{Layout, Recorder, is_pending};
 use super::rules;
 use crate::json::{Object, set_condition};
-use crate::lanes::{LANE_LABEL, Lanes, Pool, lane_of, lane_of_pod, pools};
-use crate::world::{NODES, PODS, REQUESTS, TEMPLATES, World};
+use crate::lanes::{Cloud, INSTANCE_TYPE, Lanes, Pool, lane_of, lane_of_node, lane_of_pod, pools};
+use crate::world::{CONFIG_MAPS, NODES, PODS, REQUESTS, TEMPLATES, World};
 
 pub const ATOMIC: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 pub const CHECK_CAPACITY: &str = "check-capacity.autoscaling.x-k8s.io";
@@ -30,13 +30,18 @@ const SCALE_DOWN: Duration = Duration::from_mins(1);
 pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
     let recorder = Recorder::new("cluster-autoscaler");
     let mut last_used = HashMap::new();
+    let mut status = String::new();
     loop {
         let (pods, requests, nodes) = (world.all(PODS), world.all(REQUESTS), world.all(NODES));
         let namespaces = requests.iter().map(|request| lane_of(request.namespace()));
         let namespaces = namespaces.chain(pods.iter().map(|pod| lane_of_pod(pod)));
         let active: BTreeSet<&str> = namespaces
-            .chain(nodes.iter().map(|node| node.label(LANE_LABEL)))
+            .chain(nodes.iter().map(|node| lane_of_node(node)))
             .collect();
+        let new_status = status_of(&active, &lanes);
+        if new_status != status && write_status(&world, &new_status).await.is_ok() {
+            status = new_status;
+        }
         let scans = active
             .into_iter()
             .filter(|lane| !lanes.get(lane).autoscaler_off)
@@ -51,9 +56,10 @@ pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
                     recorder: &recorder,
                     lane,
                     booking: lanes.get(lane).booking,
+                    cloud: lanes.get(lane).cloud,
                     nodes: nodes
                         .iter()
-                        .filter(|node| node.label(LANE_LABEL) == lane)
+                        .filter(|node| lane_of_node(node) == lane)
                         .cloned()
                         .collect(),
                     pods: pods
@@ -76,14 +82,38 @@ pub async fn run(world: World, lanes: Lanes, scan: Option<Duration>) {
                 .or_insert_with(Instant::now);
             if bin.used {
                 *since = Instant::now();
-            } else if let Some(node) = world
-                .get(NODES, "", &bin.name)
-                .filter(|_| since.elapsed() > SCALE_DOWN)
-            {
+            } else if let Some(node) = world.get(NODES, "", &bin.name).filter(|node| {
+                since.elapsed() > SCALE_DOWN && !node.label(INSTANCE_TYPE).is_empty()
+            }) {
                 let _ = world.delete(NODES, &node, false).await;
             }
         }
         tokio::time::sleep(scan.unwrap_or(SCAN)).await;
+    }
+}
+
+/// The node groups that are not at rest, as upstream's ConfigMap has them.
+fn status_of(active: &BTreeSet<&str>, lanes: &Lanes) -> String {
+    let group = |lane: &&str| {
+        let conditions = Some(lanes.get(lane)).filter(|lane| lane.has_autoscaler_status)?;
+        let scale_up = match conditions.cloud {
+            Cloud::Delivers => return None,
+            Cloud::Refuses => {
+                "{status: Backoff, backoffInfo: {errorCode: RESOURCE_POOL_EXHAUSTED}}"
+            }
+            Cloud::Promises => "{status: InProgress}",
+        };
+        Some(format!("- name: {lane}-gpu\n  scaleUp: {scale_up}\n"))
+    };
+    active.iter().filter_map(group).collect()
+}
+
+async fn write_status(world: &World, groups: &str) -> Result<()> {
+    let name = "cluster-autoscaler-status";
+    let map = json!({"metadata": {"namespace": "kube-system", "name": name}, "data": {"status": format!("nodeGroups:\n{groups}")}});
+    match world.patch(CONFIG_MAPS, "kube-system", name, &map).await {
+        Ok(_) => Ok(()),
+        Err(_) => world.create(CONFIG_MAPS, map).await.map(drop),
     }
 }
 
@@ -96,6 +126,7 @@ struct Scan<'a> {
     recorder: &'a Recorder,
     lane: &'a str,
     booking: Duration,
+    cloud: Cloud,
     nodes: Vec<Arc<Value>>,
     pods: Vec<Arc<Value>>,
     requests: Vec<Arc<Value>>,
@@ -190,23 +221,43 @@ impl Scan<'_> {
             };
             let fits = |pool: &&Pool| layout.allows(pod, &Bin::new(&pool.node(self.lane)));
             let Some(pool) = pools(self.lane).iter().filter(has_room).find(fits) else {
-                hopeless.push(pod);
+                hopeless.push((
+                    pod,
+                    "every node group is at its maximum, or does not suit it",
+                ));
                 continue;
             };
-            layout.add_node_for(pod, &self.world.create(NODES, pool.node(self.lane)).await?);
-            added.push(pool.group(self.lane));
+            match self.supply(*pool) {
+                Cloud::Delivers => {
+                    layout
+                        .add_node_for(pod, &self.world.create(NODES, pool.node(self.lane)).await?);
+                    added.push(pool.group(self.lane));
+                }
+                Cloud::Refuses => {
+                    hopeless.push((pod, "1 in backoff after failed scale-up"));
+                    continue;
+                }
+                Cloud::Promises => {}
+            }
             self.recorder
                 .say(self.world, pod, "TriggeredScaleUp", pool.name)
                 .await?;
         }
         // A loop that buys anything tells of no refusal.
-        for pod in hopeless.into_iter().filter(|_| added.is_empty()) {
-            let why = "every node group is at its maximum, or does not suit it";
+        for (pod, why) in hopeless.into_iter().filter(|_| added.is_empty()) {
             self.recorder
                 .say(self.world, pod, "NotTriggerScaleUp", why)
                 .await?;
         }
         Ok(!added.is_empty())
+    }
+
+    fn supply(&self, pool: Pool) -> Cloud {
+        if pool.gpus > 0 {
+            self.cloud
+        } else {
+            Cloud::Delivers
+        }
     }
 
     fn size(&self, pool: Pool) -> usize {
@@ -253,7 +304,7 @@ impl Scan<'_> {
         // All that does not fit the existing nodes must fit one node group.
         let growth = pools(self.lane)
             .iter()
-            .filter(|_| can_grow)
+            .filter(|pool| can_grow && self.supply(**pool) != Cloud::Refuses)
             .find_map(|pool| {
                 Some((
                     pool,
@@ -267,6 +318,11 @@ impl Scan<'_> {
             }
             // The grant comes before the nodes are Ready, and stays if they never are.
             Some((pool, count)) => {
+                let count = if self.supply(*pool) == Cloud::Delivers {
+                    count
+                } else {
+                    0
+                };
                 futures::future::try_join_all(
                     (0..count).map(|_| self.world.create(NODES, pool.node(self.lane))),
                 )

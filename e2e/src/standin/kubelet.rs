@@ -1,4 +1,6 @@
 //! A stand-in for the kubelet and the node lifecycle controller. No container runs.
+//!
+//! Any Node becomes Ready, and stays so until someone sets that condition to `Unknown`.
 
 use std::sync::Arc;
 
@@ -7,47 +9,77 @@ use serde_json::{Value, json};
 
 use super::packing::HOSTNAME;
 use super::{dra, ray};
-use crate::json::{Object, now, set_condition};
-use crate::lanes::{GPU, LANE_LABEL, Lanes};
-use crate::world::{JOBS, NODES, PODS, World};
+use crate::json::{Object, now, remove, set_condition};
+use crate::lanes::{Conditions, GPU, Lanes, lane_of_node};
+use crate::world::{JOBS, NODES, PODS, World, kind};
+
+const GPUS: &str = "nvidia.com/gpu";
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
+
+fn is_lost(node: &Value) -> bool {
+    node.condition("Ready")["status"] == "Unknown"
+}
 
 pub async fn boot(world: World, lanes: Lanes, node: Arc<Value>) -> Result<()> {
-    if node.holds("Ready") {
-        let mut new = (*node).clone();
-        let taints = node["spec"]["taints"]
-            .items()
-            .iter()
-            .filter(|taint| taint["key"] != "node.kubernetes.io/not-ready");
-        new["spec"]["taints"] = taints.cloned().collect();
-        if node.label(HOSTNAME).is_empty() {
-            new["metadata"]["labels"][HOSTNAME] = node.name().into();
-        }
-        let is_untainted =
-            new["spec"]["taints"].items().len() < node["spec"]["taints"].items().len();
-        if is_untainted || node.label(HOSTNAME).is_empty() {
-            world.replace(NODES, &new).await?;
-        }
-        return Ok(());
+    let lane = lanes.get(lane_of_node(&node));
+    let marked = with_marks(&node, &lane);
+    if marked != *node {
+        return world.replace(NODES, &marked).await.map(drop);
     }
-    let lane = node.label(LANE_LABEL);
-    let is_peer =
-        |other: &Value| other.label(LANE_LABEL) == lane && other.label("pool") == GPU.name;
-    let ahead = world
-        .all(NODES)
-        .iter()
-        .filter(|n| is_peer(n) && (n.holds("Ready") || n.name() < node.name()))
-        .count();
-    if node["metadata"]["creationTimestamp"].age() < lanes.get(lane).boot
-        || (is_peer(&node) && ahead >= lanes.get(lane).gpu_stock)
-    {
+    if is_lost(&node) || !(node.holds("Ready") || has_booted(&world, &node, &lane)) {
         return Ok(());
-    }
-    if is_peer(&node) && lanes.get(lane).has_dra_drivers {
-        dra::publish(&world, &node).await?;
     }
     let mut new = (*node).clone();
-    set_condition(&mut new, "Ready", true, "KubeletReady", "");
+    let has_gpus = node.label("pool") == GPU.name;
+    if !node.holds("Ready") {
+        if has_gpus && lane.has_dra_drivers {
+            dra::publish(&world, &node).await?;
+        }
+        if has_gpus && lane.gpu_drivers_paused {
+            remove(&mut new["status"]["allocatable"], GPUS);
+        }
+        set_condition(&mut new, "Ready", true, "KubeletReady", "");
+    }
+    if let Some(gpus) = node["status"]["capacity"]
+        .get(GPUS)
+        .filter(|_| !lane.gpu_drivers_paused)
+    {
+        new["status"]["allocatable"][GPUS] = gpus.clone();
+    }
     world.save_status(NODES, &node, &new).await
+}
+
+/// With the labels and taints that follow from its state.
+fn with_marks(node: &Value, lane: &Conditions) -> Value {
+    let mut new = node.clone();
+    if node.label(HOSTNAME).is_empty() {
+        new["metadata"]["labels"][HOSTNAME] = node.name().into();
+    }
+    if let Some(label) = lane.late_label.filter(|_| node.label("pool") == GPU.name) {
+        new["metadata"]["labels"][label] = "true".into();
+    }
+    let mut taints = node["spec"]["taints"].items().to_vec();
+    taints.retain(|taint| taint["key"] != NOT_READY || !node.holds("Ready"));
+    let unreachable = json!({"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"});
+    if is_lost(node) && !taints.contains(&unreachable) {
+        taints.push(unreachable);
+    }
+    if taints != node["spec"]["taints"].items() {
+        new["spec"]["taints"] = taints.into();
+    }
+    new
+}
+
+fn has_booted(world: &World, node: &Value, lane: &Conditions) -> bool {
+    let is_peer = |other: &Value| {
+        lane_of_node(other) == lane_of_node(node) && other.label("pool") == GPU.name
+    };
+    let nodes = world.all(NODES);
+    let ahead = nodes
+        .iter()
+        .filter(|other| is_peer(other) && (other.holds("Ready") || other.name() < node.name()));
+    node["metadata"]["creationTimestamp"].age() >= lane.boot
+        && !(is_peer(node) && ahead.count() >= lane.gpu_stock)
 }
 
 pub async fn run_pod(world: World, lanes: Lanes, pod: Arc<Value>) -> Result<()> {
@@ -62,27 +94,24 @@ pub async fn run_pod(world: World, lanes: Lanes, pod: Arc<Value>) -> Result<()> 
     }
     let mut new = (*pod).clone();
     match pod["status"]["phase"].text() {
-        "Pending"
-            if node.label("pool") == GPU.name
-                && lanes.get(node.label(LANE_LABEL)).gpu_kubelets_paused =>
-        {
-            return Ok(());
-        }
         "Pending" => {
-            for kind in ["Initialized", "ContainersReady", "Ready"] {
-                set_condition(&mut new, kind, true, "", "");
-            }
-            let status = |container: &Value| {
-                json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true,
-                    "restartCount": 0, "state": {"running": {"startedAt": now()}}})
+            let has_gpus = node.label("pool") == GPU.name;
+            let lane = if has_gpus {
+                lanes.get(lane_of_node(&node))
+            } else {
+                Conditions::default()
             };
-            new["status"]["containerStatuses"] = pod["spec"]["containers"]
-                .items()
-                .iter()
-                .map(status)
-                .collect();
-            (new["status"]["phase"], new["status"]["startTime"]) = ("Running".into(), now().into());
-            new["status"]["podIP"] = "127.0.0.1".into();
+            if lane.gpu_kubelets_paused {
+                return Ok(());
+            }
+            if let (1.., reason) = lane.rejections {
+                lanes.change(lane_of_node(&node), |lane| lane.rejections.0 -= 1);
+                (new["status"]["phase"], new["status"]["reason"]) =
+                    ("Failed".into(), reason.into());
+                new["status"]["message"] = "Pod was rejected".into();
+            } else {
+                start(&mut new, why_blocked(&world, &pod, &lane).await.as_ref());
+            }
         }
         "Running" if is_past_its_deadline(&pod) => {
             set_condition(&mut new, "Ready", false, "PodFailed", "");
@@ -108,6 +137,65 @@ pub async fn run_pod(world: World, lanes: Lanes, pod: Arc<Value>) -> Result<()> 
         _ => return Ok(()),
     }
     world.save_status(PODS, &pod, &new).await
+}
+
+/// Why a container cannot be created, as its state has it.
+async fn why_blocked(world: &World, pod: &Value, lane: &Conditions) -> Option<Value> {
+    for container in pod["spec"]["containers"].items() {
+        let image = container["image"].text();
+        if image.contains("missing")
+            || lane
+                .unreachable_image
+                .is_some_and(|part| image.contains(part))
+        {
+            return Some(
+                json!({"reason": "ImagePullBackOff", "message": format!("Back-off pulling image {image:?}")}),
+            );
+        }
+        let whole = container["envFrom"]
+            .items()
+            .iter()
+            .map(|source| &source["secretRef"]);
+        let keys = container["env"]
+            .items()
+            .iter()
+            .map(|variable| &variable["valueFrom"]["secretKeyRef"]);
+        for secret in whole
+            .chain(keys)
+            .filter(|secret| secret.is_object() && secret["optional"] != true)
+        {
+            let path = kind("v1", "Secret", "secrets").path(pod.namespace(), secret["name"].text());
+            if world.call("GET", &path, &Value::Null).await.is_err() {
+                return Some(
+                    json!({"reason": "CreateContainerConfigError", "message": format!("secret {} not found", secret["name"])}),
+                );
+            }
+        }
+    }
+    None
+}
+
+/// A pod whose container is `blocked` stays Pending, and keeps its node.
+fn start(pod: &mut Value, blocked: Option<&Value>) {
+    for kind in ["Initialized", "ContainersReady", "Ready"] {
+        set_condition(pod, kind, blocked.is_none(), "", "");
+    }
+    let state = blocked.map_or_else(
+        || json!({"running": {"startedAt": now()}}),
+        |why| json!({"waiting": why}),
+    );
+    let status = |container: &Value| json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": blocked.is_none(), "restartCount": 0, "state": state});
+    pod["status"]["containerStatuses"] = pod["spec"]["containers"]
+        .items()
+        .iter()
+        .map(status)
+        .collect();
+    if pod["status"]["startTime"].is_null() {
+        pod["status"]["startTime"] = now().into();
+    }
+    if blocked.is_none() {
+        (pod["status"]["phase"], pod["status"]["podIP"]) = ("Running".into(), "127.0.0.1".into());
+    }
 }
 
 fn is_past_its_deadline(pod: &Value) -> bool {

@@ -2,6 +2,8 @@
 //! awkward behaviour, with timers scaled down.
 
 pub mod autoscaler;
+pub mod backoff;
+pub mod cloud;
 pub mod dashboard;
 pub mod dra;
 pub mod gateway;

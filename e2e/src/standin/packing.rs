@@ -81,7 +81,7 @@ pub struct Bin {
 }
 
 impl Bin {
-    /// A node that is booting, or dead, counts as if it were Ready.
+    /// A node that is booting, or dead, counts as if it were Ready. A cordoned one has no room.
     pub fn new(node: &Value) -> Self {
         let lasting = node["spec"]["taints"]
             .items()
@@ -91,7 +91,11 @@ impl Bin {
             name: node.name().to_owned(),
             labels: node["metadata"]["labels"].clone(),
             taints: lasting.cloned().collect(),
-            free: amounts(&node["status"]["allocatable"]),
+            free: if node["spec"]["unschedulable"] == true {
+                Amounts::new()
+            } else {
+                amounts(&node["status"]["allocatable"])
+            },
             used: false,
         }
     }
@@ -105,6 +109,24 @@ impl Bin {
         }
     }
 
+    fn meets_affinity(&self, spec: &Value) -> bool {
+        let holds = |rule: &Value| {
+            let value = &self.labels[rule["key"].text()];
+            match rule["operator"].text() {
+                "In" => rule["values"].items().contains(value),
+                "NotIn" => !rule["values"].items().contains(value),
+                operator => value.is_string() == (operator != "DoesNotExist"),
+            }
+        };
+        let required =
+            &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let terms = required["nodeSelectorTerms"].items();
+        terms.is_empty()
+            || terms
+                .iter()
+                .any(|term| term["matchExpressions"].items().iter().all(holds))
+    }
+
     pub fn fits(&self, spec: &Value, demand: &Amounts) -> bool {
         let tolerates = |toleration: &Value, taint: &Value| {
             (toleration["key"].is_null() || toleration["key"] == taint["key"])
@@ -116,6 +138,7 @@ impl Bin {
         spec["nodeSelector"]
             .entries()
             .all(|(key, value)| self.labels[key] == *value)
+            && self.meets_affinity(spec)
             && self.taints.iter().all(|taint| {
                 spec["tolerations"]
                     .items()
@@ -131,6 +154,16 @@ impl Bin {
         add(&mut self.free, demand, -1);
         self.used = true;
     }
+
+    /// A DaemonSet's pod keeps no node from being removed.
+    pub fn take_for(&mut self, pod: &Value) {
+        add(&mut self.free, &demand(&pod["spec"]), -1);
+        self.used |= !is_daemon(pod);
+    }
+}
+
+pub fn is_daemon(pod: &Value) -> bool {
+    pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
 }
 
 /// Puts a pod on the first node that fits.

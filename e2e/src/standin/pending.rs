@@ -9,13 +9,16 @@ use serde_json::{Value, json};
 
 use super::packing::{Bin, demand};
 use crate::json::{Object, now};
+use crate::standin::packing::is_daemon;
 use crate::world::{EVENTS, World};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 /// A pod with a nominated node is taken to be on it.
 pub fn is_pending(pod: &Value) -> bool {
-    node_of(pod).is_empty() && pod.condition("PodScheduled")["reason"] == "Unschedulable"
+    !is_daemon(pod)
+        && node_of(pod).is_empty()
+        && pod.condition("PodScheduled")["reason"] == "Unschedulable"
 }
 
 fn node_of(pod: &Value) -> &str {
@@ -48,7 +51,7 @@ impl Layout {
     }
 
     fn put(&mut self, pod: &Arc<Value>, position: usize) {
-        self.bins[position].take(&demand(&pod["spec"]));
+        self.bins[position].take_for(pod);
         self.pods.push((pod.clone(), position));
     }
 
@@ -145,6 +148,10 @@ impl Recorder {
             component,
             said: Mutex::default(),
         }
+    }
+
+    pub fn has_said(&self, pod: &Value, reason: &'static str) -> bool {
+        self.said.lock().contains(&(pod.uid().to_owned(), reason))
     }
 
     pub async fn say(

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::backoff::{Backoffs, watched};
 use super::{random_suffix, ray_pod};
 use crate::json::{Object, remove_condition, set_condition};
+use crate::lanes::{Lanes, lane_of};
 use crate::world::{BATCH_JOBS, CLUSTERS, PODS, World};
 
 const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
@@ -59,7 +61,17 @@ async fn delete_all<'a>(
     Ok(())
 }
 
-pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
+pub async fn reconcile(
+    world: World,
+    lanes: Lanes,
+    backoffs: Backoffs,
+    cluster: Arc<Value>,
+) -> Result<()> {
+    let lane = lanes.get(lane_of(cluster.namespace()));
+    let watched = watched(&cluster, &pods_of(&world, &cluster));
+    if lane.kuberay_off || backoffs.is_waiting(&cluster, &watched) {
+        return Ok(());
+    }
     let groups = cluster["spec"]["workerGroupSpecs"].items();
     let is_invalid = |g: &Value| {
         g["maxReplicas"].is_u64() && g["minReplicas"].as_u64() > g["maxReplicas"].as_u64()
@@ -85,7 +97,7 @@ pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
     } else {
         reconcile_pods(&world, &cluster).await
     };
-    match outcome {
+    match &outcome {
         Ok(()) => remove_condition(&mut new, "ReplicaFailure"),
         Err(error) => {
             // Every try names another pod. KubeRay saves only now and then, so the first message stays here.
@@ -109,7 +121,12 @@ pub async fn reconcile(world: World, cluster: Arc<Value>) -> Result<()> {
         }
     }
     report(&mut new, &pods_of(&world, &cluster), wants_suspension);
-    world.save_status(CLUSTERS, &cluster, &new).await
+    world.save_status(CLUSTERS, &cluster, &new).await?;
+    match outcome {
+        Ok(()) => backoffs.succeed(&cluster),
+        Err(_) => backoffs.fail(&cluster, watched, lane.kuberay_backoff),
+    }
+    Ok(())
 }
 
 fn report(cluster: &mut Value, pods: &[Arc<Value>], wants_suspension: bool) {

@@ -154,3 +154,36 @@ fn no_placeholder_claims_what_the_tenants_quota_refuses() {
     });
     assert!(lane.placeholders_made().is_empty());
 }
+
+#[test]
+fn the_gates_stay_until_the_placeholders_devices_are_freed() {
+    needs_stand_in_autoscaler!();
+    let Some(lane) = with_drivers(Lane::private(&[REQUESTS])) else {
+        return;
+    };
+    lane.set(|world| (world.autoscaler_off, world.gpu_kubelets_paused) = (true, true));
+    lane.add_nodes(&[(CPU, 1), (GPU, 2)]);
+    let frees =
+        format!("request.namespace == '{PLACEHOLDERS}' && !object.?status.?allocation.hasValue()");
+    wait(lane.sandbox.world.deny(
+        "slow",
+        "UPDATE",
+        "resource.k8s.io",
+        "resourceclaims/status",
+        &frees,
+    ));
+    for object in recipe("Devices from DRA") {
+        lane.create(&object);
+    }
+    lane.bound_placeholders(3);
+    lane.set(|world| world.gpu_kubelets_paused = false);
+    lane.until("they have made way", || {
+        lane.get(CLUSTERS, "claimed").holds(GRANTED) && lane.placeholders().is_empty()
+    });
+    lane.settle();
+    assert_eq!(lane.gated("claimed").len(), 3);
+
+    lane.kubectl(&["delete", "validatingadmissionpolicy", "slow"])
+        .unwrap();
+    lane.running("claimed", 3);
+}

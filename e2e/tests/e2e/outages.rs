@@ -1,5 +1,10 @@
 //! raygate, or something that it needs, is missing for a while.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use raygate_e2e::proxy::{Fault, Proxy};
+
 use crate::support::*;
 
 #[test]
@@ -204,4 +209,41 @@ fn an_installation_can_limit_the_classes_and_fail_closed() {
             .text()
             .contains("pods.raygate.dev")
     });
+}
+
+#[test]
+fn one_refusal_of_a_right_that_worked_does_not_cost_the_view_of_the_nodes() {
+    let lane = Lane::private(&[]);
+    let proxy = wait(Proxy::start(&lane.sandbox.plane));
+    lane.restart_raygate(&[&[("kubeconfig", &proxy.kubeconfig)]]);
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counted = calls.clone();
+    proxy.inject(move |_, uri| {
+        let is_first =
+            uri.starts_with("/api/v1/nodes") && counted.fetch_add(1, Ordering::Relaxed) == 0;
+        is_first.then_some(Fault::Status(403))
+    });
+    lane.until("it has been refused", || {
+        proxy.cut_watches();
+        calls.load(Ordering::Relaxed) > 0
+    });
+
+    let typo = gpu("g", 1).with("/template/spec/nodeSelector/pool", "cpo");
+    lane.apply(cluster("c", &[typo]));
+    assert_says(&lane.event("c", "NoCapacity"), "nearest: pool=cpu");
+}
+
+#[test]
+fn no_pod_escapes_while_a_decision_takes_longer_than_the_webhook_may() {
+    let lane = Lane::private(&[]);
+    let load = lane.load();
+    // Each pair of these groups must be checked against its rules.
+    let group = |number: usize| {
+        let rule = |other: usize| json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"ray.io/group": format!("other-{other}")}}});
+        let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": (0..30).map(rule).collect::<Value>()}});
+        cpu(&format!("g{number}"), 1).with("/template/spec/affinity", affinity)
+    };
+    lane.apply(cluster("slow", &Vec::from_iter((0..100).map(group))).class("nobody.example.com"));
+    lane.until("it has asked", || !lane.all(REQUESTS).is_empty());
+    load.finish(&lane);
 }

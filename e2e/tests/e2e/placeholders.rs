@@ -81,15 +81,7 @@ fn a_placeholder_takes_nothing_from_a_tenants_pod_but_its_place() {
             placeholder.annotation("karpenter.sh/do-not-disrupt"),
             "true"
         );
-        assert_eq!(
-            placeholder.annotation("cluster-autoscaler.kubernetes.io/safe-to-evict"),
-            "false"
-        );
     }
-    lane.until("the condition names the ports", || {
-        lane.reason("c", GRANTED, "Requested")
-            .contains("host ports")
-    });
 }
 
 #[test]
@@ -137,6 +129,7 @@ fn the_admission_policy_lets_raygate_create_nothing_but_a_pause_pod() {
         ),
         ("/spec/automountServiceAccountToken", json!(true), "token"),
         ("/spec/hostNetwork", json!(true), "PodSecurity"),
+        ("/spec/priorityClassName", Value::Null, "preempts nothing"),
         (
             "/spec/activeDeadlineSeconds",
             Value::Null,

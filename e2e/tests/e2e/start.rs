@@ -273,7 +273,7 @@ fn pods_that_quota_refuses_are_reported_and_buy_nothing() {
     lane.apply(cluster("c", &[cpu("w", 3)]));
     lane.until("the quota is named", || {
         lane.reason("c", GRANTED, "PodsMissing")
-            .contains("exceeded quota: few")
+            .contains("pods of ResourceQuota few")
     });
     assert!(lane.asked().is_empty());
     lane.kubectl(&["delete", "quota", "few"]).unwrap();

@@ -1,17 +1,16 @@
 //! What earlier versions stored. A fixture is never edited: a change that cannot read one needs a migration.
 
 use crate::jobs::supports;
+use jiff::{SignedDuration, Timestamp};
+use raygate_e2e::json::remove;
+use raygate_e2e::lanes::{ZONE, ZONED};
+
 use crate::support::*;
 
-#[test]
-fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
-    needs_stand_in_autoscaler!();
-    // The stored shapes select this lane's nodes.
-    let lane = Lane::numbered(8, &[]);
-    lane.set(|world| world.autoscaler_off = true);
-    // Under someone else's Lease raygate gates pods, and does nothing more.
+/// Under someone else's Lease raygate gates pods, and does nothing more.
+fn only_gate(lane: &Lane) {
     lane.sandbox.kill_raygate().unwrap();
-    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": NAMESPACE, "name": "raygate"},
+    let lease = json!({"metadata": {"namespace": NAMESPACE, "name": "raygate"},
         "spec": {"holderIdentity": "the old version", "leaseDurationSeconds": 3600}});
     wait(
         lane.sandbox
@@ -19,6 +18,15 @@ fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
             .create(kind("coordination.k8s.io/v1", "Lease", "leases"), lease),
     );
     wait(lane.sandbox.start_raygate(&[]));
+}
+
+#[test]
+fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
+    needs_stand_in_autoscaler!();
+    // The stored shapes select this lane's nodes.
+    let lane = Lane::numbered(8, &[]);
+    lane.set(|world| world.autoscaler_off = true);
+    only_gate(&lane);
 
     let mut text = include_str!("../../fixtures/v0.1.0-held.json").to_owned();
     let stored = |text: &str, kind: Kind| {
@@ -84,4 +92,144 @@ fn a_new_process_picks_up_a_hold_that_version_0_1_0_stored() {
     }
     assert!(lane.created("provisioningrequests").is_empty());
     assert_eq!(lane.status("train")["history"][0], before["history"][0]);
+}
+
+/// Moves every time in it, so that no timer has run out while it was stored.
+fn later_by(value: &mut Value, age: SignedDuration) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| later_by(item, age)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| later_by(field, age)),
+        Value::String(text) => {
+            if let Ok(time) = text.parse::<Timestamp>() {
+                *text = (time + age).to_string();
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Objects as an earlier version left them, put back kind by kind.
+struct Restore<'a> {
+    lane: &'a Lane,
+    text: String,
+}
+
+impl<'a> Restore<'a> {
+    fn new(lane: &'a Lane, fixture: &str) -> Self {
+        let mut all: Value = serde_json::from_str(fixture).unwrap();
+        let created = all
+            .items()
+            .iter()
+            .map(|object| object["metadata"]["creationTimestamp"].text());
+        let last: Timestamp = created.max().unwrap().parse().unwrap();
+        later_by(
+            &mut all,
+            SignedDuration::from_secs(Timestamp::now().as_second() - last.as_second()),
+        );
+        Self {
+            lane,
+            text: all.to_string(),
+        }
+    }
+
+    /// Oldest first.
+    fn stored(&self, kind: Kind) -> Vec<Value> {
+        let mut all: Vec<Value> = serde_json::from_str(&self.text).unwrap();
+        all.retain(|object| object["kind"] == kind.name);
+        all.sort_by_key(|object| object["metadata"]["creationTimestamp"].to_string());
+        all
+    }
+
+    fn put_back(&mut self, kind: Kind) {
+        let world = &self.lane.sandbox.world;
+        for old in self.stored(kind) {
+            let mut body = old.clone();
+            remove(&mut body["metadata"], "managedFields");
+            let new = wait(world.create(kind, body));
+            // The API server chooses UIDs, and a claim has the first eight characters of its pods'.
+            self.text = self.text.replace(old.uid(), new.uid());
+            if kind == PODS {
+                self.text = self.text.replace(&old.uid()[..8], &new.uid()[..8]);
+            }
+            if !old["status"].is_null() {
+                let path = format!("{}/status", kind.path(new.namespace(), new.name()));
+                wait(world.call("PATCH", &path, &json!({"status": old["status"]})));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_new_process_carries_on_from_the_queue_and_the_hand_over_that_bfd7197_stored() {
+    if has_real_programs() && skipped("it pauses the stand-ins") {
+        return;
+    }
+    let lane = Lane::private_of_kind(ZONED, &[]);
+    lane.set(|world| (world.autoscaler_off, world.kuberay_off) = (true, true));
+    let mut restore = Restore::new(&lane, include_str!("../../fixtures/bfd7197-queue.json"));
+    only_gate(&lane);
+    for kind in [POLICIES, NODES, CLUSTERS] {
+        restore.put_back(kind);
+    }
+    // Pods that were released are not to be gated again.
+    lane.sandbox.kill_raygate().unwrap();
+    for kind in [PODS, CLAIMS, TEMPLATES, REQUESTS] {
+        restore.put_back(kind);
+    }
+    let claims = restore.stored(CLAIMS);
+    for old in &claims {
+        lane.until("the CRD has dropped no field", || {
+            lane.status(old.name()) == old["status"]
+        });
+    }
+    let (pods, nominated) = (uids(&lane.all(PODS)), lane.gated("handing-over"));
+    assert_eq!(lane.placeholders().len(), 3);
+
+    lane.set(|world| (world.autoscaler_off, world.kuberay_off) = (false, false));
+    lane.restart_raygate(&[&[]]);
+    lane.running("handing-over", 3);
+    for pod in nominated {
+        assert_eq!(
+            lane.get(PODS, pod.name()).node(),
+            pod["status"]["nominatedNodeName"]
+        );
+    }
+    lane.settle();
+    assert_eq!(uids(&lane.all(PODS)), pods);
+    for old in claims.iter().filter(|old| old.name() != "handing-over") {
+        let (old, new) = (&old["status"], lane.status(old.name()));
+        for field in [
+            "/started",
+            "/homes",
+            "/rounds/0/id",
+            "/rounds/0/openedAt",
+            "/rounds/0/shapes",
+            "/rounds/0/attempt/size",
+            "/rounds/0/attempt/collectingSince",
+        ] {
+            assert_eq!(new.pointer(field), old.pointer(field), "{field} of {old}");
+        }
+    }
+
+    // A lost worker stays in the zone that was chosen.
+    lane.delete(PODS, lane.group("zone", "g")[0].name());
+    assert!(
+        lane.running("zone", 3)
+            .iter()
+            .all(|pod| pod["spec"]["nodeSelector"][ZONE] == "zone-b")
+    );
+    for name in ["zone", "running"] {
+        lane.delete(CLUSTERS, name);
+    }
+    lane.until("the oldest starts at its minimum", || {
+        lane.get(CLUSTERS, "minimum").holds(GRANTED)
+    });
+    assert_eq!(
+        [lane.gated("collects").len(), lane.gated("queued").len()],
+        [8, 4]
+    );
+    lane.delete(CLUSTERS, "minimum");
+    lane.running("collects", 8);
+    lane.delete(CLUSTERS, "collects");
+    lane.running("queued", 4);
 }

@@ -83,7 +83,7 @@ fn with_every_zone_full_it_names_them_and_takes_the_room_that_is_freed_in_either
 
 #[test]
 fn a_second_cluster_keeps_its_wait_for_a_zone_across_a_restart() {
-    let lane = Lane::private_and_zoned();
+    let lane = Lane::private_of_kind(raygate_e2e::lanes::ZONED, &[]);
     let policy = lane.policy(one_zone("reserve"));
     lane.apply(cluster("first", &[gpu("g", 5)]).policy(policy));
     let first = uids(&lane.running("first", 6));

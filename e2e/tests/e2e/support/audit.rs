@@ -134,8 +134,9 @@ impl Lane {
         let (mut templates, mut names) = (BTreeSet::new(), BTreeSet::new());
         let mut counts = BTreeMap::new();
         for write in self.writes() {
-            let is_ray_spec =
-                write.resource.starts_with("ray") && !write.resource.ends_with("/status");
+            let is_ray_spec = write.resource.starts_with("ray")
+                && !write.resource.ends_with("/status")
+                && !write.body["spec"].is_null();
             assert!(
                 !is_ray_spec || self.may_write_specs.get(),
                 "hands off: {write:?}"

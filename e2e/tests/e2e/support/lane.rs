@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use raygate_e2e::lanes::{Conditions, LANE_LABEL, ZONED};
+use raygate_e2e::lanes::{Conditions, LANE_LABEL, WIDE, ZONED};
 use raygate_e2e::sandbox::{Options, Sandbox, has_real_autoscaler};
 use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -81,6 +81,16 @@ impl Lane {
         Self::named(sandbox, name, private)
     }
 
+    /// Another lane of the same sandbox.
+    pub fn neighbour(&self) -> Self {
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        let name = wait(
+            self.sandbox
+                .open_named_lane(format!("{}-beside-{number}", self.name)),
+        );
+        Self::named(self.sandbox.clone(), name, None)
+    }
+
     /// A lane with its pools in two zones. The first is sold out of GPUs.
     pub fn zoned() -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
@@ -88,11 +98,18 @@ impl Lane {
         Self::named(SHARED.clone(), wait(SHARED.open_named_lane(name)), None)
     }
 
-    /// The same in a sandbox of its own.
-    pub fn private_and_zoned() -> Self {
+    /// A lane whose pool `gpu` has up to four nodes of eight GPUs.
+    pub fn wide() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        let name = format!("{WIDE}{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        Self::named(SHARED.clone(), wait(SHARED.open_named_lane(name)), None)
+    }
+
+    /// The first lane of that kind, in a sandbox of its own.
+    pub fn private_of_kind(prefix: &str, without: &[Kind]) -> Self {
         let turn = private_turn();
-        let sandbox = start(&[], false);
-        let name = wait(sandbox.open_named_lane(format!("{ZONED}1")));
+        let sandbox = start(without, false);
+        let name = wait(sandbox.open_named_lane(format!("{prefix}1")));
         Self::named(sandbox, name, Some(turn))
     }
 
@@ -151,7 +168,12 @@ impl Drop for Lane {
         }
         let world = &self.sandbox.world;
         RUNTIME.block_on(async {
-            for kind in [CRON_JOBS, JOBS, SERVICES, CLUSTERS] {
+            let of_apps = ["daemonsets", "deployments", "replicasets"]
+                .map(|plural| kind("apps/v1", "", plural));
+            for kind in [CRON_JOBS, JOBS, SERVICES, CLUSTERS]
+                .into_iter()
+                .chain(of_apps)
+            {
                 let _ = world
                     .call("DELETE", &kind.path(&self.name, ""), &Value::Null)
                     .await;

@@ -1,5 +1,6 @@
 mod audit;
 mod lane;
+mod nodes;
 mod objects;
 mod operator;
 mod placeholders;
@@ -9,6 +10,7 @@ pub use std::time::Duration;
 
 pub use audit::Write;
 pub use lane::*;
+pub use nodes::*;
 pub use operator::*;
 pub use raygate_e2e::installation::{NAMESPACE, PLACEHOLDERS, source};
 pub use raygate_e2e::json::Object;

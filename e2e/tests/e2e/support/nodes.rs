@@ -1,0 +1,130 @@
+//! Nodes of eight GPUs, what befalls them, and the pods on them that are not Ray's.
+
+use raygate_e2e::json::set_condition;
+use raygate_e2e::lanes::{CPU, EIGHT, LANE_LABEL, WIDE};
+use raygate_e2e::sandbox::{has_real_autoscaler, has_real_karpenter};
+
+use super::*;
+
+pub const GPUS: &str = "nvidia.com/gpu";
+
+/// A group `g` whose workers have that many GPUs each.
+pub fn workers(replicas: u64, gpus: u64) -> Value {
+    gpu("g", replicas).with(
+        "/template/spec/containers/0/resources/limits/nvidia.com~1gpu",
+        gpus,
+    )
+}
+
+/// With the README's annotation.
+pub fn auto(name: &str, replicas: u64, gpus: u64) -> Value {
+    cluster(name, &[workers(replicas, gpus)]).class("auto")
+}
+
+/// Runs a scenario in a wide lane under Karpenter, and under Cluster Autoscaler with and without
+/// requests. If one of the two is real, it runs under that one.
+pub fn under_each_autoscaler(scenario: impl Fn(&Lane)) {
+    if !has_real_autoscaler() {
+        scenario(&Lane::with_node_pools(Lane::wide).unwrap());
+    }
+    if !has_real_karpenter() {
+        scenario(&Lane::wide());
+        scenario(&Lane::private_of_kind(WIDE, &[REQUESTS]));
+    }
+}
+
+impl Lane {
+    /// A wide lane with a CPU node, that many of eight GPUs, and no autoscaler.
+    pub fn on_nodes_of_eight(count: usize) -> (Self, Vec<Value>) {
+        let lane = Self::wide();
+        lane.set(|world| world.autoscaler_off = true);
+        let nodes = lane.add_nodes(&[(EIGHT, count), (CPU, 1)]);
+        (lane, nodes)
+    }
+
+    pub fn create(&self, object: &Value) {
+        self.kubectl_with(&["create"], object).unwrap();
+    }
+
+    pub fn node(&self, name: &str) -> Value {
+        (*self.sandbox.world.get(NODES, "", name).unwrap()).clone()
+    }
+
+    /// Its kubelet stops answering.
+    pub fn lose_node(&self, name: &str) {
+        self.until("the node is lost", || {
+            let old = self.node(name);
+            let mut new = old.clone();
+            new["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown"}]);
+            RUNTIME
+                .block_on(self.sandbox.world.save_status(NODES, &old, &new))
+                .is_ok()
+        });
+    }
+
+    /// Sets a condition of an object that has no namespace.
+    pub fn set_condition(&self, kind: Kind, name: &str, condition: &str, holds: bool) {
+        self.until("the condition is stored", || {
+            let old = self.sandbox.world.get(kind, "", name).unwrap();
+            let mut new = (*old).clone();
+            set_condition(&mut new, condition, holds, condition, "");
+            RUNTIME
+                .block_on(self.sandbox.world.save_status(kind, &old, &new))
+                .is_ok()
+        });
+    }
+
+    /// Creates a PriorityClass that has the lane's name.
+    pub fn priority_class(&self, value: i64, preemption: &str) -> &str {
+        let class = json!({"metadata": {"name": self.name}, "value": value, "preemptionPolicy": preemption});
+        wait(self.sandbox.world.create(PRIORITY_CLASSES, class));
+        &self.name
+    }
+
+    /// A Deployment or a DaemonSet of such pods, which have the label `app: NAME`.
+    pub fn app(&self, kind: &str, name: &str, pod: &Value) -> Value {
+        let pod = pod.clone().with(
+            &format!("/nodeSelector/{}", LANE_LABEL.replace('/', "~1")),
+            self.name.as_str(),
+        );
+        let (labels, metadata) = (json!({"app": name}), json!({"name": name}));
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+        json!({"apiVersion": "apps/v1", "kind": kind, "metadata": metadata, "spec": spec})
+    }
+
+    /// Waits until so many pods of an app run.
+    pub fn app_runs(&self, name: &str, count: usize) -> Vec<Value> {
+        self.find(&format!("{count} pods of {name} run"), || {
+            let mut pods = self.all(PODS);
+            pods.retain(|pod| pod.label("app") == name && pod.holds("Ready") && !pod.is_deleting());
+            (pods.len() == count).then_some(pods)
+        })
+    }
+
+    /// Writes an Event about a placeholder, as an autoscaler does.
+    pub fn tell(&self, placeholder: &Value, autoscaler: &str, reason: &str, message: &str) {
+        let about = json!({"kind": "Pod", "namespace": PLACEHOLDERS, "name": placeholder.name(), "uid": placeholder.uid()});
+        let event = json!({
+            "metadata": {"namespace": PLACEHOLDERS, "generateName": "told-"},
+            "involvedObject": about, "source": {"component": autoscaler}, "reason": reason, "message": message,
+        });
+        wait(self.sandbox.world.create(EVENTS, event));
+    }
+
+    /// Waits until exactly so many placeholders have been tried by the scheduler, and have no node.
+    pub fn homeless_placeholders(&self, count: usize) -> Vec<Value> {
+        self.find(&format!("{count} placeholders have no node"), || {
+            let mut all = self.placeholders();
+            all.retain(|pod| pod.condition("PodScheduled")["reason"] == "Unschedulable");
+            (all.len() == count).then_some(all)
+        })
+    }
+
+    /// Returns once a later cluster has been refused by silence, so `--no-scale-up-after` has passed.
+    pub fn outwait_silence(&self) {
+        let other = self.neighbour();
+        other.set(|world| world.autoscaler_off = true);
+        other.apply(cluster("clock", &[]).class("reserve"));
+        other.reason("clock", GRANTED, "NoCapacity");
+    }
+}
