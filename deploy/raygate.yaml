@@ -7,6 +7,18 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
 ---
 # Source: raygate/templates/placeholders.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: raygate-placeholder
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+description: For raygate's placeholders, which evict nothing.
+value: 0
+preemptionPolicy: Never
+---
+# Source: raygate/templates/placeholders.yaml
 # Placeholders count against no tenant's quota here, and the right to create them reaches no Secret.
 apiVersion: v1
 kind: Namespace
@@ -55,8 +67,7 @@ metadata:
 rules:
   # To nominate a Ray pod for its placeholder's node.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
 ---
 # Source: raygate/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -74,15 +85,18 @@ rules:
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices, raycronjobs], verbs: [get, list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters/status, rayservices/status], verbs: [patch]}
-  # Only for the policy options hold: Suspend and whenExhausted: FailJob.
+  # To wake KubeRay when there is quota, and for the policy options hold: Suspend and whenExhausted: FailJob.
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch]}
   - {apiGroups: [raygate.dev], resources: [capacitypolicies], verbs: [list, watch]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
-  # To explain a wait, and to tell whether placeholders can fit. raygate runs without them.
-  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+  # To explain a wait, and to tell where pods can run and what was bought. raygate runs without them.
+  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   # To tell which of a pod's claims are accelerators.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates, deviceclasses], verbs: [list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [raygate]
@@ -136,6 +150,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
   # Autoscalers say in Events what they will not buy.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 ---
@@ -424,6 +439,9 @@ spec:
         !has(object.spec.hostNetwork) && !has(object.spec.hostPID) && !has(object.spec.hostIPC)
         && object.spec.containers.all(c, !c.?securityContext.?allowPrivilegeEscalation.orValue(true)
         && !c.?securityContext.?privileged.orValue(false) && !c.?securityContext.?capabilities.?add.hasValue())
+    - message: a placeholder preempts nothing
+      reason: Forbidden
+      expression: oldObject != null || object.spec.?preemptionPolicy.orValue('') == 'Never'
     - message: a placeholder has its label and an activeDeadlineSeconds, so that it is never left behind
       reason: Forbidden
       expression: >-
@@ -738,6 +756,54 @@ spec:
                 - Exhausted
                 - Inactive
                 type: string
+              quota:
+                description: Present while a ResourceQuota does not admit all the pods of the start.
+                nullable: true
+                properties:
+                  charges:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: By the digest of its template, what a pod counts against a quota.
+                    type: object
+                  mayShrink:
+                    description: It can start with each group's minReplicas.
+                    type: boolean
+                  overdueAt:
+                    description: When later starts of its priority may no longer pass it.
+                    format: date-time
+                    type: string
+                  priority:
+                    format: int64
+                    type: integer
+                  since:
+                    format: date-time
+                    type: string
+                  turn:
+                    description: Since when there has been quota for all of it.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  why:
+                    description: Absent once it has its turn.
+                    nullable: true
+                    properties:
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  yields:
+                    description: Its pods are deleted, and refused when they return.
+                    type: boolean
+                required:
+                - overdueAt
+                - since
+                type: object
               reason:
                 type: string
               releasing:
@@ -846,6 +912,11 @@ spec:
                                       type: boolean
                                     class:
                                       type: string
+                                    failedPods:
+                                      description: "The placeholders that a kubelet has failed: the first eight characters of each UID."
+                                      items:
+                                        type: string
+                                      type: array
                                     fingerprint:
                                       description: A digest of what is asked for.
                                       type: string
@@ -1202,6 +1273,11 @@ spec:
                             type: boolean
                           class:
                             type: string
+                          failedPods:
+                            description: "The placeholders that a kubelet has failed: the first eight characters of each UID."
+                            items:
+                              type: string
+                            type: array
                           fingerprint:
                             description: A digest of what is asked for.
                             type: string
@@ -1879,13 +1955,15 @@ spec:
                 - FailJob
                 type: string
               whenIncomplete:
-                default: Restart
                 description: |-
                   What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
                   and the head of an autoscaled cluster, and asks again. Keep asks again only for the pods that have no node.
+                  By default Restart where no work can have begun, and else Keep.
                 enum:
                 - Restart
                 - Keep
+                - null
+                nullable: true
                 type: string
             required:
             - classes

@@ -15,6 +15,7 @@ mod ray;
 
 mod advice;
 mod queue;
+mod quota;
 mod terms;
 
 mod decide;

@@ -9,6 +9,9 @@ pub const TLS_SECRET: &str = "raygate-tls";
 pub const PLACEHOLDER_NAMESPACE: &str = "raygate-placeholders";
 /// The chart's default.
 pub const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10";
+/// The chart's PriorityClass for placeholders: priority 0, and it never preempts.
+pub const PLACEHOLDER_PRIORITY: &str = "raygate-placeholder";
+
 pub const GATE: &str = "raygate.dev/capacity";
 
 pub const CLASS: &str = "raygate.dev/class";
@@ -32,6 +35,8 @@ pub const GROUP: &str = "raygate.dev/group";
 pub const PLACEHOLDER: &str = "raygate.dev/placeholder";
 /// A label on a placeholder: the id of the shape that it stands for.
 pub const SHAPE: &str = "raygate.dev/shape";
+/// The prefix of a label on a placeholder, for each host port that its pod needs.
+pub const PORT_PREFIX: &str = "ports.raygate.dev/";
 /// On a placeholder: its RayCluster, as NAMESPACE/NAME.
 pub const HOLDS_FOR: &str = "raygate.dev/holds-for";
 /// On a placeholder: the accelerators that it claims, as JSON.
@@ -39,6 +44,8 @@ pub const DEVICES: &str = "raygate.dev/devices";
 /// On a RayCluster that raygate suspended. The value is the cluster's UID, so a copied manifest is not ours.
 pub const SUSPENDED: &str = "raygate.dev/suspended";
 
+/// On a RayCluster: when its turn for quota came. KubeRay tries its pods again on any change of an annotation.
+pub const QUOTA_TURN: &str = "raygate.dev/quota-turn";
 /// On a claim: each new value is an order to retry, or to release without a grant.
 pub const RETRY: &str = "raygate.dev/retry";
 pub const RELEASE: &str = "raygate.dev/release";
@@ -53,7 +60,10 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
 pub const RAY_CLUSTER: &str = "ray.io/cluster";
+pub const RAY_GROUP: &str = "ray.io/group";
 /// Shared by the hosts of a multi-host replica. KubeRay draws it at random.
 pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
 pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";

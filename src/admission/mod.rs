@@ -13,13 +13,13 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use axum::{Extension, Router};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use kube::Client;
@@ -104,6 +104,7 @@ pub async fn serve(
         )
         .route("/advise", post(warnings::admit).layer(guarded("advice")))
         .layer(DefaultBodyLimit::max(MAX_BODY))
+        .layer(Extension(client.clone()))
         .merge(health::probes())
         .with_state(controller.clone());
     let handle = Handle::new();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use kube::api::{DynamicObject, ListParams};
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::{Client, ResourceExt};
@@ -15,10 +15,15 @@ use tracing::warn;
 use super::Review;
 use crate::backend::RequestObject;
 use crate::controller::Controller;
+use crate::crd::read_claim;
 use crate::k8s::bodies::{remove_key, set_key};
 use crate::k8s::live;
 use crate::k8s::slim::Slim;
+use crate::model::claim::Claim;
+use crate::model::condition::CAPACITY_GRANTED;
 use crate::model::kind::Kind;
+use crate::model::meta::{Key, Meta};
+use crate::model::quota::{NOT_ITS_TURN, QuotaWait};
 use crate::names;
 use crate::ray::cluster::{TemplateId, outline};
 use crate::ray::pod::membership;
@@ -31,6 +36,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_millis(500);
 /// An error is answered with a 500, so that the configuration's failure policy decides.
 pub async fn admit(
     State(controller): State<Arc<Controller>>,
+    Extension(client): Extension<Client>,
     Json(review): Json<AdmissionReview<Slim<true>>>,
 ) -> Result<Json<Review>, (StatusCode, String)> {
     let request: AdmissionRequest<Slim<true>> = review.try_into().map_err(|_| {
@@ -39,7 +45,7 @@ pub async fn admit(
             "the review holds no request".to_owned(),
         )
     })?;
-    match tokio::time::timeout(LOOKUP_TIMEOUT, respond(&controller, &request))
+    match tokio::time::timeout(LOOKUP_TIMEOUT, respond(&controller, &client, &request))
         .await
         .unwrap_or_else(|late| Err(late.into()))
     {
@@ -56,6 +62,7 @@ pub async fn admit(
 
 async fn respond(
     controller: &Controller,
+    client: &Client,
     request: &AdmissionRequest<Slim<true>>,
 ) -> Result<AdmissionResponse, Box<dyn std::error::Error + Send + Sync>> {
     let unchanged = AdmissionResponse::from(request);
@@ -77,12 +84,19 @@ async fn respond(
         return Ok(unchanged);
     };
     let lineage = controller
-        .lineage_for_pod(namespace, owner, group.as_deref())
+        .lineage_for_pod(client, namespace, owner, group.as_deref())
         .await?;
     let Some(lineage) = lineage.filter(|lineage| lineage.opt_in().is_some()) else {
         return Ok(unchanged);
     };
 
+    // KubeRay stops looking after a service that has no head.
+    let may_wait = group.is_some() || lineage.service().is_none();
+    if may_wait && yields_quota(controller, client, &lineage.cluster.meta).await {
+        return Ok(unchanged.deny(format!(
+            "{NOT_ITS_TURN}. See its condition {CAPACITY_GRANTED}"
+        )));
+    }
     let current = lineage
         .cluster
         .group(group.as_deref())
@@ -91,7 +105,7 @@ async fn respond(
     let former = controller.former_template(&lineage.cluster.meta, group.as_deref());
     let mut patch = gate(pod, &made_from(pod, current, former).digest);
     if let Some(operations) = patch.as_array_mut() {
-        let copied = copied_annotations(&controller.client, namespace, pod).await;
+        let copied = copied_annotations(client, namespace, pod).await;
         operations.extend(
             copied
                 .into_iter()
@@ -99,6 +113,20 @@ async fn respond(
         );
     }
     Ok(unchanged.with_patch(serde_json::from_value(patch)?)?)
+}
+
+/// The claim is read again: a refusal that came after its turn would leave KubeRay in a long backoff.
+async fn yields_quota(controller: &Controller, client: &Client, cluster: &Meta) -> bool {
+    let yields = |claim: &Claim| {
+        claim.meta.is_owned_by(cluster) && claim.quota_wait().is_some_and(QuotaWait::yields)
+    };
+    let cached = controller.read_cache(|cache| cache.claim(&Key::of(cluster)));
+    if !cached.is_some_and(|claim| yields(&claim)) {
+        return false;
+    }
+    let claims = live::api(client, Kind::CapacityClaim, &cluster.namespace);
+    let fresh = tokio::time::timeout(REQUEST_TIMEOUT, claims.get(&cluster.name)).await;
+    matches!(fresh, Ok(Ok(claim)) if yields(&read_claim(&claim)))
 }
 
 /// What a template that was copied from a released pod brings along. A request that someone else

@@ -59,11 +59,7 @@ fn about(controller: &Controller, kind: &str, object: &DynamicObject) -> Vec<Str
         )
     });
     if let Some(terms) = terms {
-        warnings.extend(advice::about_workload(
-            &workload,
-            &terms,
-            volumes.as_deref(),
-        ));
+        warnings.extend(advice::about_workload(&workload, &terms, volumes.as_ref()));
     }
     warnings
 }
@@ -76,12 +72,16 @@ fn terms_of(workload: &Workload, cache: &Cache, install: &Install) -> Option<Ter
     let opt_in = OptIn::read(&workload.annotations).or_else(|| namespace.opt_in.clone());
     let opt_in = opt_in.filter(|opt_in| !opt_in.is_out())?;
     let policy = opt_in.policy.as_ref().and_then(|name| cache.policy(name));
-    terms::resolve(
+    let terms = terms::resolve(
         &opt_in,
         policy.as_deref(),
         &workload.cluster,
         &namespace,
         install,
     )
-    .ok()
+    .ok()?;
+    Some(Terms {
+        priorities: cache.priorities(),
+        ..terms
+    })
 }

@@ -38,7 +38,10 @@ pub fn about_marks(annotations: &Strings, labels: &Strings, on_pods: &Strings) -
 }
 
 fn mistyped(key: &str) -> Option<String> {
-    if KEYS.contains(&key) || key == names::SUSPENDED || key.starts_with(names::PARAMETER_PREFIX) {
+    if KEYS.contains(&key)
+        || [names::SUSPENDED, names::QUOTA_TURN].contains(&key)
+        || key.starts_with(names::PARAMETER_PREFIX)
+    {
         return None;
     }
     let (domain, name) = key.split_once('/').unwrap_or((key, ""));

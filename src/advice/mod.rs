@@ -33,6 +33,11 @@ pub fn about_workload(
     let pods = workload.pod_sets();
     let mut warnings = about_policy(terms);
     warnings.extend(unmanaged_accelerators(&pods, terms));
+    warnings.extend(requests::unseen_gpus(workload));
+    warnings.extend(preempts_nothing(
+        pods.iter().map(|set| &set.shape),
+        &terms.priorities,
+    ));
     let volumes = volumes.map(|known| known | &workload.volumes_made_by_kuberay());
     warnings.extend(volumes.and_then(|known| missing_volume(&pods, &known)));
     warnings.extend(
@@ -46,7 +51,6 @@ pub fn about_workload(
             continue;
         };
         warnings.extend(inexpressible_rule(&plan, &pods, |_| true));
-        warnings.extend(preempts_nothing(&plan, |_| true));
         warnings.extend(requests::queued_apart(&plan, terms));
         warnings.extend(about_parts(workload.kind, workload.gang(), &plan, terms));
     }

@@ -6,10 +6,12 @@ use crate::model::nodes::SeenOnNodes;
 use crate::model::shape::Shape;
 use crate::names::{clip, near_miss};
 
-/// Says what that is. It may be a typo, or a pool that has had no node yet.
+/// Says what that is. It may be a typo, or a pool that has had no node yet. Where something else
+/// may explain the wait, only what is `near` a known name is named.
 pub fn never_offered<'a>(
     shapes: impl Iterator<Item = &'a Shape>,
     seen: &SeenOnNodes,
+    near: bool,
 ) -> Option<String> {
     let mut missing = Vec::new();
     for shape in shapes {
@@ -21,9 +23,14 @@ pub fn never_offered<'a>(
         let resources = shape.resources.0.keys().filter(|name| !is_device(name));
         for name in resources.filter(|name| is_extended(name) && !seen.resources.contains(*name)) {
             let meant = near_miss(name, seen.resources.iter().map(String::as_str));
-            missing.push(format!("the resource {name}{}", hint(meant)));
+            missing.push((format!("the resource {name}"), meant.map(str::to_owned)));
         }
     }
+    missing.retain(|(_, meant)| meant.is_some() || !near);
+    let mut missing: Vec<String> = missing
+        .into_iter()
+        .map(|(what, meant)| what + &hint(meant.as_deref()))
+        .collect();
     missing.sort();
     missing.dedup();
     (!missing.is_empty()).then(|| {
@@ -35,12 +42,13 @@ pub fn never_offered<'a>(
     })
 }
 
-fn label(key: &str, value: &str, seen: &SeenOnNodes) -> String {
+/// The selector in words, and the nearest that nodes have matched.
+fn label(key: &str, value: &str, seen: &SeenOnNodes) -> (String, Option<String>) {
     let other_value = near_miss(value, seen.values_of(key)).map(|value| format!("{key}={value}"));
     let other_key = || near_miss(key, seen.keys()).map(|key| format!("{key}={value}"));
-    format!(
-        "the selector {key}={value}{}",
-        hint(other_value.or_else(other_key).as_deref())
+    (
+        format!("the selector {key}={value}"),
+        other_value.or_else(other_key),
     )
 }
 

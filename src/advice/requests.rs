@@ -7,9 +7,12 @@ use crate::backend::reserve::RESERVE;
 use crate::backend::{Pace, Plan, Rule, labelled};
 use crate::model::devices::ClaimTemplates;
 use crate::model::pod_set::PodSet;
+use crate::model::priority::Priorities;
 use crate::model::shape::Shape;
 use crate::model::terms::Terms;
 use crate::names::{CONSUME, clip, near_miss, nearest};
+use crate::ray::predict::Predicted;
+use crate::ray::workload::Workload;
 
 /// A rule of the pods that `is_meant`, which the requests of this plan cannot express.
 pub fn inexpressible_rule(
@@ -37,16 +40,27 @@ pub fn inexpressible_rule(
     })
 }
 
-pub fn preempts_nothing(plan: &Plan, is_meant: impl Fn(&PodSet) -> bool) -> Option<String> {
-    let priority = plan
-        .pod_sets()
-        .filter(|set| is_meant(set) && !plan.backend.uses_placeholders())
-        .find_map(|set| set.shape.raised_priority())?;
+pub fn preempts_nothing<'a>(
+    mut shapes: impl Iterator<Item = &'a Shape>,
+    priorities: &Priorities,
+) -> Option<String> {
+    let class = shapes.find_map(|shape| priorities.preempting(shape))?;
     Some(format!(
-        "The priority class ({priority}) orders the queue, but held pods preempt nothing under \
-         class {}. If they are meant to, use class {}.",
-        labelled(&plan.class.name, plan.class.label.as_ref()),
-        RESERVE.name
+        "The priority class ({class}) orders the queue, but held pods and their placeholders preempt nothing."
+    ))
+}
+
+/// Another scheduler's annotation, or Ray's own count, gives a pod no GPU that an autoscaler knows of.
+pub fn unseen_gpus(workload: &Workload) -> Option<String> {
+    let is_unseen = |group: &&Predicted| {
+        !group.shape.has_accelerators() && group.shape.claim_templates().next().is_none()
+    };
+    let mut groups = workload.pods.iter().filter(is_unseen);
+    let (group, hint) = groups.find_map(|group| Some((&group.group, group.gpu_hint.as_ref()?)))?;
+    Some(format!(
+        "Group {} has {}, but requests no GPU. raygate sees no GPU there, and holds its pods only for their CPUs and memory.",
+        group.as_deref().unwrap_or("head"),
+        clip(hint, 80)
     ))
 }
 

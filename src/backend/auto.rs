@@ -44,6 +44,11 @@ pub fn ground(
     let of_devices = atomic.obstacle().map(|_| Ground::Devices);
     let of_pods = of_devices.or_else(|| atomic.inexpressible_rule(pods, |_| true).map(of_rule));
 
+    // A pod that is released before its node has booted evicts others, whether that node comes or not.
+    let may_evict = pods
+        .iter()
+        .any(|set| terms.priorities.preempting(&set.shape).is_some());
+    let of_pods = of_pods.or(may_evict.then_some(Ground::Preemption));
     Some(match against_requests(&atomic).or(of_pods) {
         None => Ground::RequestsServe,
         Some(_) if terms.pause_image.is_none() => Ground::ReserveIsOff,
@@ -75,6 +80,8 @@ pub fn explain(ground: Ground) -> String {
         Ground::Affinity => "no atomic request can express the affinity between these pods",
         Ground::Spread => "an atomic request grows one node group, and these pods must spread",
         Ground::Devices => "these pods get their accelerators through a ResourceClaimTemplate",
+        Ground::Volumes => "these pods must be where a volume can be made for them",
+        Ground::Preemption => "these pods would evict others while their own nodes boot",
         Ground::FreedRoom => "another cluster has freed nodes that these pods fit on",
     };
     let backend = if ground.calls_for_placeholders() {

@@ -83,6 +83,8 @@ pub enum Remedy {
     /// The same request again, at once: the autoscaler saw it before its template.
     Repeat,
     NextClass,
+    /// The same, and the class need not rest: its nodes are not at fault.
+    Later,
     /// It would fail again as it is.
     Edit,
 }

@@ -298,6 +298,7 @@ fn as_requested(mut set: PodSet, class: &Class, terms: &Terms) -> Result<PodSet,
         .retain(|name, _| !terms.ignored_resources.contains(name));
     if !super::of(&class.name).uses_placeholders() {
         shape.drop_claim_templates();
+        shape.drop_ephemeral_volumes();
     }
     Ok(set)
 }

@@ -103,6 +103,7 @@ impl Controller {
     /// The lineage of the cluster that owns a new pod of `group`, read live if the cache is behind.
     pub async fn lineage_for_pod(
         &self,
+        client: &Client,
         namespace: &str,
         owner: &OwnerRef,
         group: Option<&str>,
@@ -116,7 +117,7 @@ impl Controller {
             .filter(|l| is_owner(l) && l.cluster.group(group).is_some());
         match cached {
             Some(lineage) => Ok(Some(lineage)),
-            None => Ok(live::lineage(&self.client, &key).await?.filter(is_owner)),
+            None => Ok(live::lineage(client, &key).await?.filter(is_owner)),
         }
     }
 

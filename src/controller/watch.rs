@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
@@ -15,47 +15,57 @@ use crate::model::meta::Key;
 
 /// How often a missing CRD is looked for.
 const CRD_POLL: Duration = Duration::from_secs(3);
+/// The longest wait for an optional kind that is missing, or may not be read.
 const RIGHTS_POLL: Duration = Duration::from_mins(1);
+/// An API server that starts refuses all calls until it has read its roles.
+const LONGEST_DENIAL: Duration = Duration::from_secs(20);
 
 pub async fn run(controller: Arc<Controller>, kind: Kind) {
+    let longest = if kind.is_optional() {
+        RIGHTS_POLL
+    } else {
+        CRD_POLL
+    };
+    let mut pause = CRD_POLL;
     loop {
-        follow(&controller, kind).await;
+        if follow(&controller, kind).await {
+            pause = CRD_POLL;
+        }
         mark_absent(&controller, kind);
-        let pause = if kind.is_optional() {
-            RIGHTS_POLL
-        } else {
-            CRD_POLL
-        };
         tokio::time::sleep(pause).await;
+        pause = longest.min(pause * 2);
     }
 }
 
-/// Returns when the API server does not serve the kind, or refuses an optional one.
-async fn follow(controller: &Arc<Controller>, kind: Kind) {
+/// Returns when the API server does not serve the kind, or refuses an optional one. True if it
+/// had been read until then.
+async fn follow(controller: &Arc<Controller>, kind: Kind) -> bool {
+    let (mut has_listed, mut denied_since) = (false, None);
     let mut events = live::watch(&controller.client, kind, "");
     let (mut unlisted, mut newest) = (HashSet::new(), 0);
     while let Some(event) = events.next().await {
         let event = match event {
             Ok(event) => event,
-            Err(
-                watcher::Error::InitialListFailed(kube::Error::Api(status))
-                | watcher::Error::WatchStartFailed(kube::Error::Api(status))
-                | watcher::Error::WatchError(status),
-            ) if status.code == 404 => return,
-            Err(watcher::Error::WatchFailed(kube::Error::Api(status))) if status.code == 404 => {
-                return;
-            }
-            Err(
-                watcher::Error::InitialListFailed(kube::Error::Api(status))
-                | watcher::Error::WatchStartFailed(kube::Error::Api(status))
-                | watcher::Error::WatchError(status),
-            ) if status.code == 403 && kind.is_optional() => return,
-            Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
             Err(error) => {
-                warn!(%kind, error = live::watch_cause(&error), "the watch failed; trying again");
+                match status_code(&error) {
+                    Some(404) => break,
+                    Some(403) if kind.is_optional() => {
+                        // Meanwhile the last view stands.
+                        let since = *denied_since.get_or_insert_with(Instant::now);
+                        if !has_listed || since.elapsed() > LONGEST_DENIAL {
+                            break;
+                        }
+                    }
+                    Some(410) => {}
+                    _ => {
+                        warn!(%kind, error = live::watch_cause(&error), "the watch failed; trying again")
+                    }
+                }
                 continue;
             }
         };
+        has_listed |= matches!(event, Event::InitDone);
+        denied_since = denied_since.filter(|_| matches!(event, Event::Init));
         let mut cache = controller.cache.write();
         let mut work = Vec::new();
         match &event {
@@ -88,8 +98,22 @@ async fn follow(controller: &Arc<Controller>, kind: Kind) {
         controller.progress.notify_waiters();
         controller.wake_for(
             work,
-            !matches!(kind, Kind::Pod | Kind::Placeholder | Kind::Event),
+            !matches!(
+                kind,
+                Kind::Pod | Kind::Placeholder | Kind::Event | Kind::ResourceQuota
+            ),
         );
+    }
+    has_listed
+}
+
+fn status_code(error: &watcher::Error) -> Option<u16> {
+    match error {
+        watcher::Error::InitialListFailed(kube::Error::Api(status))
+        | watcher::Error::WatchStartFailed(kube::Error::Api(status))
+        | watcher::Error::WatchFailed(kube::Error::Api(status))
+        | watcher::Error::WatchError(status) => Some(status.code),
+        _ => None,
     }
 }
 
@@ -103,17 +127,18 @@ fn mark_absent(controller: &Arc<Controller>, kind: Kind) {
             error!(%kind, "raygate's CRD is missing; install it with: raygate crds | kubectl apply --server-side -f -");
         }
         Kind::RayCronJob => info!(%kind, "this KubeRay has no such CRD"),
-        Kind::NodePool => info!(%kind, "there is no Karpenter, or raygate may not read its limits"),
-        Kind::ResourceClaimTemplate => {
+        Kind::NodePool | Kind::NodeClaim => {
+            info!(%kind, "there is no Karpenter, or raygate may not read these")
+        }
+        Kind::ResourceClaimTemplate | Kind::ResourceClaim | Kind::DeviceClass => {
             info!(%kind, "this Kubernetes has no such API, or raygate may not read it")
         }
         Kind::ProvisioningRequest => {
             info!(%kind, "the CRD is missing; only the classes auto and reserve work")
         }
-        Kind::Placeholder | Kind::Event | Kind::PersistentVolume
-            if controller.settings.install.pause_image.is_none() => {}
+        Kind::Placeholder | Kind::Event if controller.settings.install.pause_image.is_none() => {}
         _ if kind.is_optional() => {
-            warn!(%kind, "raygate may not list these, so it explains fewer waits")
+            warn!(%kind, "raygate may not list these, so it foresees and explains less; run raygate doctor")
         }
         _ => warn!(%kind, "the CRD is missing; raygate goes on once it is installed"),
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::home::{Home, PaidFailures};
 use super::is_default;
+use super::quota::QuotaWait;
 use super::round::Round;
 use super::values::{Condition, Explanation};
 use crate::model::resources::Resources;
@@ -65,6 +66,9 @@ pub struct ClaimStatus {
     /// Since when the start has waited for KubeRay to create its pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_since: Option<Moment>,
+    /// Present while a ResourceQuota does not admit all the pods of the start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quota: Option<QuotaWait>,
     /// The open rounds, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rounds: Vec<Round>,

@@ -8,6 +8,7 @@ mod domain;
 mod from_model;
 mod home;
 pub mod policy;
+mod quota;
 mod round;
 mod rules;
 mod to_model;

@@ -55,8 +55,9 @@ pub struct PolicySpec {
     pub schedule_timeout: Span,
     /// What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
     /// and the head of an autoscaled cluster, and asks again. Keep asks again only for the pods that have no node.
-    #[serde(default)]
-    pub when_incomplete: WhenIncomplete,
+    /// By default Restart where no work can have begun, and else Keep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when_incomplete: Option<WhenIncomplete>,
     /// Request asks for workers added after the start. Bypass leaves them to ordinary autoscaling, except
     /// during an incremental RayService upgrade.
     #[serde(default)]
@@ -175,9 +176,8 @@ pub enum WhenExhausted {
     FailJob,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum WhenIncomplete {
-    #[default]
     Restart,
     Keep,
 }

@@ -180,6 +180,9 @@ pub struct Request {
     /// Nodes were bought for its placeholders, and that has yet to be counted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bought: bool,
+    /// The placeholders that a kubelet has failed: the first eight characters of each UID.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_pods: Vec<String>,
     /// Present once it has been refused and withdrawn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortage: Option<Shortage>,

@@ -105,6 +105,8 @@ pub enum Write {
     Suspend,
     Resume,
     FailJob,
+    /// Sets `raygate.dev/quota-turn` to this.
+    WakeKubeRay(String),
 }
 
 impl Write {

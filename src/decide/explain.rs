@@ -4,13 +4,17 @@
 
 use std::time::Duration;
 
+use crate::backend::reserve;
 use crate::model::attempts::Failures;
 use crate::model::domain::{Domain, MAX_DOMAINS};
 use crate::model::kind::Kind;
 use crate::model::pod_set::Needs;
+use crate::model::quantity::Quantity;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Request, Words};
+use crate::model::time::Moment;
 use crate::model::time::Span;
+use crate::names::clip;
 use crate::queue::Place;
 
 // The cluster cannot use nodes, or cannot be managed.
@@ -76,6 +80,31 @@ pub fn pods_refused(failure: &str) -> Explanation {
         "KubeRay cannot create all the pods, so nothing is requested. Raise the quota or correct \
          the template: {cause}"
     ))
+}
+
+pub fn first_for_quota(limit: &str) -> Explanation {
+    Reason::PodsMissing.says(format!(
+        "The quota does not admit all its pods, so nothing is requested. It is first in line for \
+         {limit}, and goes on when other pods have freed enough. Or raise the quota."
+    ))
+}
+
+pub fn behind_for_quota(limit: &str) -> Explanation {
+    Reason::PodsMissing.says(format!(
+        "It waits its turn for {limit}, and has no pods until then, so that other clusters can \
+         start whole. See raygate queue, or raise the quota."
+    ))
+}
+
+pub fn exceeds_quota(limit: &str, needs: Quantity, hard: Quantity) -> Explanation {
+    Reason::PodsMissing.says(format!(
+        "It alone needs {needs} {limit}, which allows {hard}. It has no pods meanwhile, so that \
+         others can use the quota. Raise the quota, or make the cluster smaller."
+    ))
+}
+
+pub fn quota_is_being_freed() -> Explanation {
+    Reason::PodsMissing.says("It is next for quota, which later clusters are giving up.")
 }
 
 pub fn pods_overdue() -> Explanation {
@@ -187,6 +216,29 @@ pub fn no_capacity(class: &str, needs: &Needs, cause: Option<&str>) -> Explanati
 pub const OTHERS_HOLD_ROOM: &str = "Other Ray clusters hold the room, and it asks as soon as they \
      free enough. Or raise the node group's maximum, and run raygate retry.";
 
+pub fn stock_out(words: &Words) -> String {
+    format!(
+        "That is a stock-out: the cloud gives no such node now. It starts when that ends. The autoscaler says: {}",
+        words.message
+    )
+}
+
+pub fn groups_in_backoff(groups: &[String]) -> String {
+    format!(
+        "Cluster Autoscaler could not grow node group {}. If these pods need it, that is a stock-out, \
+         and they start when it ends.",
+        clip(&groups.join(" or "), 300)
+    )
+}
+
+pub fn pool_unready(name: &str) -> String {
+    format!("NodePool {name} suits these pods and is not ready. Read its conditions.")
+}
+
+pub fn no_node_came() -> String {
+    "No node came, so this stock-out does not count toward retry.paidLimit.".to_owned()
+}
+
 pub fn quote(words: &Words) -> String {
     format!("It says: {} {}", words.reason, words.message)
 }
@@ -229,11 +281,21 @@ pub fn request_failed(class: &str, request: &Request) -> Explanation {
              rules and raygate's permissions."
         ));
     }
-    Reason::RequestFailed.says(format!(
-        "A request of class {class} failed with {}: {message}. Check the autoscaler's log and the \
-         node pool.",
-        words.reason
-    ))
+    Reason::RequestFailed.says(match words.reason.as_str() {
+    reserve::CANNOT_START => format!(
+        "A placeholder's container cannot be created: {message}. Set the chart's reserve.image to a \
+         pause image that the nodes can pull, with a numeric user."
+    ),
+    reserve::NODES_CROWDED => format!(
+        "Nodes are bought that the pods do not fit: {message}. The autoscaler does not foresee \
+         those. Make the pods smaller, or have it buy larger nodes."
+    ),
+    reserve::NODES_UNUSED => format!(
+        "Nodes were bought and removed, and took none of the pods. Compare such a node with what \
+         the scheduler says: {message}."
+    ),
+    reason => format!("A request of class {class} failed with {reason}: {message}. Check the autoscaler's log and the node pool."),
+})
 }
 
 pub fn booking_lapsed(request: &Request) -> Explanation {
@@ -412,6 +474,20 @@ pub fn handed_over() -> Explanation {
         "Some released pods still have no node, so they are left to ordinary autoscaling. Look for \
          a stock-out in the autoscaler's log, and for other pods that took the room.",
     )
+}
+
+pub fn gives_back_at(deadline: Moment) -> String {
+    format!(
+        "Unless all have one by {}, raygate deletes the workers that do and asks again (whenIncomplete).",
+        deadline.whole_seconds()
+    )
+}
+
+pub fn pod_rejected(reason: &str) -> Explanation {
+    Reason::PodRejected.says(format!(
+        "A kubelet would not start a released pod: {reason}. KubeRay replaces it. If that goes on, \
+         compare the pod with its node's CPU and topology policies, and its devices."
+    ))
 }
 
 pub fn placed() -> Explanation {

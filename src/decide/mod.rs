@@ -85,7 +85,10 @@ fn decide_once(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decisio
     ) {
         Ok(terms) => active(
             &facts,
-            Some(&terms),
+            Some(&Terms {
+                priorities: snapshot.priorities.clone(),
+                ..terms
+            }),
             observe::why_unmanageable(lineage).as_ref(),
         ),
         Err(why)
@@ -129,6 +132,7 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
         pods,
         events,
         measures,
+        quota_changes_at,
     } = step::active(facts, terms, obstacle);
     let narrowed = terms.map(|terms| observe::with_domains(terms, &state, facts));
     let terms = narrowed.as_deref();
@@ -146,7 +150,7 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
         };
     }
     let writes = effects::writes(&state, &pods, facts, terms);
-    let (report, events) = report::active(&state, &pods, facts, obstacle, &writes, events);
+    let (report, events) = report::active(&state, &pods, facts, terms, obstacle, &writes, events);
     let status = Status { state, report };
 
     let news_at = facts.claim.meta.created + FIRST_NEWS;
@@ -157,7 +161,7 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
         };
     }
     Decision {
-        wake_at: effects::wake_at(&status, &pods, facts, terms),
+        wake_at: effects::wake_at(&status, &pods, facts, terms, quota_changes_at),
         bid,
         idle: effects::idle(&status.state, facts),
         events,
@@ -171,17 +175,20 @@ fn is_routine(Status { state, report }: &Status, writes: &[Write]) -> bool {
         |write: &Write| matches!(write, Write::DeleteRequest(_) | Write::DeleteTemplate(_));
     report.summary.reason == Reason::WaitingForPods
         && state.rounds().is_empty()
+        && state.quota.is_none()
         && writes.iter().all(only_tidies)
 }
 
 fn inactive(facts: &Facts, why: &Explanation) -> Decision {
     let Stepped {
         state,
+        pods,
         events,
         measures,
         ..
     } = step::inactive(facts);
-    let writes = effects::withdrawals(&state, facts);
+    let mut writes = effects::withdrawals(&state, facts);
+    writes.extend(Write::for_pods(Write::Discard, pods.unwanted));
     let (report, events) = report::inactive(&state, facts, why, events);
     Decision {
         events,

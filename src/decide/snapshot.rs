@@ -1,10 +1,8 @@
 //! Everything that a decision may depend on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-
-use serde_json::Value;
 
 use crate::backend::RequestObject;
 use crate::backend::auto::Attention;
@@ -15,8 +13,12 @@ use crate::model::fleet::Fleet;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::nodes::SeenOnNodes;
+use crate::model::priority::Priorities;
+use crate::model::quota::Quotas;
 use crate::model::terms::Policy;
+use crate::model::volume::Reaches;
 use crate::queue::Standings;
+use crate::quota::Peer;
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
 use crate::terms::Install;
@@ -34,15 +36,22 @@ pub struct Snapshot {
     pub placeholders: Vec<Arc<Placeholder>>,
     /// Kinds that the API server does not serve.
     pub absent: BTreeSet<Kind>,
-    /// The PersistentVolumeClaims of the namespace. `None` if raygate may not read them.
-    pub volumes: Option<Arc<BTreeSet<String>>>,
-    /// For each bound claim that its pods use, the required node affinity of the volume, or null.
-    pub volume_nodes: BTreeMap<String, Value>,
+    /// The PersistentVolumeClaims of the namespace. `None` if its pods use none, or raygate may not read them.
+    pub volumes: Option<BTreeSet<String>>,
+    /// Of the volumes that its waiting pods use.
+    pub reaches: Reaches,
+    pub priorities: Arc<Priorities>,
+    /// The ResourceQuotas of the namespace.
+    pub quotas: Arc<Quotas>,
+    /// The other clusters of the namespace. Empty unless one of them, or this one, waits for quota.
+    pub peers: Vec<Peer>,
+    /// The names of the placeholders whose devices have yet to be freed.
+    pub device_holders: BTreeSet<String>,
     /// The ResourceClaimTemplates of the namespace. `None` if raygate cannot read them.
     pub claim_templates: Option<Arc<ClaimTemplates>>,
     /// Those of the placeholders' namespace.
     pub copied_claim_templates: Arc<ClaimTemplates>,
-    /// Empty unless some of its pods wait.
+    /// Empty unless some of its pods wait, for their release or their nodes.
     pub fleet: Arc<Fleet>,
     pub attention: Attention,
     /// `None` if raygate may not read nodes.
@@ -81,6 +90,15 @@ impl Snapshot {
 
     pub fn live_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.iter().filter(|pod| pod.is_live())
+    }
+
+    pub fn head_has_node(&self) -> bool {
+        self.pods.iter().any(|pod| pod.is_head() && pod.is_bound())
+    }
+
+    /// KubeRay says when a job or a service has work. Anyone may give some to another cluster, once it has a head.
+    pub fn may_have_users(&self) -> bool {
+        self.lineage.parent().is_none() && self.head_has_node()
     }
 
     pub fn live_requests(&self) -> impl Iterator<Item = &RequestObject> {

@@ -1,6 +1,7 @@
 //! The class `reserve`, from the first placeholder to the hand-over.
 
 use super::*;
+use crate::sim::script::Supply;
 
 const RESERVE: &str = "classes: [{name: reserve}]";
 
@@ -74,7 +75,7 @@ fn after_a_refusal_the_gpus_go_first_so_that_the_heads_node_is_not_bought_again(
 #[test]
 fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
     let mut case = holding_the_head(RESERVE);
-    case.gpus(1).placeholders().bought_their_nodes();
+    case.gpus(1).placeholders();
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
     round   Asking: start, 3 pods, 0 failed, 1 paid
@@ -86,7 +87,7 @@ fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
     ");
     case.wait("30s").decide();
     case.wait("1s").decide();
-    case.placeholders().bought_their_nodes();
+    case.remove_empty_nodes().placeholders();
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
     round   Collecting: start, 3 pods, 1 failed, 2 paid
@@ -103,8 +104,7 @@ fn nodes_count_as_bought_also_if_their_refusal_comes_as_the_pods_go() {
         .settle()
         .wait("30s")
         .gpus(1)
-        .placeholders()
-        .bought_their_nodes();
+        .placeholders();
     assert!(case.decide().contains("1 paid"));
 }
 
@@ -112,12 +112,19 @@ fn nodes_count_as_bought_also_if_their_refusal_comes_as_the_pods_go() {
 fn a_cluster_that_never_fits_buys_nodes_only_until_the_paid_limit() {
     let mut case = Case::asking(RESERVE);
     case.gpus(1);
-    let mut purchases = 0;
     for _ in 0..20 {
-        purchases += usize::from(case.placeholders().bought_their_nodes().holds_a_gpu());
-        case.settle().wait("10m").settle().wait("1s").settle();
+        case.placeholders()
+            .settle()
+            .wait("10m")
+            .settle()
+            .wait("1s")
+            .settle()
+            .remove_empty_nodes();
     }
-    assert_eq!((purchases, case.decide().as_str()), (3, "nothing"));
+    assert_eq!(
+        (case.gpu_nodes_bought(), case.decide().as_str()),
+        (3, "nothing")
+    );
 }
 
 #[test]
@@ -178,7 +185,7 @@ fn a_nomination_does_not_outlive_its_round() {
 #[test]
 fn a_class_that_times_out_while_its_placeholders_sit_on_dead_nodes_has_cost_money() {
     let mut case = holding_the_head("classes: [{name: reserve, timeout: 1m}]");
-    case.in_a_stock_out().placeholders().wait("1m");
+    case.when_nodes_are(Supply::Dead).placeholders().wait("1m");
     assert_snapshot!(case.decide(), @"
     status  Held, ClassTimedOut
     round   Collecting: start, 3 pods, 1 failed, 1 paid

@@ -305,6 +305,11 @@ impl<'a> Applier<'a> {
                 self.patch(Kind::RayCluster, cluster.name.clone(), patch)
                     .await
             }
+            Write::WakeKubeRay(turn) => {
+                let patch = Patch::Merge(bodies::quota_turn(cluster, turn));
+                self.patch(Kind::RayCluster, cluster.name.clone(), patch)
+                    .await
+            }
             Write::FailJob => match snapshot.lineage.parent() {
                 Some(job) => {
                     self.patch(

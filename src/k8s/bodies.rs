@@ -165,6 +165,10 @@ pub fn suspend(cluster: &Meta, suspended: bool) -> Value {
     json!({"metadata": {"resourceVersion": cluster.version, "annotations": mark}, "spec": {"suspend": suspended}})
 }
 
+pub fn quota_turn(cluster: &Meta, turn: &str) -> Value {
+    json!({"metadata": {"uid": cluster.uid, "annotations": {names::QUOTA_TURN: turn}}})
+}
+
 /// The resourceVersion keeps it from hitting a job that has started meanwhile.
 pub fn fail_job(job: &Meta) -> Value {
     json!({"metadata": {"resourceVersion": job.version}, "spec": {"activeDeadlineSeconds": 1}})

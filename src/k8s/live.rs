@@ -51,7 +51,7 @@ pub fn revision(version: Option<&str>) -> u64 {
         .unwrap_or_default()
 }
 
-/// Ray's pods, raygate's own objects, autoscalers' Events, and all of any other kind.
+/// Of most kinds all objects, and of some only those that raygate has a use for.
 pub fn watch(client: &Client, kind: Kind, namespace: &str) -> Events {
     let config = match kind {
         Kind::Pod => {
@@ -61,15 +61,28 @@ pub fn watch(client: &Client, kind: Kind, namespace: &str) -> Events {
             watcher::Config::default().labels(&own_objects())
         }
         Kind::Placeholder => watcher::Config::default().labels(names::PLACEHOLDER),
+        Kind::Neighbour => watcher::Config::default()
+            .labels(&format!(
+                "{} notin (head,worker),!{}",
+                names::RAY_NODE_TYPE,
+                names::PLACEHOLDER
+            ))
+            .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"),
+        Kind::ConfigMap => {
+            watcher::Config::default().fields("metadata.name=cluster-autoscaler-status")
+        }
         Kind::Event => {
             watcher::Config::default().fields("source!=default-scheduler,source!=kubelet")
         }
         _ => watcher::Config::default(),
     };
-    if kind == Kind::Pod {
-        slim::<true>(api_of(client, kind, namespace), config)
-    } else {
-        slim::<false>(api_of(client, kind, namespace), config)
+    match kind {
+        Kind::Pod | Kind::Neighbour => slim::<true>(api_of(client, kind, namespace), config),
+        // Its managed fields tell what its author wrote.
+        Kind::CapacityPolicy => {
+            pause_after_errors(watcher::watcher(api(client, kind, namespace), config).boxed())
+        }
+        _ => slim::<false>(api_of(client, kind, namespace), config),
     }
 }
 

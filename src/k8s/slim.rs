@@ -27,7 +27,10 @@ const CONTAINER: Keep = Keep::Only(&["image", "resources", "restartPolicy", "por
 const POD_SPEC: Keep = Keep::AllBut(&[
     ("containers", CONTAINER),
     ("initContainers", CONTAINER),
-    ("volumes", Keep::Only(&["persistentVolumeClaim"])),
+    (
+        "volumes",
+        Keep::Only(&["persistentVolumeClaim", "ephemeral"]),
+    ),
 ]);
 const POD: Keep = Keep::AllBut(&[
     METADATA,
@@ -36,6 +39,7 @@ const POD: Keep = Keep::AllBut(&[
         "status",
         Keep::Only(&[
             "phase",
+            "reason",
             "startTime",
             "nominatedNodeName",
             "resourceClaimStatuses",

@@ -17,7 +17,9 @@ const ACCELERATOR_WORDS: [&str; 12] = [
     "neurondevice",
 ];
 
-const HELPER_WORDS: [&str; 21] = [
+const HELPER_WORDS: [&str; 23] = [
+    "ib",
+    "mellanox",
     "nic",
     "net",
     "netdev",

@@ -107,6 +107,8 @@ pub enum Ground {
     Affinity,
     Spread,
     Devices,
+    Volumes,
+    Preemption,
     FreedRoom,
 }
 

@@ -11,6 +11,7 @@ use super::reason::Explanation;
 use super::request::Request;
 use super::round::{ReleasedRound, WaitingRound};
 use super::time::Moment;
+use crate::model::quota::QuotaWait;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -24,6 +25,10 @@ pub struct Claim {
 impl Claim {
     pub fn stored(&self) -> Option<&Status> {
         self.status.as_ref().ok()?.as_ref()
+    }
+
+    pub fn quota_wait(&self) -> Option<&QuotaWait> {
+        self.stored()?.state.quota.as_ref()
     }
 
     pub fn is_release_pending(&self) -> bool {
@@ -56,6 +61,7 @@ pub struct State {
     pub waiting: Vec<WaitingRound>,
     /// Oldest first.
     pub released: Vec<ReleasedRound>,
+    pub quota: Option<QuotaWait>,
     /// The room of a cluster that has started.
     pub homes: Vec<Home>,
     /// The worker groups that have lost room which they still want, each with how many pods it had.

@@ -58,6 +58,22 @@ struct Requirements {
 #[serde(rename_all = "camelCase")]
 struct Volume {
     persistent_volume_claim: Option<Value>,
+    ephemeral: Option<Value>,
+}
+
+impl Volume {
+    /// Only what decides where it can be. `None` if it can be anywhere.
+    fn steering(&self) -> Option<Value> {
+        if let Some(claim) = &self.persistent_volume_claim {
+            return Some(json!({"persistentVolumeClaim": claim}));
+        }
+        let spec = &self.ephemeral.as_ref()?["volumeClaimTemplate"]["spec"];
+        let fields = ["storageClassName", "accessModes", "resources"].into_iter();
+        let kept: Map<String, Value> = fields
+            .filter_map(|field| Some((field.to_owned(), spec.get(field)?.clone())))
+            .collect();
+        Some(json!({"ephemeral": {"volumeClaimTemplate": {"spec": kept}}}))
+    }
 }
 
 impl Container {
@@ -68,6 +84,14 @@ impl Container {
         requests
     }
 
+    fn is_guaranteed(&self) -> bool {
+        let is_at_its_limit = |name: &str| {
+            let limit = self.resources.limits.get(name);
+            !limit.is_zero() && self.requests().get(name) == limit
+        };
+        is_at_its_limit("cpu") && is_at_its_limit("memory")
+    }
+
     fn is_sidecar(&self) -> bool {
         self.restart_policy.as_deref() == Some("Always")
     }
@@ -75,21 +99,33 @@ impl Container {
 
 impl PodSpec {
     /// The scheduler's rule: containers and sidecars add up, and an init container runs beside the
-    /// sidecars that precede it. Pod-level requests replace the result, and pod-level limits fill its gaps.
-    fn requests(&self) -> Resources {
+    /// sidecars that precede it.
+    fn sum(&self, amounts: fn(&Container) -> Resources) -> Resources {
         let (mut running, mut peak) = (Resources::default(), Resources::default());
         for init in &self.init_containers {
             let mut together = running.clone();
-            together.add(&init.requests(), 1);
+            together.add(&amounts(init), 1);
             peak.raise_to(&together);
             if init.is_sidecar() {
                 running = together;
             }
         }
         for container in &self.containers {
-            running.add(&container.requests(), 1);
+            running.add(&amounts(container), 1);
         }
         running.raise_to(&peak);
+        running
+    }
+
+    fn limits(&self) -> Resources {
+        let mut limits = self.sum(|container| container.resources.limits.clone());
+        limits.0.extend(self.resources.limits.0.clone());
+        limits
+    }
+
+    /// Pod-level requests replace the containers' sum, and pod-level limits fill its gaps.
+    fn requests(&self) -> Resources {
+        let mut running = self.sum(Container::requests);
         for (name, limit) in &self.resources.limits.0 {
             running.0.entry(name.clone()).or_insert(*limit);
         }
@@ -105,6 +141,10 @@ pub struct Footprint {
     pub id: String,
     /// What may bind its pod only together with others.
     pub gang: Option<Gang>,
+    /// They count against a ResourceQuota, and not against a node.
+    pub limits: Resources,
+    /// Its class of service, which a kubelet may give whole cores.
+    pub is_guaranteed: bool,
     shape: Shape,
     own_keys: BTreeSet<String>,
 }
@@ -127,14 +167,12 @@ impl Footprint {
             })
             .collect();
         constraints.values_mut().for_each(drop_merged_keys);
-        let claims = spec
-            .volumes
-            .iter()
-            .filter_map(|volume| volume.persistent_volume_claim.as_ref());
-        let volumes: Vec<Value> = claims
-            .enumerate()
-            .map(|(i, claim)| json!({"name": format!("claim-{i}"), "persistentVolumeClaim": claim}))
-            .collect();
+        let named = |(index, mut volume): (usize, Value)| {
+            volume["name"] = format!("claim-{index}").into();
+            volume
+        };
+        let volumes = spec.volumes.iter().filter_map(Volume::steering);
+        let volumes: Vec<Value> = volumes.enumerate().map(named).collect();
         if !volumes.is_empty() {
             constraints.insert("volumes".into(), volumes.into());
         }
@@ -148,6 +186,9 @@ impl Footprint {
             .filter(|port| port.number > 0)
             .cloned()
             .collect();
+        let limits = spec.limits();
+        let mut containers = spec.containers.iter().chain(&spec.init_containers);
+        let is_guaranteed = containers.all(Container::is_guaranteed);
         let mut shape = Shape {
             resources: spec.requests(),
             overhead: spec.overhead,
@@ -164,6 +205,8 @@ impl Footprint {
         let read = Self {
             id: String::new(),
             gang: Gang::read(raw),
+            limits,
+            is_guaranteed,
             shape,
             own_keys,
         };
@@ -172,7 +215,7 @@ impl Footprint {
 
     pub fn changed(mut self, change: impl FnOnce(&mut Shape)) -> Self {
         change(&mut self.shape);
-        self.id = digest(&(&self.shape, &self.gang));
+        self.id = digest(&(&self.shape, &self.gang, &self.limits, self.is_guaranteed));
         self
     }
 

@@ -14,13 +14,24 @@ pub enum Kind {
     Namespace,
     Node,
     NodePool,
+    NodeClaim,
+    /// Cluster Autoscaler's status, and no other.
+    ConfigMap,
     PersistentVolume,
     PersistentVolumeClaim,
+    StorageClass,
+    PriorityClass,
+    ResourceQuota,
+    DeviceClass,
     Pod,
+    /// Any other pod on a node.
+    Neighbour,
     /// A pod in raygate's namespace for them.
     Placeholder,
     /// Those of that namespace.
     Event,
+    /// Those of that namespace.
+    ResourceClaim,
     PodTemplate,
     ProvisioningRequest,
     ResourceClaimTemplate,
@@ -43,26 +54,29 @@ impl Kind {
 
     /// Whether raygate can do without the right to read it.
     pub fn is_optional(self) -> bool {
-        matches!(
-            self,
-            Self::Node
-                | Self::NodePool
-                | Self::PersistentVolume
-                | Self::PersistentVolumeClaim
-                | Self::Placeholder
-                | Self::Event
-                | Self::ResourceClaimTemplate
-        )
+        let needed = [
+            Self::Namespace,
+            Self::Pod,
+            Self::PodTemplate,
+            Self::ProvisioningRequest,
+            Self::CapacityClaim,
+            Self::CapacityPolicy,
+        ];
+        !needed.contains(&self) && !Self::RAY.contains(&self)
     }
 
     /// The only namespace in which raygate reads it.
     pub fn fixed_namespace(self) -> Option<&'static str> {
-        matches!(self, Self::Placeholder | Self::Event).then_some(PLACEHOLDER_NAMESPACE)
+        match self {
+            Self::Placeholder | Self::Event | Self::ResourceClaim => Some(PLACEHOLDER_NAMESPACE),
+            Self::ConfigMap => Some("kube-system"),
+            _ => None,
+        }
     }
 
     pub fn resource(self) -> ApiResource {
         let (group, version) = match self {
-            Self::Placeholder => return Self::Pod.resource(),
+            Self::Placeholder | Self::Neighbour => return Self::Pod.resource(),
             Self::RayCluster | Self::RayJob | Self::RayService | Self::RayCronJob => {
                 ("ray.io", "v1")
             }
@@ -72,9 +86,15 @@ impl Kind {
             | Self::PersistentVolumeClaim
             | Self::Pod
             | Self::Event
+            | Self::ConfigMap
+            | Self::ResourceQuota
             | Self::PodTemplate => ("", "v1"),
-            Self::NodePool => ("karpenter.sh", "v1"),
-            Self::ResourceClaimTemplate => ("resource.k8s.io", "v1"),
+            Self::NodePool | Self::NodeClaim => ("karpenter.sh", "v1"),
+            Self::StorageClass => ("storage.k8s.io", "v1"),
+            Self::PriorityClass => ("scheduling.k8s.io", "v1"),
+            Self::ResourceClaimTemplate | Self::ResourceClaim | Self::DeviceClass => {
+                ("resource.k8s.io", "v1")
+            }
             Self::ProvisioningRequest => ("autoscaling.x-k8s.io", "v1"),
             Self::CapacityClaim | Self::CapacityPolicy => ("raygate.dev", "v1alpha1"),
         };

@@ -18,7 +18,9 @@ pub mod meta;
 pub mod nodes;
 pub mod opt_in;
 pub mod pod_set;
+pub mod priority;
 pub mod quantity;
+pub mod quota;
 pub mod reason;
 pub mod request;
 pub mod resources;
@@ -27,6 +29,7 @@ pub mod rules;
 pub mod shape;
 pub mod terms;
 pub mod time;
+pub mod volume;
 
 use std::collections::BTreeMap;
 

@@ -28,6 +28,20 @@ pub fn pod_sets<'a>(pods: impl IntoIterator<Item = (&'a str, &'a Shape, u32)>) -
     by_shape.into_values().collect()
 }
 
+/// The pods that a cluster competes with: those with accelerators, or all if none has any.
+pub fn contested(pod_sets: &[PodSet]) -> impl Iterator<Item = &PodSet> {
+    let has_accelerators = pod_sets.iter().any(|set| set.shape.has_accelerators());
+    pod_sets
+        .iter()
+        .filter(move |set| set.shape.has_accelerators() || !has_accelerators)
+}
+
+/// An urgent head does not make its workers urgent.
+pub fn priority(pod_sets: &[PodSet]) -> i64 {
+    let priorities = contested(pod_sets).map(|set| set.shape.priority());
+    priorities.max().unwrap_or_default()
+}
+
 pub fn count_pods(pod_sets: &[PodSet]) -> usize {
     pod_sets.iter().map(|set| set.count as usize).sum()
 }

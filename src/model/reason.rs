@@ -62,6 +62,7 @@ pub enum Reason {
     NodesLeftBehind,
     StartReduced,
     PodsEscaped,
+    PodRejected,
     HeldBySuspend,
     HeldByGates,
     JobFailed,

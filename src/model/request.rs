@@ -23,6 +23,8 @@ pub struct Request {
     pub additions: PodAdditions,
     /// Whether nodes were bought for its placeholders, and that has yet to be counted.
     pub has_bought: bool,
+    /// The short UIDs of its placeholders that a kubelet has failed.
+    pub failed_pods: Vec<String>,
     /// Present once it has been refused and withdrawn.
     pub shortage: Option<Shortage>,
 }
@@ -58,7 +60,15 @@ impl Shortage {
     }
 }
 
+/// The reason of a refusal that is the cloud's, and not the autoscaler's.
+pub const STOCK_OUT: &str = "StockOut";
+
 impl Request {
+    pub fn is_sold_out(&self) -> bool {
+        self.words
+            .as_ref()
+            .is_some_and(|words| words.reason == STOCK_OUT)
+    }
     pub fn covers(&self, set: &PodSet) -> bool {
         self.shape_ids.contains(&set.shape_id)
     }

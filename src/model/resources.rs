@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::accelerators::{is_accelerator, is_extended};
 use super::quantity::Quantity;
+use crate::model::accelerators::is_surely_accelerator;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -49,9 +50,20 @@ impl Resources {
         }
     }
 
+    /// Beside a known accelerator, a device of unknown kind is taken for a helper.
+    pub fn accelerator_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.0.keys().map(String::as_str);
+        let has_known = names.clone().any(is_surely_accelerator);
+        let counts = if has_known {
+            is_surely_accelerator
+        } else {
+            is_accelerator
+        };
+        names.filter(move |name| counts(name))
+    }
+
     pub fn accelerators(&self) -> Quantity {
-        let amounts = self.0.iter().filter(|(name, _)| is_accelerator(name));
-        amounts.fold(Quantity::default(), |sum, (_, amount)| sum.plus(*amount))
+        self.accelerator_names().map(|name| self.get(name)).sum()
     }
 
     /// Those that the API server takes as requests only beside an equal limit.

@@ -192,15 +192,8 @@ impl Shape {
         value.unwrap_or_default()
     }
 
-    pub fn volume_claims(&self) -> impl Iterator<Item = &str> {
-        let volumes = items(self.constraints.get("volumes"));
-        volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
-    }
-
-    /// Its priority class, unless that is known to be no higher than the default.
-    pub fn raised_priority(&self) -> Option<&str> {
-        let value = self.constraints.get("priority").and_then(Value::as_i64);
+    pub fn priority_class(&self) -> Option<&str> {
         let name = self.constraints.get("priorityClassName")?.as_str()?;
-        (!name.is_empty() && value.is_none_or(|value| value > 0)).then_some(name)
+        (!name.is_empty()).then_some(name)
     }
 }

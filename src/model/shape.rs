@@ -6,7 +6,6 @@ use k8s_openapi::api::core::v1::Toleration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::accelerators::is_accelerator;
 use super::quantity::Quantity;
 use super::resources::Resources;
 use crate::names::digest;
@@ -43,6 +42,14 @@ pub struct HostPort {
     host_ip: Option<String>,
 }
 
+impl HostPort {
+    /// As in `tcp-8080`. Ports of one name are taken to clash, whatever their addresses.
+    pub fn name(&self) -> String {
+        let protocol = self.protocol.as_deref().unwrap_or("TCP");
+        format!("{}-{}", protocol.to_lowercase(), self.number)
+    }
+}
+
 impl Shape {
     pub fn id(&self) -> String {
         digest(self)
@@ -67,8 +74,13 @@ impl Shape {
 
     /// The one by which its room is counted: an accelerator, or else the CPU.
     pub fn scarcest_resource(&self) -> &str {
-        let mut names = self.resources.0.keys().map(String::as_str);
-        names.find(|name| is_accelerator(name)).unwrap_or("cpu")
+        self.resources.accelerator_names().next().unwrap_or("cpu")
+    }
+
+    pub fn needs_any_of(&self, ports: &BTreeSet<HostPort>) -> bool {
+        let is_needed =
+            |port: &HostPort| self.host_ports.iter().any(|own| own.name() == port.name());
+        ports.iter().any(is_needed)
     }
 
     pub fn tolerate(&mut self, more: &[Toleration]) {

@@ -1,5 +1,6 @@
 //! The terms on which a cluster is held. `docs/policies.md` describes each.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Toleration;
@@ -10,6 +11,7 @@ use super::Strings;
 use super::accelerators::Accelerators;
 use super::domain::{Domain, Topology};
 use super::time::Span;
+use crate::model::priority::Priorities;
 use crate::names::digest;
 
 /// A CapacityPolicy: terms, and who may use them.
@@ -40,6 +42,8 @@ pub struct Terms {
     pub accelerators: Accelerators,
     /// The installation's. `None` if it makes no placeholders.
     pub pause_image: Option<String>,
+    /// Those of the Kubernetes cluster, as far as they are known.
+    pub priorities: Arc<Priorities>,
 }
 
 impl Default for Terms {
@@ -52,7 +56,7 @@ impl Default for Terms {
             deadline: None,
             when_exhausted: WhenExhausted::Hold,
             schedule_timeout: Span::seconds(20 * 60),
-            when_incomplete: WhenIncomplete::Restart,
+            when_incomplete: WhenIncomplete::RestartIfUnused,
             scale_up: ScaleUp::Request,
             hold: Hold::Gate,
             overtake_for: Duration::from_mins(15),
@@ -61,6 +65,7 @@ impl Default for Terms {
             domains: Vec::new(),
             accelerators: Accelerators::default(),
             pause_image: None,
+            priorities: Arc::default(),
         }
     }
 }
@@ -135,6 +140,9 @@ pub enum WhenExhausted {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum WhenIncomplete {
+    /// No policy says. It has the digest of `Restart`, which stored rounds have for it.
+    #[serde(rename = "Restart")]
+    RestartIfUnused,
     Restart,
     Keep,
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::backend::Pace;
 use crate::model::claim::State;
 use crate::model::meta::Meta;
-use crate::model::pod_set::PodSet;
+use crate::model::pod_set::{PodSet, priority};
 use crate::model::quantity::Quantity;
 use crate::model::round::WaitingRound;
 use crate::model::shape::Shape;
@@ -79,14 +79,13 @@ impl Rank {
             .group
             .as_ref()
             .is_some_and(|group| state.short_groups.contains_key(group));
-        let priorities = round.pod_sets.iter().map(|set| set.shape.priority());
         let created = if round.is_start() {
             cluster.created
         } else {
             round.opened_at
         };
         Self {
-            urgency: Reverse((replaces, priorities.max().unwrap_or_default())),
+            urgency: Reverse((replaces, priority(&round.pod_sets))),
             age: (created.whole_seconds(), round.opened_at),
         }
     }

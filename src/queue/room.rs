@@ -21,7 +21,7 @@ impl<'a> Room<'a> {
     pub fn new(fleet: &'a Fleet, tenants: &[&Tenant]) -> Self {
         let all = fleet.nodes.iter().flatten();
         let mut free: BTreeMap<&String, (&Node, Resources)> = all
-            .filter(|(_, node)| node.is_usable)
+            .filter(|(_, node)| node.is_usable())
             .map(|(name, node)| (name, (node.as_ref(), node.allocatable.clone())))
             .collect();
         for tenant in tenants {

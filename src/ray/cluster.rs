@@ -1,6 +1,7 @@
 //! A RayCluster as raygate reads it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -13,6 +14,7 @@ use crate::model::footprint::{Footprint, selector_keys};
 use crate::model::meta::Meta;
 use crate::model::opt_in::OptIn;
 use crate::model::quantity::Quantity;
+use crate::model::quota::NOT_ITS_TURN;
 use crate::model::{ParseError, Strings, parse};
 use crate::names::{self, digest};
 
@@ -44,6 +46,8 @@ pub struct Cluster {
     pub spec: Switches,
     /// Whether it carries raygate's mark of `hold: Suspend`.
     pub marked_suspended: bool,
+    /// The value of `raygate.dev/quota-turn`.
+    pub quota_turn: Option<String>,
     pub kueue: bool,
     /// Whether all its pods have run together since it last resumed. `RayClusterProvisioned` would
     /// not do: it is true once the pods that exist run, however few.
@@ -76,6 +80,8 @@ pub struct Group {
     pub min_pods: u64,
     pub hosts: u32,
     pub template: TemplateId,
+    /// As its template has it. KubeRay and admission add to its pods.
+    pub footprint: Arc<Footprint>,
     pub workers_to_delete: Vec<String>,
     pub extended_resources: Vec<String>,
 }
@@ -163,6 +169,7 @@ impl Cluster {
                 .collect(),
             spec: switches,
             marked_suspended: object.annotations().get(names::SUSPENDED) == Some(&meta.uid),
+            quota_turn: object.annotations().get(names::QUOTA_TURN).cloned(),
             kueue: object.labels().contains_key("kueue.x-k8s.io/queue-name")
                 || templates.iter().any(|template| {
                     template["metadata"]["labels"]["kueue.x-k8s.io/podset"].is_string()
@@ -252,6 +259,13 @@ impl Cluster {
         Some(&failure.why.message)
     }
 
+    /// Whether KubeRay's last pod was refused for quota, by the API server or by raygate.
+    pub fn lacks_quota(&self) -> bool {
+        let is_of_quota =
+            |failure: &str| failure.contains("exceeded quota") || failure.contains(NOT_ITS_TURN);
+        self.replica_failure().is_some_and(is_of_quota)
+    }
+
     /// Changes with any edit that changes the pods of the whole cluster.
     pub fn groups_digest(&self) -> String {
         let mut groups: Vec<_> = self
@@ -304,22 +318,17 @@ fn groups(spec: &Value) -> Result<Vec<Group>, ParseError> {
 fn group(raw: &Value, mut source: Value) -> Group {
     let spec = &raw["template"]["spec"];
     normalise(&mut source);
+    let footprint = Footprint::read(&Strings::new(), spec).unwrap_or_default();
+    let names = footprint.as_shape().resources.0.keys();
     Group {
         template: TemplateId {
             digest: digest(&source),
             outline: outline(spec),
         },
-        extended_resources: extended_resources(spec),
+        extended_resources: names.filter(|name| is_extended(name)).cloned().collect(),
+        footprint: Arc::new(footprint),
         ..Group::default()
     }
-}
-
-fn extended_resources(spec: &Value) -> Vec<String> {
-    let Ok(footprint) = Footprint::read(&Strings::new(), spec) else {
-        return Vec::new();
-    };
-    let names = footprint.as_shape().resources.0.keys();
-    names.filter(|name| is_extended(name)).cloned().collect()
 }
 
 /// A digest of the commonly edited fields that KubeRay copies from a template to its pods unchanged.

@@ -15,7 +15,7 @@ use crate::model::meta::{Key, Meta};
 use crate::model::request::Consumes;
 use crate::model::rules::items;
 use crate::model::time::Moment;
-use crate::names::{self, short_uid};
+use crate::names::{self, clip, short_uid};
 
 /// Kueue chooses the nodes of pods behind this gate, so asking for others would buy them twice.
 const KUEUE_TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
@@ -30,6 +30,8 @@ pub struct Pod {
     pub footprint: Arc<Footprint>,
     pub gates: Vec<String>,
     pub progress: Progress,
+    /// Why its kubelet would not admit it.
+    pub rejection: Option<String>,
     /// The node that it is bound to, or else nominated for.
     pub node: Option<String>,
     /// The digest of the group template that it was made from. Absent if the webhook never saw it.
@@ -80,6 +82,11 @@ pub fn membership(object: &DynamicObject) -> Option<(Meta, Option<String>)> {
     Some((meta, group))
 }
 
+/// Such as TopologyAffinityError, SMTAlignmentError, UnexpectedAdmissionError or OutOfcpu.
+fn is_of_admission(reason: &str) -> bool {
+    reason.ends_with("Error") || reason.starts_with("OutOf")
+}
+
 impl Pod {
     pub fn read(object: &DynamicObject) -> Result<Option<Self>, ParseError> {
         let Some((meta, group)) = membership(object) else {
@@ -110,6 +117,10 @@ impl Pod {
                 .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
                 .collect(),
             progress,
+            rejection: status["reason"]
+                .as_str()
+                .filter(|reason| progress == Progress::Finished && is_of_admission(reason))
+                .map(|reason| clip(reason, 100)),
             node: [&spec["nodeName"], &status["nominatedNodeName"]]
                 .into_iter()
                 .find_map(|name| name.as_str().filter(|name| !name.is_empty()))

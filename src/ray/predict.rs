@@ -24,6 +24,8 @@ pub struct Predicted {
     pub shape: Shape,
     pub count: u32,
     pub gang: Option<Gang>,
+    /// An annotation or a start parameter that says that they use a GPU.
+    pub gpu_hint: Option<String>,
 }
 
 /// What is wrong with a spec, starting with the field's path below it.
@@ -68,9 +70,20 @@ pub fn predict(
             shape,
             count: group.pods.try_into().unwrap_or(u32::MAX),
             gang: footprint.gang,
+            gpu_hint: gpu_hint(raw),
         });
     }
     Ok(predicted)
+}
+
+fn gpu_hint(group: &Value) -> Option<String> {
+    let annotations = group["template"]["metadata"]["annotations"].as_object();
+    let is_a_share = |key: &&String| key.ends_with("gpu-fraction") || key.ends_with("gpu-memory");
+    if let Some(key) = annotations.and_then(|all| all.keys().find(is_a_share)) {
+        return Some(format!("the annotation {key}"));
+    }
+    let count: Quantity = parse(&group["rayStartParams"]["num-gpus"]).ok()?;
+    (!count.is_zero()).then(|| format!("the start parameter num-gpus: {count}"))
 }
 
 /// KubeRay makes no pods at all for a cluster with such a group.

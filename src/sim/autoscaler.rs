@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::room::Room;
 use super::site::Site;
 use super::world::{Env, World};
 use crate::backend::RequestObject;
 use crate::model::request::{Answer, Words};
 use crate::model::time::Moment;
+use crate::sim::cloud::{Health, Machine, Supply};
+use crate::sim::layout::{Layout, Occupant};
+use crate::sim::pools::{Need, Pool};
+use crate::sim::site::Purchase;
 
 pub const ATOMIC: &str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io";
 pub const CHECK_CAPACITY: &str = "check-capacity.autoscaling.x-k8s.io";
@@ -38,11 +41,11 @@ impl Site {
         self.commit(env, format!("{name} is {answer:?} {reason}"))
     }
 
-    fn room_for(&self, request: &RequestObject) -> Room {
+    fn needs_of(&self, request: &RequestObject) -> Vec<Need> {
         let pod_sets = self.notes.requests[&request.meta.name].pod_sets.iter();
         pod_sets
-            .map(|(shape, count)| Room::of(shape, (*count).into()))
-            .sum()
+            .flat_map(|(shape, count)| vec![Need::of(shape); *count as usize])
+            .collect()
     }
 
     fn granted(&self) -> impl Iterator<Item = &Arc<RequestObject>> {
@@ -55,18 +58,122 @@ impl Site {
 
 impl World {
     /// A booking counts in full until it goes, also when its pods have their nodes.
-    pub fn room_taken(&self) -> Room {
-        let bookings = self
-            .sites
-            .iter()
-            .flat_map(|site| site.granted().map(|request| site.room_for(request)));
-        bookings.chain([self.room_in_use()]).sum()
+    pub fn layout_with_bookings(&self, counts: impl Fn(&Occupant) -> bool) -> Layout<'_> {
+        let mut layout = self.layout(counts);
+        for site in &self.sites {
+            for request in site.granted().filter(|request| request.class != VENDOR) {
+                site.needs_of(request)
+                    .into_iter()
+                    .for_each(|need| _ = layout.place(need));
+            }
+        }
+        layout
     }
 
-    pub fn has_room_for(&self, id: usize, request: &RequestObject) -> bool {
-        self.sites[id]
-            .room_for(request)
-            .fits(self.room_taken(), self.pools)
+    /// The group of each node that a grant would buy. `None` if there is no room.
+    fn purchase_for(&self, id: usize, request: &RequestObject) -> Option<Vec<usize>> {
+        let mut layout = self.layout_with_bookings(|_| true);
+        if request.class == VENDOR {
+            layout.bins.clear();
+            // A vendor has nodes to sell where no autoscaler runs.
+            layout.growth = (0..self.groups.len())
+                .map(|group| self.groups[group].max.saturating_sub(self.busy_in(group)))
+                .collect();
+        }
+        let mut homeless = self.sites[id].needs_of(request);
+        homeless.retain(|need| !layout.place(*need));
+        let Some(first) = homeless.first() else {
+            return Some(Vec::new());
+        };
+        // A vendor's grant means that its nodes are there.
+        let supply = self.supply_of(first.pool);
+        if request.class == CHECK_CAPACITY
+            || supply == Supply::Refused
+            || (request.class == VENDOR && supply == Supply::Promised)
+        {
+            return None;
+        }
+        // One group must take all that is left.
+        layout.groups_for(*first).find_map(|group| {
+            let mut alone = layout.clone();
+            alone.growth = (0..self.groups.len())
+                .map(|other| {
+                    if other == group {
+                        layout.growth[group]
+                    } else {
+                        0
+                    }
+                })
+                .collect();
+            alone
+                .place_all(&homeless)
+                .then(|| vec![group; alone.bins.len() - layout.bins.len()])
+        })
+    }
+
+    /// How many of its nodes are in use, or belong to a vendor's request.
+    fn busy_in(&self, group: usize) -> usize {
+        let occupants = self.occupants();
+        let is_busy = |machine: &&Machine| {
+            machine.lease.is_some()
+                || occupants
+                    .iter()
+                    .any(|occupant| occupant.node == machine.number)
+        };
+        self.machines
+            .iter()
+            .filter(|machine| machine.group == group)
+            .filter(is_busy)
+            .count()
+    }
+
+    pub fn supply_of(&self, pool: Pool) -> Supply {
+        if pool == Pool::Cpu {
+            Supply::Delivered
+        } else {
+            self.env.supply
+        }
+    }
+
+    /// Returns whether there was room.
+    pub fn try_to_grant(&mut self, id: usize, request: &RequestObject) -> bool {
+        let Some(groups) = self.purchase_for(id, request) else {
+            return false;
+        };
+        let name = &request.meta.name;
+        for group in groups {
+            self.buy(id, name, group, |machine| {
+                machine.lease = (request.class == VENDOR).then(|| name.clone())
+            });
+        }
+        self.sites[id].notes.has_had_room(name, &self.env);
+        self.sites[id].answer(&mut self.env, name, Answer::Granted, "")
+    }
+
+    /// For a request of that cluster.
+    pub fn buy(
+        &mut self,
+        id: usize,
+        request: &str,
+        group: usize,
+        change: impl FnOnce(&mut Machine),
+    ) {
+        let (pool, now) = (self.groups[group].pool, self.env.now);
+        let supply = self.supply_of(pool);
+        if supply == Supply::Promised {
+            return;
+        }
+        self.sites[id].notes.purchases.push(Purchase {
+            request: request.to_owned(),
+            pool,
+            at: now,
+        });
+        self.add_machine(group, |machine| {
+            if supply == Supply::Dead {
+                machine.health = Health::Silent(now);
+            }
+            change(machine);
+        });
     }
 
     /// Answers one request. It never looks at a refused one again: raygate must ask afresh.
@@ -75,11 +182,10 @@ impl World {
             if !request.answer.is_pending() {
                 continue;
             }
-            let answer = if self.has_room_for(id, &request) {
-                Answer::Granted
-            } else {
-                no_room(&request)
-            };
+            if self.try_to_grant(id, &request) {
+                return true;
+            }
+            let answer = no_room(&request);
             if answer != request.answer {
                 return self.sites[id].answer(&mut self.env, &request.meta.name, answer, "");
             }

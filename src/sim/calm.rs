@@ -2,26 +2,40 @@
 //! shows as a cluster that is stuck.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::nodes::room_of;
-use super::room::Room;
-use super::shapes::footprint;
 use super::world::{Weather, World};
 use super::{Checked, promises};
 use crate::model::time::Moment;
+use crate::ray::cluster::Group;
+use crate::ray::pod::Pod;
+use crate::sim::autoscaler::CHECK_CAPACITY;
+use crate::sim::cloud::{DAEMON, Health, Provider, Supply};
+use crate::sim::pools::{Need, NodeGroup, Pool};
+use crate::sim::site::Site;
 
 const STEPS_FOR_EACH_CLUSTER: usize = 3000;
 const PASS: Duration = Duration::from_millis(20);
 
+/// Long enough for three attempts to time out, and for their classes to rest.
+const TROUBLE: Duration = Duration::from_mins(130);
+
 pub fn begin(world: &mut World, weather: Weather) {
-    world.env.weather = weather;
-    world.env.fleet_has_changed = true;
-    world.pools = if weather == Weather::Scarce {
-        room_for_the_largest(world)
-    } else {
-        Room::ENDLESS
-    };
+    let now = world.env.now;
+    (world.env.weather, world.env.calm_since) = (weather, Some(now));
+    (world.env.supply, world.env.pause_is_missing) = (Supply::Delivered, false);
+    for position in 0..world.machines.len() {
+        if matches!(
+            world.machines[position].health,
+            Health::Cordoned | Health::Tainted
+        ) {
+            world.set_health(position, Health::Ready);
+        }
+    }
+    for stranger in &mut world.strangers {
+        stranger.ends_at = Some(now + Duration::from_secs(world.env.rng.u64(..1800)));
+    }
     for id in world.ids() {
         let site = &mut world.sites[id];
         site.lost_right = None;
@@ -32,25 +46,140 @@ pub fn begin(world: &mut World, weather: Weather) {
             world.replace_policy(workload);
         }
     }
+    make_room(world, weather == Weather::Scarce);
 }
 
-/// Counts each cluster as its spec has it, and the pods that it still has from an earlier one.
-fn room_for_the_largest(world: &World) -> Room {
-    let mut by_workload: BTreeMap<usize, Vec<Room>> = BTreeMap::new();
+/// The pods of each workload: those of its specs, and those that it still has from earlier ones.
+fn needs_by_workload(world: &World) -> Vec<Vec<Need>> {
+    let mut by_workload: BTreeMap<usize, Vec<Need>> = BTreeMap::new();
     for site in &world.sites {
-        let groups = site.objects.cluster.groups.iter();
-        let wanted = groups.map(|group| Room::of(footprint(group).as_shape(), group.pods));
-        let present = site.objects.pods.iter().map(|pod| room_of(pod));
-        let most = wanted
-            .sum::<Room>()
-            .everywhere()
-            .at_least(present.sum::<Room>().everywhere());
-        by_workload.entry(site.workload).or_default().push(most);
+        let is_outdated = |pod: &&Arc<Pod>| {
+            let group = site.objects.cluster.group(pod.group.as_deref());
+            let is_like = |group: &Group| {
+                group.footprint.as_shape().resources == pod.footprint.as_shape().resources
+            };
+            let present = site
+                .objects
+                .pods
+                .iter()
+                .filter(|other| other.group == pod.group);
+            !group.is_some_and(|group| is_like(group) && present.count() as u64 <= group.pods)
+        };
+        let outdated = site
+            .objects
+            .pods
+            .iter()
+            .filter(is_outdated)
+            .map(|pod| Need::of(pod.footprint.as_shape()));
+        by_workload
+            .entry(site.workload)
+            .or_default()
+            .extend(site.needs().into_iter().chain(outdated));
     }
-    let totals = by_workload
-        .into_values()
-        .map(|clusters| clusters.into_iter().sum());
-    totals.fold(Room::default(), Room::at_least)
+    by_workload.into_values().collect()
+}
+
+/// How many nodes of this group take all these pods, in whatever order and however they are spread.
+fn enough_nodes(group: &NodeGroup, needs: &[Need]) -> usize {
+    let own = needs.iter().filter(|need| need.pool == group.pool);
+    let amounts: Vec<i64> = own.map(|need| group.pool.amount_in(need.load)).collect();
+    let surely_used =
+        group.pool.amount_in(group.size - DAEMON) - amounts.iter().max().unwrap_or(&1) + 1;
+    let total = usize::try_from(amounts.iter().sum::<i64>()).unwrap();
+    amounts
+        .len()
+        .min(total.div_ceil(usize::try_from(surely_used.max(1)).unwrap()))
+}
+
+/// For one workload at a time, or for all at once.
+fn make_room(world: &mut World, is_scarce: bool) {
+    let mut workloads = needs_by_workload(world);
+    let sum = |needs: &Vec<Need>| {
+        needs
+            .iter()
+            .filter(|need| need.pool == Pool::Gpu)
+            .map(|need| need.load.devices)
+            .sum::<i64>()
+    };
+    if !is_scarce {
+        workloads = vec![workloads.concat()];
+    }
+    if world.env.quota.is_some() {
+        world.env.set_quota(workloads.iter().map(sum).max());
+    }
+    // A request of a vendor, and one whose booking counts twice, each take nodes of their own.
+    let spare = if is_scarce { 0 } else { 2 };
+    for group in &mut world.groups {
+        let enough = |needs: &Vec<Need>| {
+            enough_nodes(group, needs) + (spare + 1) * requests_for(group, needs)
+        };
+        group.max = workloads.iter().map(enough).max().unwrap_or_default() * (spare / 2 + 1);
+    }
+    world.env.fleet_has_changed = true;
+    world.env.log("cloud", format!("{:?}", world.groups));
+    world.top_up();
+}
+
+/// At most how many requests these pods make of the group, beyond the first.
+fn requests_for(group: &NodeGroup, needs: &[Need]) -> usize {
+    let mut own: Vec<_> = needs
+        .iter()
+        .filter(|need| need.pool == group.pool)
+        .map(|need| need.load)
+        .collect();
+    own.dedup();
+    own.len().saturating_sub(1)
+}
+
+impl World {
+    /// Where nobody buys nodes, someone sees to it that they are there.
+    fn top_up(&mut self) {
+        let only_checks = |site: &Site| {
+            site.terms().is_some_and(|terms| {
+                terms
+                    .classes
+                    .iter()
+                    .any(|class| class.name == CHECK_CAPACITY)
+            })
+        };
+        if self.sites.iter().any(only_checks) {
+            self.keeps_nodes = true;
+        }
+        let is_kept = self.provider == Provider::FixedNodes || self.keeps_nodes;
+        self.fill(|_| is_kept);
+    }
+}
+
+/// Some hours in which no accelerator can be bought or used, or no placeholder runs.
+pub fn suffer(world: &mut World) -> Checked {
+    let env = &mut world.env;
+    env.supply = env
+        .rng
+        .choice([
+            Supply::Refused,
+            Supply::Promised,
+            Supply::Dead,
+            Supply::Crowded,
+            Supply::Delivered,
+        ])
+        .unwrap();
+    env.pause_is_missing = env.supply == Supply::Delivered;
+    // A node takes some time to come, or an autoscaler could buy them at an endless rate.
+    env.boot = env.boot.max(Duration::from_secs(20));
+    let (began, line) = (
+        env.now,
+        format!(
+            "{:?}, pause is missing: {}",
+            env.supply, env.pause_is_missing
+        ),
+    );
+    env.log("---", line);
+    while world.env.now < began + TROUBLE && step(world, false)? {
+        promises::in_trouble(world, began)?;
+    }
+    (world.env.supply, world.env.pause_is_missing) = (Supply::Delivered, false);
+    world.env.weather = Weather::Plenty;
+    Ok(())
 }
 
 /// Runs until nothing is left to do and no timer is set.
@@ -75,6 +204,7 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
         timers.extend(let_workloads_end(world));
         timers.extend(world.let_workloads_arrive());
     }
+    timers.extend(world.let_machines_age());
     world
         .sites
         .iter_mut()
@@ -87,13 +217,18 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
         let crash_after = (crashes && rng.bool()).then(|| rng.usize(1..4));
         world.reconcile(id, crash_after)?;
         world.env.now = world.env.now + PASS;
-    } else if !let_others_act(world) && !world.env.fleet_has_changed {
+    } else if !let_others_act(world) && !world.env.fleet_has_changed && !world.env.quota_has_changed
+    {
         timers.extend(world.sites.iter().filter_map(|site| site.task.wake_at));
+        timers.extend(
+            world
+                .sites
+                .iter()
+                .filter_map(|site| site.kuberay_retries_at(&world.env)),
+        );
         match timers.into_iter().min() {
             Some(moment) => {
-                if world.env.weather == Weather::Crowd {
-                    promises::before_waiting(world, moment)?;
-                }
+                promises::before_waiting(world, moment)?;
                 world.env.now = moment;
             }
             None => return Ok(false),
@@ -108,12 +243,12 @@ fn let_others_act(world: &mut World) -> bool {
     let acts = |world: &mut World, id: usize| {
         world.sites[id].kuberay(&mut world.env)
             || world.autoscaler(id)
-            || world.nodes(id)
+            || world.move_pod(id)
             || world.move_placeholder(id)
             || world.advance_service(id)
     };
     let mut acted = false;
-    while world.ids().any(|id| acts(world, id)) {
+    while world.ids().any(|id| acts(world, id)) || world.scale_up() || world.move_stranger() {
         acted = true;
     }
     acted

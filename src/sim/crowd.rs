@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE};
 use super::objects::Objects;
-use super::placeholders::{PROVIDERS, Provider};
-use super::room::{Room, ZONES};
+
 use super::shapes::{Size, group, with_priority};
 use super::site::Site;
 use super::world::{Core, Env, Weather, World};
@@ -14,6 +13,8 @@ use super::{Checked, calm, promises, workloads};
 use crate::model::terms::{Class, Terms};
 use crate::model::time::Moment;
 use crate::ray::cluster::Cluster;
+use crate::sim::cloud::{PROVIDERS, Provider};
+use crate::sim::pools::{NodeGroup, Pool, ZONES, node_groups};
 
 const MOST_WORKLOADS: usize = 20;
 const STEPS_FOR_EACH_WORKLOAD: usize = 20_000;
@@ -22,7 +23,7 @@ const STEPS_FOR_EACH_WORKLOAD: usize = 20_000;
 pub struct Arrival {
     at: Moment,
     objects: Objects,
-    /// `None` if it never ends.
+    /// `None` if it never ends, or is a job that ends and keeps its pods.
     lifetime: Option<Duration>,
 }
 
@@ -35,13 +36,27 @@ pub fn random_world(seed: u64, core: Core) -> World {
     } else {
         env.rng.usize(2..7)
     };
-    // There is room for every head.
-    world.pools = Room::new(100, env.rng.u64(4..10), env.rng.u64(2..6));
+    env.calm_since = Some(Moment::default());
+    env.boot = Duration::from_secs(5);
     world.provider = env.rng.choice(PROVIDERS).unwrap();
-    world.shows_nodes = !env.one_in(4);
     env.has_zones = env.one_in(4);
-    if env.has_zones {
-        world.pools = world.pools.with_fewer_in("a", env.rng.u64(..10));
+    env.is_wide = env.one_in(3);
+    world.groups = groups_of_nodes(env);
+    if env.is_wide {
+        env.let_the_urgent_preempt();
+        world.strangers = (0..env.rng.u8(..4))
+            .map(|_| workloads::stranger(env))
+            .collect();
+        for stranger in world
+            .strangers
+            .iter_mut()
+            .filter(|stranger| !stranger.is_balloon)
+        {
+            stranger.ends_at = Some(env.now + Duration::from_secs(env.rng.u64(..3600)));
+        }
+    }
+    if env.one_in(4) {
+        env.quota = Some(env.rng.i64(4..24));
     }
     let classes: &[&str] = match world.provider {
         Provider::ClusterAutoscaler => &[ATOMIC, CHECK_CAPACITY, RESERVE, AUTO],
@@ -55,7 +70,39 @@ pub fn random_world(seed: u64, core: Core) -> World {
         let class = env.rng.choice(&classes).unwrap();
         world.arrivals.insert(0, arrival(at, number, class, env));
     }
+    world.keeps_nodes = world.provider == Provider::FixedNodes
+        || classes.contains(&CHECK_CAPACITY)
+        || world.env.rng.bool();
+    let is_kept = world.keeps_nodes;
+    world.fill(|_| is_kept);
+    while world.move_stranger() {}
     world
+}
+
+/// There is room for every head. Unless the world is wide, each pool is one node, so that no room is split.
+fn groups_of_nodes(env: &mut Env) -> Vec<NodeGroup> {
+    let gpus = env.rng.i64(4..10);
+    let mut kinds = vec![
+        (Pool::Cpu, 100, 1),
+        (Pool::Tpu, env.rng.i64(2..6), 1),
+        (Pool::Dra, gpus, 1),
+    ];
+    if env.is_wide {
+        kinds.extend([
+            (Pool::Gpu, 8, env.rng.usize(1..=4)),
+            (Pool::Gpu, 4, env.rng.usize(..2)),
+        ]);
+    } else {
+        kinds.push((Pool::Gpu, gpus, 1));
+    }
+    let (mut groups, in_a) = (node_groups(env.zones(), &kinds), env.rng.i64(0..10));
+    for group in groups
+        .iter_mut()
+        .filter(|group| group.zone == "a" && group.pool != Pool::Cpu && !env.is_wide)
+    {
+        group.size = group.pool.node_of(group.size.devices.min(in_a));
+    }
+    groups
 }
 
 fn arrival(at: Moment, number: usize, class: &str, env: &mut Env) -> Arrival {
@@ -65,10 +112,16 @@ fn arrival(at: Moment, number: usize, class: &str, env: &mut Env) -> Arrival {
         .unwrap();
     let size = if class == RESERVE && env.one_in(8) {
         Size::ClaimedGpu
+    } else if env.is_wide && env.one_in(3) {
+        env.rng.choice([Size::FourGpus, Size::EightGpus]).unwrap()
     } else {
         size
     };
-    let most = env.rng.choice([2, 4, 10]).unwrap();
+    let most = if matches!(size, Size::FourGpus | Size::EightGpus) {
+        3
+    } else {
+        env.rng.choice([2, 4, 10]).unwrap()
+    };
     let mut groups = vec![
         group(None, Size::Head, 1, 1),
         group(Some("w"), size, env.rng.u64(1..=most), 1),
@@ -89,7 +142,10 @@ fn arrival(at: Moment, number: usize, class: &str, env: &mut Env) -> Arrival {
     let is_service = never_ends && env.rng.bool();
     let mut objects = Objects {
         cluster: Arc::new(cluster),
-        owner: is_service.then(|| Arc::new(workloads::service(&name(number), false))),
+        owner: match (is_service, never_ends && env.rng.bool()) {
+            (true, _) => Some(Arc::new(workloads::service(&name(number), false))),
+            (false, is_job) => is_job.then(|| Arc::new(workloads::job())),
+        },
         ..Objects::default()
     };
     objects.set_terms(Terms {
@@ -138,10 +194,9 @@ pub fn history(world: &mut World) -> Checked {
     let count = world.arrivals.len();
     let end = world.env.now + Duration::from_hours(4 * count as u64);
     for _ in 0..STEPS_FOR_EACH_WORKLOAD * count {
-        let outcome = promises::everybody_starts(world);
-        let is_over = world.arrivals.is_empty() && outcome.is_ok();
+        let is_over = world.arrivals.is_empty() && promises::who_could_start(world).is_none();
         if is_over || world.env.now > end || !calm::step(world, false)? {
-            return outcome;
+            return promises::everybody_starts(world);
         }
     }
     Err("thrifty: it never goes quiet".into())

@@ -7,15 +7,17 @@
 mod autoscaler;
 mod caches;
 mod calm;
+mod cloud;
 mod crowd;
 mod kuberay;
-mod nodes;
+mod layout;
 mod objects;
 mod placeholders;
+mod pools;
 mod promises;
 mod rival;
-mod room;
 mod sabotage;
+mod scheduler;
 pub mod script;
 mod service;
 pub mod shapes;
@@ -26,8 +28,11 @@ mod workloads;
 mod world;
 mod writes;
 
+use std::collections::BTreeSet;
+
 use self::world::{Core, Weather, World};
 use crate::decide::decide;
+use crate::sim::promises::Gap;
 
 /// As in the binary. A quarter of the time would otherwise go to allocation.
 #[global_allocator]
@@ -39,16 +44,17 @@ type Checked<T = ()> = Result<T, String>;
 fn history(world: &mut World) -> Checked {
     storm::blow(world)?;
     let weather = match world.env.rng.u8(..4) {
-        0 => Weather::StockOut,
+        0 => Weather::Trouble,
         1 => Weather::Scarce,
         _ => Weather::Plenty,
     };
     calm::begin(world, weather);
+    if weather == Weather::Trouble {
+        calm::suffer(world)?;
+        return calm::run(world, false);
+    }
     let mut crashing = world.clone();
     calm::run(world, false)?;
-    if weather == Weather::StockOut {
-        return Ok(());
-    }
     // Whatever goes wrong now goes wrong because of a crash.
     let clean = world.clone();
     std::mem::swap(world, &mut crashing);
@@ -84,6 +90,29 @@ fn the_promises_hold_in_random_histories() {
 #[test]
 fn the_promises_hold_in_random_crowds() {
     check_many(check_crowd, 1000);
+}
+
+/// Once a gap no longer shows, its mark must go, so that the check counts.
+#[test]
+fn each_check_that_is_marked_as_expected_to_fail_does() {
+    let mut open = BTreeSet::from(promises::GAPS);
+    for seed in 0..3000 {
+        let (mut crowded, mut stormy) = (
+            crowd::random_world(seed, decide),
+            workloads::random_world(seed, decide),
+        );
+        if open.iter().any(|gap| *gap != Gap::EvictsOnAGrant) {
+            crowd::history(&mut crowded).unwrap();
+        }
+        history(&mut stormy).unwrap();
+        open.retain(|gap| {
+            !crowded.env.known_gaps.contains(gap) && !stormy.env.known_gaps.contains(gap)
+        });
+        if open.is_empty() {
+            return;
+        }
+    }
+    panic!("these hold now: {open:?}");
 }
 
 fn check_many(check: fn(u64, Core) -> Finding, by_default: u64) {

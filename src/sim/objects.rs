@@ -12,6 +12,7 @@ use crate::model::terms::{Policy, Terms};
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::{Lineage, Owner};
 use crate::ray::pod::Pod;
+use crate::sim::shapes::gpus_of;
 
 #[derive(Clone, Default)]
 pub struct Objects {
@@ -58,7 +59,7 @@ impl Objects {
     }
 
     pub fn tenants(&self) -> impl Iterator<Item = Tenant> {
-        let pods = self.pods.iter().filter_map(|pod| as_tenant(pod));
+        let pods = self.pods.iter().filter_map(|pod| pod.as_tenant());
         pods.chain(self.placeholders.iter().filter_map(|pod| pod.as_tenant()))
     }
 
@@ -74,9 +75,14 @@ impl Objects {
             left.any(|new| new.meta.uid == old.meta.uid && new.as_tenant().is_some())
         };
         let placeholders = self.placeholders.iter().filter(|old| !stays(old));
-        let pods = pods.filter_map(|pod| as_tenant(pod));
+        let pods = pods.filter_map(|pod| pod.as_tenant());
         pods.chain(placeholders.filter_map(|pod| pod.as_tenant()))
             .collect()
+    }
+
+    /// What its pods count against the quota.
+    pub fn gpus(&self) -> i64 {
+        self.pods.iter().map(|pod| gpus_of(&pod.footprint)).sum()
     }
 
     pub fn pod(&self, uid: &str) -> Option<&Pod> {
@@ -103,13 +109,4 @@ impl Objects {
             namespaces: None,
         })));
     }
-}
-
-/// The world keeps the name of a pod's node only if it was nominated.
-fn as_tenant(pod: &Pod) -> Option<Tenant> {
-    let mut tenant = pod.as_tenant()?;
-    if pod.holds_node() {
-        tenant.node.get_or_insert_default();
-    }
-    Some(tenant)
 }

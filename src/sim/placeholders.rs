@@ -1,50 +1,23 @@
-//! What the scheduler, the autoscaler and the kubelet do with placeholders.
+//! Placeholders, and what an autoscaler does for them and for other pods that have no node.
 
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
-use super::room::{GPU, Room, node_of};
 use super::site::Site;
-use super::world::{Env, Weather, World};
+use super::world::{Env, World};
 use crate::backend::reserve::{NewPlaceholder, Notice, Placeholder, Stage};
-use crate::model::fleet::{Fleet, NodePool};
-use crate::model::request::Words;
+use crate::model::fleet::{Fleet, Launch, NodePool};
+use crate::model::request::{STOCK_OUT, Words};
 use crate::model::resources::Resources;
 use crate::model::rules::items;
 use crate::names::CONSUME;
-
-/// Who answers a placeholder that has no node.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Provider {
-    FixedNodes,
-    ClusterAutoscaler,
-    /// Its NodePool shows the limit of GPUs.
-    Karpenter,
-}
-
-pub const PROVIDERS: [Provider; 3] = [
-    Provider::FixedNodes,
-    Provider::ClusterAutoscaler,
-    Provider::Karpenter,
-];
-
-pub fn room_of(placeholder: &Placeholder) -> Room {
-    Room::of(placeholder.footprint.as_shape(), 1)
-}
-
-pub fn notice(env: &Env, is_refusal: bool) -> Notice {
-    Notice {
-        pod_uid: String::new(),
-        autoscaler: "autoscaler".into(),
-        at: env.now.whole_seconds(),
-        is_karpenters: false,
-        is_refusal,
-        is_purchase: !is_refusal,
-        words: Words::default(),
-    }
-}
+use crate::sim::autoscaler::VENDOR;
+use crate::sim::cloud::{Provider, Supply};
+use crate::sim::layout::Who;
+use crate::sim::pools::{GPU, Need, Pool, ZONE};
 
 impl Site {
     pub fn create_placeholder(&mut self, env: &mut Env, new: &NewPlaceholder) {
@@ -83,99 +56,151 @@ impl Site {
             .map(|notice| notice.is_refusal)
             .collect();
         let line = format!(
-            "placeholder {name} is {:?}, refused: {refusals:?}",
-            placeholder.stage
+            "placeholder {name} is {:?} on {:?}, refused: {refusals:?}",
+            placeholder.stage, placeholder.node
         );
         self.commit(env, line)
     }
 }
 
 impl World {
-    /// Takes one placeholder of the cluster one step. Returns whether any could move.
-    pub fn move_placeholder(&mut self, id: usize) -> bool {
-        if self.sites[id].objects.placeholders.is_empty() {
-            return false;
+    /// The pods that the autoscaler looks at. Cluster Autoscaler leaves out those that name a request.
+    fn pending(&self) -> Vec<(Who, Need)> {
+        let (mut pending, sees_all) = (Vec::new(), self.provider == Provider::Karpenter);
+        for (id, site) in self.sites.iter().enumerate() {
+            for (position, pod) in site.objects.pods.iter().enumerate() {
+                let is_seen = pod
+                    .consumes
+                    .as_ref()
+                    .is_none_or(|consumes| sees_all && consumes.class != VENDOR);
+                if pod.node.is_none() && !pod.is_bound() && !pod.is_gated() && is_seen {
+                    pending.push((Who::Pod(id, position), Need::of(pod.footprint.as_shape())));
+                }
+            }
+            for (position, pod) in site.objects.placeholders.iter().enumerate() {
+                if pod.stage == Stage::Unschedulable
+                    && (sees_all || !site.notes.unable_to_buy.contains(&pod.request))
+                {
+                    pending.push((
+                        Who::Placeholder(id, position),
+                        Need::of(pod.footprint.as_shape()),
+                    ));
+                }
+            }
         }
-        let in_use = self.room_in_use();
-        let (site, env) = (&mut self.sites[id], &mut self.env);
-        let has_autoscaler = self.provider != Provider::FixedNodes;
-        let fits = |pod: &Placeholder| room_of(pod).fits(in_use, self.pools);
-        let is_sold_out = |pod: &Placeholder| {
-            env.weather == Weather::StockOut && pod.footprint.as_shape().has_accelerators()
-        };
-        let copies = site.objects.copied_claim_templates();
-        let has_its_claims = |pod: &Placeholder| {
-            site.notes.claimed[&pod.meta.name]
-                .iter()
-                .all(|name| copies.contains_key(name))
-        };
-        let can_move = |pod: &&Arc<Placeholder>| match pod.stage {
-            Stage::New => has_its_claims(pod),
-            Stage::Unschedulable => {
-                fits(pod)
-                    || (has_autoscaler
-                        && pod.notices.is_empty()
-                        && !site.notes.unable_to_buy.contains(&pod.request))
-            }
-            Stage::Starting => !is_sold_out(pod),
-            Stage::Running | Stage::Expired | Stage::Failed => false,
-        };
-        let movable: Vec<_> = site
-            .objects
-            .placeholders
-            .iter()
-            .filter(can_move)
-            .cloned()
-            .collect();
-        let Some(old) = env.rng.choice(movable) else {
-            return false;
-        };
-        let mut new = Placeholder::clone(&old);
-        match old.stage {
-            Stage::Starting => {
-                (new.stage, new.started) = (Stage::Running, Some(env.now.whole_seconds()))
-            }
-            _ if fits(&old) => {
-                let may_buy = !site.notes.unable_to_buy.contains(&old.request);
-                let is_bought = has_autoscaler && may_buy && env.rng.bool();
-                new.notices = Vec::from_iter(is_bought.then(|| notice(env, false)));
-                (new.stage, new.node) = (Stage::Starting, Some(format!("node-{}", old.meta.uid)));
-            }
-            Stage::New => new.stage = Stage::Unschedulable,
-            _ => new.notices = vec![notice(env, true)],
-        }
-        site.change_placeholder(env, &old.meta.name, |pod| *pod = new)
+        pending
     }
 
+    /// Buys a node, or says why not. Of a pod that fits a node that is booting it says nothing.
+    /// Returns whether there was anything to do.
+    pub fn scale_up(&mut self) -> bool {
+        let pending = self.pending();
+        if self.provider == Provider::FixedNodes || pending.is_empty() {
+            return false;
+        }
+        let mut layout = self.layout(|_| true);
+        let homeless = pending.into_iter().filter(|(_, need)| !layout.place(*need));
+        let homeless: Vec<(Who, Need)> = homeless.collect();
+        let options = homeless
+            .into_iter()
+            .map(|(who, need)| (who, layout.groups_for(need).next()));
+        let options: Vec<(Who, Option<usize>)> = options.collect();
+        options.into_iter().any(|(who, group)| match (who, group) {
+            (Who::Placeholder(id, position), _) => self.answer_placeholder(id, position, group),
+            (Who::Pod(id, _), Some(group))
+                if !matches!(
+                    self.supply_of(self.groups[group].pool),
+                    Supply::Refused | Supply::Promised
+                ) =>
+            {
+                self.buy(id, "", group, |_| {});
+                true
+            }
+            _ => false,
+        })
+    }
+
+    /// `group` is one that has room for it.
+    fn answer_placeholder(&mut self, id: usize, position: usize, group: Option<usize>) -> bool {
+        let pod = self.sites[id].objects.placeholders[position].clone();
+        let (said, is_karpenters) = (pod.notices.first(), self.provider == Provider::Karpenter);
+        let supply = group.map(|group| self.supply_of(self.groups[group].pool));
+        let is_refusal = match (group, supply) {
+            (Some(group), Some(Supply::Delivered | Supply::Dead | Supply::Crowded)) => {
+                self.buy(id, &pod.request, group, |machine| {
+                    machine.is_crowded = supply == Some(Supply::Crowded)
+                });
+                false
+            }
+            // Karpenter learns of a stock-out from a launch. Then it refuses, or goes on trying in silence.
+            (Some(_), _) if is_karpenters && said.is_none() => {
+                self.fail_launch(&pod);
+                false
+            }
+            (Some(_), Some(Supply::Promised)) if said.is_none() => false,
+            (Some(_), Some(Supply::Promised)) if is_karpenters => return false,
+            _ if said.is_some_and(|said| said.is_refusal) => return false,
+            _ => true,
+        };
+        let notice = Notice {
+            pod_uid: String::new(),
+            autoscaler: "autoscaler".into(),
+            at: self.env.now.whole_seconds(),
+            is_karpenters,
+            is_refusal,
+            is_of_new_node: !is_refusal || said.is_some_and(|said| said.is_of_new_node),
+            suits_no_pool: false,
+            words: Words {
+                reason: if is_refusal && group.is_some() {
+                    STOCK_OUT
+                } else {
+                    ""
+                }
+                .into(),
+                message: String::new(),
+            },
+        };
+        self.sites[id].change_placeholder(&mut self.env, &pod.meta.name, |pod| {
+            pod.notices = vec![notice]
+        })
+    }
+
+    fn fail_launch(&mut self, pod: &Placeholder) {
+        let launch = Launch {
+            created: self.env.now.whole_seconds(),
+            requests: pod.footprint.as_shape().total(),
+            ..Launch::default()
+        };
+        self.env.show(|log, now| {
+            log.set_launch("failed", Some(launch), now) | log.set_launch("failed", None, now)
+        });
+    }
+
+    /// What raygate knows of the nodes.
     pub fn fleet(&self) -> Fleet {
-        let limit = self
-            .pools
-            .gpus(self.env.zones())
-            .to_string()
-            .parse()
-            .unwrap();
-        let pool = NodePool {
-            limits: Resources([(GPU.into(), limit)].into()),
+        let gpu_groups = self.groups.iter().filter(|group| group.pool == Pool::Gpu);
+        let gpus: usize = gpu_groups
+            .map(|group| group.max * usize::try_from(group.size.devices).unwrap())
+            .sum();
+        let any_value = |key: &str| NodeSelectorRequirement {
+            key: key.into(),
+            operator: "Exists".into(),
+            values: None,
+        };
+        let pool = || NodePool {
+            limits: Resources([(GPU.into(), gpus.to_string().parse().unwrap())].into()),
+            requirements: vec![any_value("pool"), any_value(ZONE)],
             ..NodePool::default()
         };
-        let mut fleet = Fleet {
-            nodes: Some([].into()),
-            pools: Vec::from_iter((self.provider == Provider::Karpenter).then(|| Arc::new(pool))),
+        Fleet {
+            pools: Vec::from_iter((self.provider == Provider::Karpenter).then(|| Arc::new(pool()))),
             tenants: self
                 .sites
                 .iter()
                 .flat_map(|site| site.objects.tenants())
                 .collect(),
             departed: self.env.departed.clone(),
-        };
-        if self.shows_nodes {
-            fleet.nodes = Some(self.pools.nodes(self.env.zones()));
-            let departed = fleet.departed.iter_mut().map(|(_, tenant)| tenant);
-            for tenant in fleet.tenants.iter_mut().chain(departed) {
-                let node = node_of(tenant.shape());
-                tenant.node = tenant.node.take().map(|_| node);
-            }
+            ..self.env.node_log.fleet(self.shows_nodes)
         }
-        fleet
     }
 }

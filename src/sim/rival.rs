@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use super::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
-use super::room::{Room, zone_of};
-use super::shapes::{Size, footprint, group};
+use super::shapes::{Size, group};
 use super::site::Site;
 use super::world::World;
 use super::{Checked, calm, workloads};
@@ -14,6 +13,8 @@ use crate::model::claim::Phase;
 use crate::model::terms::{Class, Terms};
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::pod::Pod;
+use crate::sim::cloud::Stranger;
+use crate::sim::pools::{Load, Pool};
 
 const WATCHED_FOR: Duration = Duration::from_secs(40);
 
@@ -24,7 +25,7 @@ pub fn lose_a_worker(world: &mut World) -> Checked {
     let Some((id, workers)) = found else {
         return Ok(());
     };
-    world.pools = Room::ENDLESS.without_spare_accelerators(world.all_room_in_use());
+    fill_the_pools(world);
     world.env.fleet_has_changed = true;
     let class = world.env.rng.choice([CHECK_CAPACITY, RESERVE]).unwrap();
     let rival = Site::new(
@@ -64,6 +65,33 @@ pub fn lose_a_worker(world: &mut World) -> Checked {
     Ok(())
 }
 
+/// No node with accelerators can be bought, and strangers take every one that is free.
+fn fill_the_pools(world: &mut World) {
+    world.keeps_nodes = true;
+    world.env.set_quota(None);
+    for group in 0..world.groups.len() {
+        let spare = usize::from(world.groups[group].pool == Pool::Cpu);
+        world.groups[group].max = world.size_of(group) + spare;
+    }
+    world.fill(|group| group.pool == Pool::Cpu);
+    let free = world.free_room(world.occupants().iter());
+    for (machine, free) in world
+        .machines
+        .iter()
+        .zip(free)
+        .filter(|(_, free)| free.devices > 0)
+    {
+        let (pool, load) = (world.groups[machine.group].pool, Load { cpu: 0, ..free });
+        world.strangers.push(Stranger {
+            pool,
+            load,
+            is_balloon: false,
+            node: Some(machine.number),
+            ends_at: None,
+        });
+    }
+}
+
 /// Ends while the rival is not asking: a request that is in flight as the worker goes may still win.
 fn watch(world: &mut World) -> Checked {
     let end = world.env.now + WATCHED_FOR;
@@ -96,21 +124,9 @@ fn running_group(site: &Site) -> Option<Group> {
     if objects.live_pods().any(has_lost_its_lease) {
         return None;
     }
-    // Once `topology` is gone, a replacement from an edited template selects no zone. Such a pod
-    // can use a zone's nodes in a real cluster, and here it cannot.
-    let policy = objects
-        .policy
-        .as_deref()
-        .and_then(|policy| policy.as_ref().ok());
-    let has_a_zone = |pod: &Arc<Pod>| zone_of(pod.footprint.as_shape()).is_some();
-    if policy.is_some_and(|policy| policy.terms.topology.is_none())
-        && objects.live_pods().any(has_a_zone)
-    {
-        return None;
-    }
     let is_whole = |workers: &&Group| {
         let pods = || objects.live_pods().filter(|pod| pod.group == workers.name);
-        let resources = &footprint(workers).as_shape().resources.clone();
+        let resources = &workers.footprint.as_shape().resources;
         pods().count() as u64 == workers.pods
             && pods().all(|pod| pod.is_placed() && pod.footprint.as_shape().resources == *resources)
     };

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::world::Core;
 use super::{check, check_crowd};
-use crate::decide::{Decision, Write, decide};
+use crate::decide::{Decision, Snapshot, Write, decide};
 use crate::model::request::Answer;
-use crate::model::terms::WhenExhausted;
+use crate::model::terms::{WhenExhausted, WhenIncomplete};
 use crate::model::time::Moment;
 use crate::queue::{Cause, Collection, Phase, Want};
+use crate::sim::shapes::priorities;
 
 fn assert_broken(promise: &str, core: Core) {
     let mut violations = (0..3000).filter_map(|seed| check(seed, core));
@@ -62,6 +63,87 @@ fn harmless_fails_if_the_head_is_given_back_with_the_workers() {
                 pods.extend(snapshot.live_pods().filter(|pod| pod.is_head()).cloned());
             }
         }
+        decision
+    });
+}
+
+#[test]
+fn harmless_fails_if_a_placeholder_has_its_pods_priority_class() {
+    assert_broken("harmless: c", |snapshot, settings, now| {
+        let snapshot = Snapshot {
+            priorities: priorities(false),
+            ..snapshot.clone()
+        };
+        decide(&snapshot, settings, now)
+    });
+}
+
+#[test]
+fn harmless_fails_if_restart_is_the_default() {
+    assert_broken("harmless: w", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        if let Some(Ok(policy)) = snapshot.policy.as_mut().map(Arc::make_mut)
+            && policy.terms.when_incomplete == WhenIncomplete::RestartIfUnused
+        {
+            policy.terms.when_incomplete = WhenIncomplete::Restart;
+        }
+        decide(&snapshot, settings, now)
+    });
+}
+
+/// As if raygate could not read nodes.
+fn blind(snapshot: &Snapshot) -> Snapshot {
+    let mut snapshot = snapshot.clone();
+    Arc::make_mut(&mut snapshot.fleet).nodes = None;
+    snapshot
+}
+
+#[test]
+fn held_fails_if_a_placeholder_counts_on_any_node() {
+    assert_broken("held:", |snapshot, settings, now| {
+        decide(&blind(snapshot), settings, now)
+    });
+}
+
+#[test]
+fn never_stuck_in_silence_fails_if_a_promise_counts_as_a_purchase() {
+    assert_broken("never stuck in silence:", |snapshot, settings, now| {
+        decide(&blind(snapshot), settings, now)
+    });
+}
+
+#[test]
+fn thrifty_fails_if_a_placeholder_that_cannot_start_is_waited_for() {
+    assert_broken("thrifty:", |snapshot, settings, now| {
+        let mut snapshot = snapshot.clone();
+        for pod in &mut snapshot.placeholders {
+            Arc::make_mut(pod).trouble = None;
+        }
+        decide(&snapshot, settings, now)
+    });
+}
+
+#[test]
+fn never_stuck_in_silence_fails_if_quota_is_not_taken_in_turn() {
+    assert_broken("never stuck in silence:", |snapshot, settings, now| {
+        decide(
+            &Snapshot {
+                peers: Vec::new(),
+                ..snapshot.clone()
+            },
+            settings,
+            now,
+        )
+    });
+}
+
+#[test]
+fn prompt_fails_if_kuberay_is_not_woken() {
+    assert_broken_in_a_crowd("KubeRay sleeps", |snapshot, settings, now| {
+        let mut decision = decide(snapshot, settings, now);
+        decision
+            .writes
+            .retain(|write| !matches!(write, Write::WakeKubeRay(_)));
         decision
     });
 }

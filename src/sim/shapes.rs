@@ -5,12 +5,14 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::json;
 
-use super::room::{DRA_GPU, GPU, TPU, pool_of};
-use crate::model::Strings;
 use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::footprint::Footprint;
+use crate::model::priority::Priorities;
+use crate::model::shape::Shape;
+use crate::model::{Strings, parse};
 use crate::names::{REPLICA_INDEX, REPLICA_NAME};
 use crate::ray::cluster::{Group, TemplateId};
+use crate::sim::pools::{DRA_GPU, GPU, Pool, TPU};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Size {
@@ -25,6 +27,9 @@ pub enum Size {
     ClaimedGpu,
     /// One GPU, under a gang scheduler.
     GangGpu,
+    /// These two fit only the nodes of a wide world.
+    FourGpus,
+    EightGpus,
 }
 
 pub const WORKERS: [Size; 11] = [
@@ -66,16 +71,24 @@ static FOOTPRINTS: LazyLock<Vec<Vec<Arc<Footprint>>>> = LazyLock::new(|| {
         (json!({"cpu": 5, GPU: 1}), claims("nic")),
         (json!({"cpu": 6}), claims("gpu")),
         (json!({"cpu": 7, GPU: 1}), json!({"schedulerName": "gang"})),
+        (json!({"cpu": 16, GPU: 4}), json!({})),
+        (json!({"cpu": 32, GPU: 8}), json!({})),
     ];
     let variants = |(limits, mut spec): (serde_json::Value, serde_json::Value)| {
         spec["containers"] = json!([{"resources": {"limits": limits}}]);
         let plain = Footprint::read(&Strings::new(), &spec)
             .unwrap()
-            .with_devices(&CLAIM_TEMPLATES);
+            .with_devices(&CLAIM_TEMPLATES)
+            .changed(keep_to_its_pool);
         let selecting = (0..3).map(|priority| {
             plain.clone().changed(|shape| {
-                shape.node_selector = [("pool".into(), pool_of(shape).into())].into();
+                shape.node_selector = [("pool".into(), Pool::of(shape).name().into())].into();
                 shape.constraints.insert("priority".into(), priority.into());
+                if priority > 0 {
+                    shape
+                        .constraints
+                        .insert("priorityClassName".into(), format!("p{priority}").into());
+                }
             })
         });
         [plain.clone()]
@@ -87,6 +100,51 @@ static FOOTPRINTS: LazyLock<Vec<Vec<Arc<Footprint>>>> = LazyLock::new(|| {
     sizes.into_iter().map(variants).collect()
 });
 
+fn keep_to_its_pool(shape: &mut Shape) {
+    let pool = Pool::of(shape);
+    if pool != Pool::Cpu {
+        shape.tolerate(&[parse(&json!({"key": pool.name(), "operator": "Exists"})).unwrap()]);
+    }
+    if pool == Pool::Dra {
+        shape
+            .node_selector
+            .insert("pool".into(), pool.name().into());
+    }
+}
+
+/// The class `p1` never preempts.
+pub fn priorities(urgent_preempts: bool) -> Arc<Priorities> {
+    let mut classes = Priorities::default();
+    for (value, preempts) in [(1, false), (2, urgent_preempts)] {
+        let class = json!({"metadata": {}, "value": value, "preemptionPolicy": if preempts { "" } else { "Never" }});
+        classes.set(&format!("p{value}"), Some(&parse(&class).unwrap()));
+    }
+    Arc::new(classes)
+}
+
+pub fn gpus_of(footprint: &Footprint) -> i64 {
+    footprint.as_shape().resources.get(GPU).whole().into()
+}
+
+/// For the trace.
+pub fn describe_groups(groups: &[Group]) -> String {
+    let describe = |group: &Group| {
+        let Group {
+            name,
+            pods,
+            min_pods,
+            hosts,
+            template,
+            ..
+        } = group;
+        format!(
+            "{name:?}: {min_pods}..{pods} x {} ({hosts} hosts, {template:?})",
+            group.footprint.as_shape().resources
+        )
+    };
+    groups.iter().map(describe).collect::<Vec<_>>().join("; ")
+}
+
 pub fn claims_its_gpu(footprint: &Footprint) -> bool {
     !footprint.as_shape().resources.get(DRA_GPU).is_zero()
 }
@@ -97,13 +155,15 @@ pub fn selecting(footprint: &Arc<Footprint>, labels: &BTreeMap<String, String>) 
     if labels.keys().all(|key| own.contains_key(key)) {
         return footprint.clone();
     }
-    let add = |shape: &mut crate::model::shape::Shape| shape.node_selector.extend(labels.clone());
+    let add = |shape: &mut Shape| shape.node_selector.extend(labels.clone());
     Arc::new(Footprint::clone(footprint).changed(add))
 }
 
 /// Its pods then select their pool too.
 pub fn with_priority(mut group: Group, priority: u8) -> Group {
-    group.template.outline = priority.to_string();
+    group.footprint = FOOTPRINTS[group.template.digest[..1].parse::<usize>().unwrap()]
+        [usize::from(priority) + 1]
+        .clone();
     group
 }
 
@@ -120,25 +180,17 @@ pub fn group(name: Option<&str>, size: Size, replicas: u64, hosts: u32) -> Group
         },
         extended_resources: match size {
             Size::Head | Size::Cpu | Size::ClaimedGpu => Vec::new(),
-            Size::OneGpu | Size::TwoGpus | Size::GpuAndNic | Size::GangGpu => vec![GPU.into()],
             Size::Tpu => vec![TPU.into()],
+            _ => vec![GPU.into()],
         },
+        footprint: FOOTPRINTS[size as usize][0].clone(),
         ..Group::default()
     }
 }
 
-pub fn footprint(group: &Group) -> Arc<Footprint> {
-    let variant = group
-        .template
-        .outline
-        .parse()
-        .map_or(0, |priority: usize| priority + 1);
-    FOOTPRINTS[group.template.digest[..1].parse::<usize>().unwrap()][variant].clone()
-}
-
 /// The hosts of a TPU replica keep together by its name, which KubeRay draws at random.
 pub fn footprint_in_replica(group: &Group, name: &str, index: usize) -> Arc<Footprint> {
-    let plain = footprint(group);
+    let plain = group.footprint.clone();
     if plain.as_shape().resources.get(TPU).is_zero() {
         return plain;
     }
@@ -152,5 +204,9 @@ pub fn footprint_in_replica(group: &Group, name: &str, index: usize) -> Arc<Foot
         "containers": [{"resources": {"limits": {"cpu": 4, TPU: 1}}}],
         "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [siblings]}},
     });
-    Arc::new(Footprint::read(&labels, &spec).unwrap())
+    Arc::new(
+        Footprint::read(&labels, &spec)
+            .unwrap()
+            .changed(keep_to_its_pool),
+    )
 }

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::shapes::CLAIM_TEMPLATES;
 use super::world::{Weather, World};
 use super::writes::{Failure, Right, one_by_one};
@@ -11,9 +13,16 @@ use crate::crd::claim::ClaimStatus;
 use crate::decide::{Decision, Refusal, Settings, Snapshot};
 use crate::model::claim::{Claim, Status};
 use crate::model::condition::{Condition, TYPES};
+use crate::model::fleet::Usage;
 use crate::model::meta::Key;
+use crate::model::parse;
+use crate::model::quota::{Quota, Quotas};
 use crate::model::time::Moment;
 use crate::queue::Bid;
+use crate::quota::Peer;
+use crate::sim::layout::Who;
+use crate::sim::pools::GPU;
+use crate::sim::site::Site;
 
 /// What the controller keeps in memory for one cluster.
 #[derive(Clone, Default)]
@@ -52,6 +61,7 @@ impl World {
     /// Wakes the clusters whose standing changes. Returns when the queue is to be looked at again.
     pub fn run_queue(&mut self) -> Option<Moment> {
         let now = self.env.now;
+        self.wake_for_nodes_and_quota();
         let is_news = std::mem::take(&mut self.env.fleet_has_changed);
         if self.queue.is_empty() {
             self.sweep_at = None;
@@ -75,12 +85,73 @@ impl World {
         self.sweep_at
     }
 
+    /// As the caches do.
+    fn wake_for_nodes_and_quota(&mut self) {
+        let of_nodes = std::mem::take(&mut self.env.nodes_have_changed);
+        let of_quota =
+            std::mem::take(&mut self.env.quota_has_changed) && self.any_waits_for_quota();
+        for site in &mut self.sites {
+            let is_a_start = site
+                .objects
+                .status()
+                .is_some_and(|status| status.state.started.is_none());
+            if (of_nodes && !site.objects.placeholders.is_empty()) || (of_quota && is_a_start) {
+                site.task.decided = None;
+            }
+        }
+    }
+
+    fn any_waits_for_quota(&self) -> bool {
+        let mut claims = self
+            .sites
+            .iter()
+            .filter_map(|site| site.objects.claim.as_ref());
+        claims.any(|claim| claim.quota_wait().is_some())
+    }
+
+    fn quotas(&self) -> Arc<Quotas> {
+        let gpus = |amount: i64| parse(&json!({format!("requests.{GPU}"): amount})).unwrap();
+        let quota = |hard| Quota {
+            hard: gpus(hard),
+            used: gpus(self.env.quota_used),
+            scopes: Vec::new(),
+        };
+        Arc::new(
+            self.env
+                .quota
+                .map(|hard| ("q".to_owned(), quota(hard)))
+                .into_iter()
+                .collect(),
+        )
+    }
+
+    fn peers_of(&self, id: usize) -> Vec<Peer> {
+        let peer = |Site { objects, .. }: &Site| {
+            Some(Peer {
+                claim: objects.claim.clone()?,
+                cluster: objects.cluster.clone(),
+                pods: objects.pods.clone(),
+            })
+        };
+        let others = self
+            .ids()
+            .filter(|other| *other != id && self.env.quota.is_some() && self.any_waits_for_quota());
+        others
+            .filter_map(|other| peer(&self.sites[other]))
+            .collect()
+    }
+
     pub fn snapshot(&self, id: usize) -> Snapshot {
         let site = &self.sites[id];
         let view = site.caches.view();
-        let has_rounds = view
-            .status()
-            .is_some_and(|status| !status.state.waiting.is_empty());
+        let has_rounds = view.status().is_some_and(|status| {
+            !status.state.waiting.is_empty()
+                || status
+                    .state
+                    .released
+                    .iter()
+                    .any(|round| round.placing().is_some())
+        });
         let waits = has_rounds || view.pods.iter().any(|pod| pod.is_gated());
         Snapshot {
             fleet: if waits {
@@ -89,6 +160,9 @@ impl World {
                 Arc::default()
             },
             claim_templates: Some(CLAIM_TEMPLATES.clone()),
+            priorities: self.env.priorities.clone(),
+            quotas: self.quotas(),
+            peers: self.peers_of(id),
             copied_claim_templates: view.copied_claim_templates().into(),
             lineage: view.lineage(),
             policy: view.policy,
@@ -149,6 +223,23 @@ impl World {
             site.caches.catch_up();
             site.task = Task::default();
         }
+        self.env.node_log = Arc::default();
+        (0..self.machines.len()).for_each(|position| self.show_machine(position));
+        for occupant in self
+            .occupants()
+            .into_iter()
+            .filter(|occupant| !occupant.is_nominated)
+        {
+            let is_held = matches!(occupant.who, Who::Placeholder(..));
+            self.env.note_usage(
+                occupant.node,
+                if is_held {
+                    Usage::Placeholders
+                } else {
+                    Usage::Work
+                },
+            );
+        }
     }
 
     fn apply(
@@ -203,10 +294,10 @@ impl World {
 
     /// The status goes through its stored form, as it does on the way to the API server.
     fn store(&mut self, id: usize, view: &Snapshot, status: &Status) -> Result<(), Failure> {
-        let site = &mut self.sites[id];
-        site.needs(Right::Claims, None)?;
+        self.sites[id].needs_right(Right::Claims, None)?;
         let read_back = Status::from(ClaimStatus::from(status));
-        promises::on_status(site, view, status, &read_back)?;
+        promises::on_status(self, id, view, status, &read_back)?;
+        let site = &mut self.sites[id];
         site.notes
             .chosen
             .extend(status.state.chosen().into_iter().map(String::from));
@@ -224,8 +315,10 @@ impl World {
         site.commit(
             &mut self.env,
             format!(
-                "status {:?} {} {rounds:?}",
-                report.phase, report.summary.reason
+                "status {:?} {} {rounds:?} {:?}",
+                report.phase,
+                report.summary.reason,
+                status.state.quota.as_ref().map(|wait| &wait.stance)
             ),
         );
         Ok(())

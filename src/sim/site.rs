@@ -14,8 +14,13 @@ use crate::model::meta::{Key, Meta, OwnerRef};
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
 
-use crate::ray::cluster::Cluster;
+use crate::model::terms::Terms;
+use crate::ray::cluster::{Cluster, Group};
 use crate::ray::pod::Pod;
+use crate::sim::Weather;
+use crate::sim::kuberay::{Backoff, wakes_kuberay};
+use crate::sim::pools::{Need, Pool};
+use crate::sim::shapes::describe_groups;
 
 #[derive(Clone)]
 pub struct Site {
@@ -31,6 +36,10 @@ pub struct Site {
     pub running_since: Option<Moment>,
     /// How long it then stays, where room is scarce.
     pub lifetime: Option<Duration>,
+    /// Its containers cannot be created, so its pods keep their nodes and never run.
+    pub has_bad_image: bool,
+    /// Present while KubeRay waits after a pod was refused.
+    pub backoff: Option<Backoff>,
     pub notes: Notes,
 }
 
@@ -53,14 +62,41 @@ pub struct Notes {
     pub suspended_by_raygate: bool,
     /// Since when it has waited although it fits, and nothing is collected for another.
     pub overlooked_since: Option<Moment>,
+    /// Since when it has had all its pods, and waited for nodes.
+    pub whole_since: Option<Moment>,
+    /// Each node that was bought for it.
+    pub purchases: Vec<Purchase>,
+    /// The requests that got room while faults could take it again.
+    pub at_risk: BTreeSet<String>,
+    /// An autoscaler has called one of its requests invalid.
+    pub was_invalid: bool,
+    /// Of all the policies that it has had: whether any had a deadline or a limit of attempts.
+    pub has_had_limits: bool,
+    pub least_paid_limit: Option<u32>,
+    /// The pods that were nominated for a placeholder's node, with no fault to come.
+    pub heirs: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+pub struct Purchase {
+    /// Empty if ordinary autoscaling bought it for one of Ray's pods.
+    pub request: String,
+    pub pool: Pool,
+    pub at: Moment,
+}
+
+impl Notes {
+    pub fn has_had_room(&mut self, request: &str, env: &Env) {
+        if env.weather == Weather::Storm {
+            self.at_risk.insert(request.to_owned());
+        }
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Record {
     pub pod_sets: Vec<(Shape, u32)>,
     pub granted_at: Option<Moment>,
-    /// Its nodes do not come.
-    pub is_hollow: bool,
 }
 
 impl Site {
@@ -74,8 +110,10 @@ impl Site {
         env.log(
             name,
             format!(
-                "is created: {:?} {:?}",
-                objects.cluster.groups, objects.policy
+                "is created: {} {:?} {:?}",
+                describe_groups(&objects.cluster.groups),
+                objects.lineage().kind(),
+                objects.policy
             ),
         );
         Self {
@@ -85,6 +123,8 @@ impl Site {
             task: Task::default(),
             lost_right: None,
             running_since: None,
+            has_bad_image: false,
+            backoff: None,
             lifetime: Some(Duration::from_mins(25)),
             notes: Notes {
                 ever_opted_in: objects.is_opted_in(),
@@ -92,6 +132,29 @@ impl Site {
             },
             objects,
         }
+    }
+
+    /// `None` while the policy is missing.
+    pub fn terms(&self) -> Option<&Terms> {
+        Some(&self.objects.policy.as_deref()?.as_ref().ok()?.terms)
+    }
+
+    /// The pods of its spec.
+    pub fn needs(&self) -> Vec<Need> {
+        let of_group = |group: &Group| {
+            vec![Need::of(group.footprint.as_shape()); usize::try_from(group.pods).unwrap()]
+        };
+        self.objects
+            .cluster
+            .groups
+            .iter()
+            .flat_map(of_group)
+            .collect()
+    }
+
+    /// Whether none of its pods has passed the gate.
+    pub fn is_held(&self) -> bool {
+        self.objects.live_pods().all(|pod| pod.is_gated())
     }
 
     pub fn key(&self) -> Key {
@@ -102,9 +165,29 @@ impl Site {
     pub fn commit(&mut self, env: &mut Env, line: impl AsRef<str>) -> bool {
         env.log(&self.name, line);
         env.note_change(self.caches.newest(), &self.objects);
+        if wakes_kuberay(self.caches.newest(), &self.objects)
+            && let Some(backoff) = &mut self.backoff
+        {
+            backoff.until = env.now;
+        }
         self.notes.ever_opted_in |= self.objects.is_opted_in();
+        self.note_terms();
         self.caches.record(&self.objects);
         true
+    }
+
+    fn note_terms(&mut self) {
+        let Some((retry, deadline)) = self.terms().map(|terms| (terms.retry, terms.deadline))
+        else {
+            return;
+        };
+        let notes = &mut self.notes;
+        notes.has_had_limits |= deadline.is_some() || retry.limit.is_some();
+        notes.least_paid_limit = Some(
+            retry
+                .paid_limit
+                .min(notes.least_paid_limit.unwrap_or(u32::MAX)),
+        );
     }
 
     /// Of a new object that the cluster owns.

@@ -10,6 +10,8 @@ use super::writes::RIGHTS;
 use super::{Checked, promises, workloads};
 use crate::backend::reserve::Stage;
 use crate::model::request::Answer;
+use crate::sim::cloud::{Health, Supply, node_name};
+use crate::sim::shapes::describe_groups;
 
 const STEPS_FOR_EACH_WORKLOAD: std::ops::Range<usize> = 30..120;
 
@@ -24,7 +26,7 @@ pub fn blow(world: &mut World) -> Checked {
 
 fn step(world: &mut World, id: usize) -> Checked {
     let (site, env) = (&mut world.sites[id], &mut world.env);
-    match env.rng.u8(..100) {
+    match env.rng.u8(..112) {
         0..35 => {
             site.caches.lag(&mut env.rng);
             let crash_after = env.one_in(6).then(|| env.rng.usize(..4));
@@ -39,8 +41,11 @@ fn step(world: &mut World, id: usize) -> Checked {
         51..53 => _ = world.advance_service(id),
         53..67 if !site.objects.placeholders.is_empty() => answer_placeholders(world, id),
         53..67 => answer(world, id),
-        67..74 => _ = world.nodes(id),
-        74..79 => while world.nodes(id) {},
+        67..74 => _ = world.move_pod(id),
+        74..79 => {
+            world.let_machines_age();
+            while world.move_pod(id) || world.scale_up() {}
+        }
         79..89 => {
             let longest = env.rng.choice([1, 3, 3, 40, 40, 200, 1500]).unwrap();
             env.now = env.now + Duration::from_millis(env.rng.u64(..longest * 1000));
@@ -57,9 +62,72 @@ fn step(world: &mut World, id: usize) -> Checked {
                 format!("raygate lacks the right {:?}", site.lost_right),
             );
         }
-        _ => edit(world, id),
+        95..100 => edit(world, id),
+        100..107 => _ = world.let_machines_age(),
+        107 => _ = world.move_stranger(),
+        108..110 => strike_a_node(world),
+        _ => change_the_surroundings(world),
     }
     Ok(())
+}
+
+fn strike_a_node(world: &mut World) {
+    let Some(position) = world.env.rng.choice(0..world.machines.len()) else {
+        return;
+    };
+    let (node, is_up) = (
+        node_name(world.machines[position].number),
+        world.machines[position].is_up(),
+    );
+    match world.env.rng.u8(..6) {
+        0 => world.remove_machine(position),
+        1 => world.set_health(position, Health::Silent(world.env.now)),
+        _ if !is_up => {}
+        2 => world.set_health(position, Health::Tainted),
+        3 => world.set_health(position, Health::Ready),
+        4 => world.set_health(position, Health::Cordoned),
+        _ => {
+            world.set_health(position, Health::Cordoned);
+            for site in &mut world.sites {
+                site.delete_pods(&mut world.env, |pod| {
+                    pod.is_bound() && pod.node.as_ref() == Some(&node)
+                });
+                site.objects
+                    .placeholders
+                    .retain(|pod| pod.node.as_ref() != Some(&node));
+                site.commit(&mut world.env, format!("{node} is drained"));
+            }
+        }
+    }
+}
+
+fn change_the_surroundings(world: &mut World) {
+    let env = &mut world.env;
+    match env.rng.u8(..8) {
+        0 => {
+            env.supply = env
+                .rng
+                .choice([
+                    Supply::Refused,
+                    Supply::Promised,
+                    Supply::Dead,
+                    Supply::Dead,
+                ])
+                .unwrap()
+        }
+        1 => env.pause_is_missing = env.rng.bool(),
+        2 if env.quota.is_some() => {
+            let gpus = env.rng.i64(0..24);
+            env.set_quota(Some(gpus));
+        }
+        3 if env.is_wide => world.strangers.push(workloads::stranger(env)),
+        _ => (env.supply, env.pause_is_missing) = (Supply::Delivered, false),
+    }
+    let line = format!(
+        "{:?}, pause is missing: {}",
+        world.env.supply, world.env.pause_is_missing
+    );
+    world.env.log("cloud", line);
 }
 
 fn answer_placeholders(world: &mut World, id: usize) {
@@ -79,7 +147,7 @@ fn answer_placeholders(world: &mut World, id: usize) {
         }
         1..5 => _ = world.move_placeholder(id),
         5..7 => answer(world, id),
-        _ => while world.move_placeholder(id) {},
+        _ => while world.move_placeholder(id) || world.scale_up() || world.boots() {},
     }
 }
 
@@ -91,27 +159,35 @@ fn answer(world: &mut World, id: usize) {
     else {
         return;
     };
-    let has_room = world.has_room_for(id, &request);
+    let draw = world.env.rng.u8(..12);
+    let is_open = matches!(
+        request.answer,
+        Answer::Unanswered | Answer::Accepted | Answer::Refused
+    );
+    if is_open && draw < 7 && world.try_to_grant(id, &request) {
+        return;
+    }
     let (site, env) = (&mut world.sites[id], &mut world.env);
     let name = &request.meta.name;
-    let (answer, reason) = match (request.answer, env.rng.u8(..12)) {
-        (Answer::Unanswered | Answer::Accepted | Answer::Refused, 0..7) if has_room => {
-            site.notes.requests.get_mut(name).unwrap().is_hollow = env.one_in(5);
-            (Answer::Granted, "")
-        }
+    let (answer, reason) = match (request.answer, draw) {
         (Answer::Unanswered, 0..11) => (no_room(&request), ""),
         (Answer::Unanswered | Answer::Accepted, 11) => {
             let reasons = ["FailedToCreatePods", "QuotaExceeded", "InvalidArgument"];
             (Answer::Failed, env.rng.choice(reasons).unwrap())
         }
         (Answer::Granted, 0..2) => (Answer::Lapsed, ""),
-        (Answer::Granted | Answer::Lapsed, 2) if request.class == VENDOR => {
-            site.delete_pods(env, |pod| pod.is_bound() && pod.is_on_request(name));
-            (Answer::Revoked, "")
-        }
+        (Answer::Granted | Answer::Lapsed, 2) if request.class == VENDOR => (Answer::Revoked, ""),
         _ => return,
     };
+    site.notes.was_invalid |= reason == "InvalidArgument";
     site.answer(env, name, answer, reason);
+    while let Some(position) = world
+        .machines
+        .iter()
+        .position(|machine| answer == Answer::Revoked && machine.lease.as_ref() == Some(name))
+    {
+        world.remove_machine(position);
+    }
 }
 
 fn lose_something(site: &mut Site, env: &mut Env) {
@@ -228,6 +304,7 @@ fn edit_spec(site: &mut Site, env: &mut Env) {
             let other = workloads::workers("", env);
             cluster.groups[index].template.digest = other.template.digest + &revision;
             cluster.groups[index].extended_resources = other.extended_resources;
+            cluster.groups[index].footprint = other.footprint;
         }
         (2, Some(index)) => drop(cluster.groups.remove(index)),
         (0..4, _) => cluster
@@ -236,8 +313,9 @@ fn edit_spec(site: &mut Site, env: &mut Env) {
         _ => cluster.spec.suspend = Some(!cluster.is_suspended()),
     }
     let line = format!(
-        "edit: {:?} suspend={:?}",
-        cluster.groups, cluster.spec.suspend
+        "edit: {} suspend={:?}",
+        describe_groups(&cluster.groups),
+        cluster.spec.suspend
     );
     site.change_cluster(env, |stored| *stored = cluster);
     site.commit(env, line);

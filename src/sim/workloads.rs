@@ -1,11 +1,11 @@
 //! Random workloads, policies and pools.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::autoscaler::{ATOMIC, AUTO, CHECK_CAPACITY, RESERVE, VENDOR};
 use super::objects::Objects;
-use super::placeholders::PROVIDERS;
-use super::room::{GPU, Room, ZONE, ZONES};
+
 use super::shapes::{Size, WORKERS, group};
 use super::site::Site;
 use super::world::{Core, Env, World};
@@ -21,6 +21,9 @@ use crate::model::terms::{
 use crate::model::time::{Moment, Span};
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::lineage::{Job, Owner, Service};
+use crate::sim::cloud::{PROVIDERS, Provider, Stranger};
+use crate::sim::pools::{GPU, Load, NodeGroup, Pool, ZONE, ZONES, node_groups};
+use crate::sim::shapes::with_priority;
 
 pub fn random_world(seed: u64, core: Core) -> World {
     let mut world = World::new(seed, core);
@@ -30,22 +33,65 @@ pub fn random_world(seed: u64, core: Core) -> World {
     } else {
         env.rng.usize(2..=4)
     };
-    if env.rng.bool() {
-        world.pools = Room::new(env.rng.u64(2..16), env.rng.u64(..10), env.rng.u64(..8));
-    }
-
     world.provider = env.rng.choice(PROVIDERS).unwrap();
-    world.shows_nodes = env.rng.bool();
+    world.shows_nodes = !env.one_in(8);
     env.has_zones = env.one_in(3);
-    if env.has_zones && env.rng.bool() {
-        world.pools = world.pools.with_fewer_in("a", env.rng.u64(..2));
+    env.is_wide = !env.one_in(3);
+    env.boot = Duration::from_secs(env.rng.choice([0, 0, 1, 40]).unwrap());
+    world.groups = groups_of_nodes(env);
+    if env.rng.bool() {
+        env.let_the_urgent_preempt();
     }
+    if env.one_in(3) {
+        env.quota = Some(env.rng.i64(0..24));
+    }
+    let strangers = if env.is_wide { env.rng.u8(..5) } else { 0 };
+    world.strangers = (0..strangers).map(|_| stranger(env)).collect();
     for number in 0..workloads {
         let name = format!("c{number}");
         let objects = workload(&name, env);
-        world.sites.push(Site::new(&name, number, objects, env));
+        world.sites.push(Site {
+            has_bad_image: env.one_in(12),
+            ..Site::new(&name, number, objects, env)
+        });
     }
+    let are_there = world.provider == Provider::FixedNodes || world.env.one_in(3);
+    world.fill(|_| are_there);
+    while world.move_stranger() {}
     world
+}
+
+/// The largest nodes of each pool come first.
+fn groups_of_nodes(env: &mut Env) -> Vec<NodeGroup> {
+    let size = if env.is_wide { 8 } else { 2 };
+    let mut kinds = vec![
+        (Pool::Cpu, 8, 0),
+        (Pool::Gpu, size, 0),
+        (Pool::Tpu, 2, 0),
+        (Pool::Dra, 2, 0),
+    ];
+    kinds.extend((env.is_wide && env.rng.bool()).then_some((Pool::Gpu, 4, 0)));
+    let is_small = env.rng.bool();
+    let mut groups = node_groups(env.zones(), &kinds);
+    for group in &mut groups {
+        group.max =
+            if is_small { env.rng.usize(..4) } else { 5 } + usize::from(group.pool == Pool::Cpu);
+    }
+    groups
+}
+
+pub fn stranger(env: &mut Env) -> Stranger {
+    let devices = env.rng.choice([1, 1, 2, 4, 8]).unwrap();
+    Stranger {
+        pool: Pool::Gpu,
+        load: Load {
+            devices,
+            cpu: devices,
+        },
+        is_balloon: env.one_in(3),
+        node: None,
+        ends_at: None,
+    }
 }
 
 fn workload(name: &str, env: &mut Env) -> Objects {
@@ -130,11 +176,24 @@ pub fn groups(env: &mut Env) -> Vec<Group> {
     for number in 0..env.rng.u8(..3) {
         groups.push(workers(&format!("w{number}"), env));
     }
+    if env.one_in(4) {
+        let priority = env.rng.choice([1, 2, 2]).unwrap();
+        groups = groups
+            .into_iter()
+            .map(|group| with_priority(group, priority))
+            .collect();
+    }
     groups
 }
 
 pub fn workers(name: &str, env: &mut Env) -> Group {
-    let size = env.rng.choice(WORKERS).unwrap();
+    let large = [Size::FourGpus, Size::EightGpus];
+    let sizes: &[Size] = if env.is_wide && env.one_in(4) {
+        &large
+    } else {
+        &WORKERS
+    };
+    let size = *env.rng.choice(sizes).unwrap();
     let hosts = if env.one_in(4) { 2 } else { 1 };
     let replicas = env.rng.u64(..4);
     Group {
@@ -166,11 +225,14 @@ pub fn terms(env: &mut Env) -> Terms {
         managed_resources: env.one_in(6).then(|| GPU.into()).into_iter().collect(),
         deadline: env.one_in(6).then(|| Span::seconds(env.rng.u64(60..3000))),
         when_exhausted: env.rng.choice(when_exhausted).unwrap(),
-        when_incomplete: if env.one_in(3) {
-            WhenIncomplete::Keep
-        } else {
-            WhenIncomplete::Restart
-        },
+        when_incomplete: env
+            .rng
+            .choice([
+                WhenIncomplete::Keep,
+                WhenIncomplete::Restart,
+                WhenIncomplete::RestartIfUnused,
+            ])
+            .unwrap(),
         scale_up: if env.one_in(8) {
             ScaleUp::Bypass
         } else {

@@ -1,17 +1,23 @@
 //! All the clusters, and what they share.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::crowd::Arrival;
 use super::objects::Objects;
-use super::placeholders::Provider;
+
 use super::promises;
-use super::room::{Room, ZONES};
 use super::site::Site;
 use crate::decide::{Decision, Settings, Snapshot};
-use crate::model::fleet::Tenant;
+use crate::model::fleet::{NodeLog, Tenant};
+use crate::model::priority::Priorities;
 use crate::model::time::Moment;
 use crate::queue::{Bid, Pacing, Queue};
+use crate::sim::cloud::{Machine, Provider, Stranger, Supply};
+use crate::sim::pools::{NodeGroup, ZONES};
+use crate::sim::promises::Gap;
+use crate::sim::shapes::priorities;
 
 /// `decide`, or a broken version of it.
 pub type Core = fn(&Snapshot, &Settings, Moment) -> Decision;
@@ -22,8 +28,8 @@ pub enum Weather {
     Plenty,
     /// Each workload fits alone, and leaves some time after it has got a node.
     Scarce,
-    /// Every request is granted, and no accelerator ever comes.
-    StockOut,
+    /// For some hours something is amiss with the nodes of accelerators, or with the placeholders' image.
+    Trouble,
     /// No faults, and many workloads that come and go.
     Crowd,
 }
@@ -35,10 +41,15 @@ pub struct World {
     /// Workloads that have yet to be created, the last one first.
     pub arrivals: Vec<Arrival>,
     pub arrived: usize,
-    pub pools: Room,
+    pub groups: Vec<NodeGroup>,
+    /// In the order of their numbers.
+    pub machines: Vec<Machine>,
+    pub strangers: Vec<Stranger>,
     pub provider: Provider,
+    /// No empty node is removed, as if each group's minimum were its maximum.
+    pub keeps_nodes: bool,
     pub core: Core,
-    /// Whether raygate can see nodes: one for each pool.
+    /// Whether raygate may read nodes.
     pub shows_nodes: bool,
     /// In raygate's memory, and a crash loses it.
     pub queue: Queue,
@@ -51,8 +62,29 @@ pub struct Env {
     pub rng: fastrand::Rng,
     pub now: Moment,
     pub weather: Weather,
+    /// When the faults stopped.
+    pub calm_since: Option<Moment>,
     /// Whether policies have a topology.
     pub has_zones: bool,
+    /// Whether nodes have up to eight GPUs, and pods that are not Ray's.
+    pub is_wide: bool,
+    pub supply: Supply,
+    pub boot: Duration,
+    /// The placeholders' image cannot be pulled.
+    pub pause_is_missing: bool,
+    /// Whether the highest PriorityClass does.
+    pub urgent_preempts: bool,
+    pub priorities: Arc<Priorities>,
+    /// Of the namespace that all clusters share, in GPUs. So is what they use.
+    pub quota: Option<i64>,
+    pub quota_used: i64,
+    /// Since raygate last looked: the quota, a cluster or a wait for it; and a node.
+    pub quota_has_changed: bool,
+    pub nodes_have_changed: bool,
+    /// In raygate's memory.
+    pub node_log: Arc<NodeLog>,
+    /// The checks that are expected to fail, and have.
+    pub known_gaps: BTreeSet<Gap>,
     /// Since raygate last looked, a pod or a placeholder has come or gone, or a limit has changed.
     pub fleet_has_changed: bool,
     /// In raygate's memory.
@@ -72,13 +104,18 @@ impl Env {
         self.rng.u8(..n) == 0
     }
 
-    /// Where pods may run. "" is for those that select no zone.
+    /// Where the nodes are.
     pub fn zones(&self) -> &'static [&'static str] {
-        match (self.has_zones, self.weather) {
-            (false, _) => &[""],
-            (true, Weather::Crowd) => &ZONES,
-            (true, _) => &["", "a", "b"],
-        }
+        if self.has_zones { &ZONES } else { &[""] }
+    }
+
+    pub fn let_the_urgent_preempt(&mut self) {
+        (self.urgent_preempts, self.priorities) = (true, priorities(true));
+    }
+
+    pub fn set_quota(&mut self, gpus: Option<i64>) {
+        (self.quota, self.quota_has_changed) = (gpus, true);
+        self.log("quota", format!("{gpus:?}"));
     }
 
     pub fn next_number(&mut self) -> u32 {
@@ -87,6 +124,15 @@ impl Env {
     }
 
     pub fn note_change(&mut self, before: &Objects, after: &Objects) {
+        let wait = |objects: &'_ Objects| {
+            objects
+                .status()
+                .and_then(|status| status.state.quota.clone())
+        };
+        self.quota_used += after.gpus() - before.gpus();
+        self.quota_has_changed |= after.gpus() != before.gpus()
+            || wait(before) != wait(after)
+            || !Arc::ptr_eq(&before.cluster, &after.cluster);
         self.fleet_has_changed |= !before.tenants().eq(after.tenants());
         for tenant in before.departed(after) {
             self.departed
@@ -108,7 +154,20 @@ impl World {
             rng: fastrand::Rng::with_seed(seed),
             now: beginning(),
             weather: Weather::Storm,
+            calm_since: None,
             has_zones: false,
+            is_wide: false,
+            supply: Supply::Delivered,
+            boot: Duration::ZERO,
+            pause_is_missing: false,
+            urgent_preempts: false,
+            priorities: priorities(false),
+            quota: None,
+            quota_used: 0,
+            quota_has_changed: false,
+            nodes_have_changed: false,
+            node_log: Arc::default(),
+            known_gaps: BTreeSet::new(),
 
             fleet_has_changed: false,
             departed: Vec::new(),
@@ -121,10 +180,13 @@ impl World {
             sites: Vec::new(),
             arrivals: Vec::new(),
             arrived: 0,
-            pools: Room::ENDLESS,
+            groups: Vec::new(),
+            machines: Vec::new(),
+            strangers: Vec::new(),
             provider: Provider::ClusterAutoscaler,
+            keeps_nodes: false,
             core,
-            shows_nodes: false,
+            shows_nodes: true,
             queue: Queue::new(Pacing {
                 interval: Duration::from_secs(10),
                 patience: Settings::default().timers.no_answer,

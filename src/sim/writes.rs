@@ -10,6 +10,7 @@ use super::world::Env;
 use crate::backend::{NewRequest, RequestObject};
 use crate::decide::{Refusal, Snapshot, Write};
 use crate::model::claim::{Claim, Orders};
+use crate::model::meta::Meta;
 use crate::model::shape::Shape;
 use crate::ray::pod::Pod;
 
@@ -66,7 +67,7 @@ pub fn one_by_one(write: &Write) -> Vec<Write> {
 }
 
 impl Site {
-    pub fn needs(&self, right: Right, request: Option<&String>) -> Result<(), Failure> {
+    pub fn needs_right(&self, right: Right, request: Option<&String>) -> Result<(), Failure> {
         if self.lost_right != Some(right) {
             return Ok(());
         }
@@ -80,16 +81,22 @@ impl Site {
     /// `write` names at most one pod.
     pub fn write(&mut self, env: &mut Env, view: &Snapshot, write: &Write) -> Result<(), Failure> {
         match write {
-            Write::CreateClaim | Write::DeleteClaim => self.needs(Right::Claims, None),
-            Write::CreateTemplate(new) => self.needs(Right::Templates, Some(&new.request)),
-            Write::CreateRequest(new) => self.needs(Right::Requests, Some(&new.name)),
-            Write::CreatePlaceholders(new) => self.needs(Right::Requests, Some(&new[0].request)),
-            Write::CreateClaimTemplate(new) => self.needs(Right::Requests, Some(&new.request)),
-            Write::DeleteTemplate(_) | Write::DeleteRequest(_) | Write::DeletePlaceholders(_) => {
-                self.needs(Right::Withdrawals, None)
+            Write::CreateClaim | Write::DeleteClaim => self.needs_right(Right::Claims, None),
+            Write::CreateTemplate(new) => self.needs_right(Right::Templates, Some(&new.request)),
+            Write::CreateRequest(new) => self.needs_right(Right::Requests, Some(&new.name)),
+            Write::CreatePlaceholders(new) => {
+                self.needs_right(Right::Requests, Some(&new[0].request))
             }
-            Write::Suspend | Write::Resume | Write::FailJob => self.needs(Right::RayObjects, None),
-            _ => self.needs(Right::Pods, None),
+            Write::CreateClaimTemplate(new) => {
+                self.needs_right(Right::Requests, Some(&new.request))
+            }
+            Write::DeleteTemplate(_) | Write::DeleteRequest(_) | Write::DeletePlaceholders(_) => {
+                self.needs_right(Right::Withdrawals, None)
+            }
+            Write::Suspend | Write::Resume | Write::FailJob | Write::WakeKubeRay(_) => {
+                self.needs_right(Right::RayObjects, None)
+            }
+            _ => self.needs_right(Right::Pods, None),
         }?;
         if self.conflicts(view, write) {
             return Err(Failure::TryAgain);
@@ -183,9 +190,15 @@ impl Site {
                 .objects
                 .placeholders
                 .retain(|pod| pod.meta.uid != old[0].meta.uid),
-            Write::Nominate(patch) => self.change_pod(env, &patch[0].pod.meta.uid, |pod| {
-                pod.node.clone_from(&patch[0].node)
-            }),
+            Write::Nominate(patch) => {
+                let Meta { uid, created, .. } = &patch[0].pod.meta;
+                self.notes.heirs.extend(
+                    env.calm_since
+                        .filter(|since| since < created)
+                        .map(|_| uid.clone()),
+                );
+                self.change_pod(env, uid, |pod| pod.node.clone_from(&patch[0].node));
+            }
             Write::Ungate(patch) => self.change_pod(env, &patch[0].pod.meta.uid, |pod| {
                 pod.gates.clear();
                 pod.footprint = selecting(&pod.footprint, &patch[0].additions.node_selector);
@@ -208,6 +221,9 @@ impl Site {
                     cluster.spec.suspend = Some(suspend);
                     cluster.marked_suspended = suspend;
                 });
+            }
+            Write::WakeKubeRay(turn) => {
+                self.change_cluster(env, |cluster| cluster.quota_turn = Some(turn.clone()))
             }
             Write::FailJob => {
                 let job = self

@@ -283,6 +283,54 @@ spec:
                 - Exhausted
                 - Inactive
                 type: string
+              quota:
+                description: Present while a ResourceQuota does not admit all the pods of the start.
+                nullable: true
+                properties:
+                  charges:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: By the digest of its template, what a pod counts against a quota.
+                    type: object
+                  mayShrink:
+                    description: It can start with each group's minReplicas.
+                    type: boolean
+                  overdueAt:
+                    description: When later starts of its priority may no longer pass it.
+                    format: date-time
+                    type: string
+                  priority:
+                    format: int64
+                    type: integer
+                  since:
+                    format: date-time
+                    type: string
+                  turn:
+                    description: Since when there has been quota for all of it.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  why:
+                    description: Absent once it has its turn.
+                    nullable: true
+                    properties:
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
+                  yields:
+                    description: Its pods are deleted, and refused when they return.
+                    type: boolean
+                required:
+                - overdueAt
+                - since
+                type: object
               reason:
                 type: string
               releasing:
@@ -391,6 +439,11 @@ spec:
                                       type: boolean
                                     class:
                                       type: string
+                                    failedPods:
+                                      description: "The placeholders that a kubelet has failed: the first eight characters of each UID."
+                                      items:
+                                        type: string
+                                      type: array
                                     fingerprint:
                                       description: A digest of what is asked for.
                                       type: string
@@ -747,6 +800,11 @@ spec:
                             type: boolean
                           class:
                             type: string
+                          failedPods:
+                            description: "The placeholders that a kubelet has failed: the first eight characters of each UID."
+                            items:
+                              type: string
+                            type: array
                           fingerprint:
                             description: A digest of what is asked for.
                             type: string
@@ -1424,13 +1482,15 @@ spec:
                 - FailJob
                 type: string
               whenIncomplete:
-                default: Restart
                 description: |-
                   What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
                   and the head of an autoscaled cluster, and asks again. Keep asks again only for the pods that have no node.
+                  By default Restart where no work can have begun, and else Keep.
                 enum:
                 - Restart
                 - Keep
+                - null
+                nullable: true
                 type: string
             required:
             - classes

@@ -12,6 +12,15 @@ kind: Namespace
 {{ include "raygate.placeholderMetadata" . }}
     pod-security.kubernetes.io/enforce: restricted
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: raygate-placeholder
+  labels: {{- include "raygate.labels" . | nindent 4 }}
+description: For raygate's placeholders, which evict nothing.
+value: 0
+preemptionPolicy: Never
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "raygate.placeholderMetadata" . }}
@@ -19,6 +28,7 @@ kind: Role
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, watch]}
   # Autoscalers say in Events what they will not buy.
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
 ---
@@ -36,8 +46,7 @@ kind: ClusterRole
 rules:
   # To nominate a Ray pod for its placeholder's node.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -79,6 +88,9 @@ spec:
         !has(object.spec.hostNetwork) && !has(object.spec.hostPID) && !has(object.spec.hostIPC)
         && object.spec.containers.all(c, !c.?securityContext.?allowPrivilegeEscalation.orValue(true)
         && !c.?securityContext.?privileged.orValue(false) && !c.?securityContext.?capabilities.?add.hasValue())
+    - message: a placeholder preempts nothing
+      reason: Forbidden
+      expression: oldObject != null || object.spec.?preemptionPolicy.orValue('') == 'Never'
     - message: a placeholder has its label and an activeDeadlineSeconds, so that it is never left behind
       reason: Forbidden
       expression: >-

@@ -16,15 +16,18 @@ rules:
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices, raycronjobs], verbs: [get, list, watch]}
   - {apiGroups: [ray.io], resources: [rayclusters/status, rayservices/status], verbs: [patch]}
-  # Only for the policy options hold: Suspend and whenExhausted: FailJob.
+  # To wake KubeRay when there is quota, and for the policy options hold: Suspend and whenExhausted: FailJob.
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs], verbs: [patch]}
   - {apiGroups: [raygate.dev], resources: [capacitypolicies], verbs: [list, watch]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [raygate.dev], resources: [capacityclaims/status], verbs: [update]}
-  # To explain a wait, and to tell whether placeholders can fit. raygate runs without them.
-  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+  # To explain a wait, and to tell where pods can run and what was bought. raygate runs without them.
+  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   # To tell which of a pod's claims are accelerators.
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates, deviceclasses], verbs: [list, watch]}
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -1,20 +1,25 @@
 //! The answer that a request's placeholders add up to.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::placeholder::{Notice, Placeholder, Stage};
+use super::placeholder::{Placeholder, Stage};
+use super::refusal::Refusal;
 use crate::model::fleet::Fleet;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Request, Words};
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
+use crate::names::short_uid;
 
-/// An autoscaler writes one Event for each pod. The others get this long to follow a refusal.
-const LAST_EVENTS: Duration = Duration::from_secs(2);
+/// The reason of a request whose placeholders' container cannot be created.
+pub const CANNOT_START: &str = "PlaceholderCannotStart";
 
-#[derive(Debug, PartialEq)]
+/// A kubelet may fail each placeholder this often, and a large request as a whole this many.
+const FAILURES_OF_EACH: usize = 3;
+const FAILURES_IN_ALL: usize = 48;
+
+#[derive(Debug, Default, PartialEq)]
 pub struct Verdict {
     pub answer: Answer,
     pub words: Option<Words>,
@@ -27,18 +32,22 @@ pub struct Verdict {
     pub refusal: Option<Refusal>,
     /// When the answer changes, if nothing else does.
     pub changes_at: Option<Moment>,
+    /// They hold no room that a pod could have. They are deleted, and made again.
+    pub useless: Vec<Arc<Placeholder>>,
+    /// As the request is to record them.
+    pub failed_pods: Vec<String>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Refusal {
-    /// A shape that found no room, and how many of its pods did not.
-    pub shape_id: String,
-    pub missing: u32,
-    /// Whether the others sat on nodes that an autoscaler might otherwise remove.
-    pub kept_nodes_busy: bool,
+/// A request, its placeholders that count, and the nodes.
+pub(super) struct Progress<'a> {
+    pub request: &'a Request,
+    pub pod_sets: Vec<&'a PodSet>,
+    pub pods: Vec<&'a Placeholder>,
+    pub fleet: &'a Fleet,
+    /// How long an autoscaler may take to speak of a pod that has no node.
+    pub patience: Duration,
 }
 
-/// `patience` is how long an autoscaler may take to speak of a pod that has no node.
 pub fn judge(
     request: &Request,
     pod_sets: &[PodSet],
@@ -47,155 +56,142 @@ pub fn judge(
     patience: Duration,
     now: Moment,
 ) -> Verdict {
-    let mut own: Vec<&Placeholder> = all.iter().map(Arc::as_ref).collect();
-    own.retain(|pod| pod.request == request.name && !pod.meta.deleting);
-    let in_stage = |stage: Stage| own.iter().filter(move |pod| pod.stage == stage);
-    let wanted = request.needs(pod_sets).pods as usize;
-    let is_promised = |pod: &&&Placeholder| {
-        pod.node.is_some() || pod.notices.iter().any(|notice| !notice.is_refusal)
+    let mut progress = Progress {
+        request,
+        pod_sets: pod_sets.iter().filter(|set| request.covers(set)).collect(),
+        pods: Vec::new(),
+        fleet,
+        patience,
     };
-    let pending = Verdict {
-        is_promised: own.iter().filter(is_promised).count() >= wanted,
+    let mut verdict = Verdict {
         answer: Answer::Accepted,
-        words: in_stage(Stage::Starting).find_map(|pod| pod.trouble.clone()),
-        has_bought: request.has_bought || own.iter().any(|pod| has_bought(pod, request, fleet)),
-        is_starting: in_stage(Stage::Starting).next().is_some(),
-        refusal: None,
-        changes_at: None,
+        failed_pods: request.failed_pods.clone(),
+        ..Verdict::default()
     };
-    let with = |answer: Answer, words: Option<Words>| Verdict {
-        answer,
-        words,
-        has_bought: pending.has_bought,
-        is_starting: pending.is_starting,
-        is_promised: pending.is_promised,
-        refusal: None,
-        changes_at: None,
-    };
-    if let Some(failed) = in_stage(Stage::Failed).next() {
-        return with(Answer::Failed, failed.trouble.clone());
-    }
-    if in_stage(Stage::Expired).next().is_some() {
-        return with(Answer::Lapsed, None);
+    let mut last_failure = None;
+    for pod in all
+        .iter()
+        .filter(|pod| pod.request == request.name && !pod.meta.deleting)
+    {
+        if progress.is_displaced(pod) {
+            verdict.useless.push(pod.clone());
+        } else if pod.stage == Stage::Failed {
+            verdict.note_failure(pod);
+            last_failure = Some(pod);
+        } else {
+            progress.pods.push(pod);
+        }
     }
 
-    if wanted > 0 && in_stage(Stage::Running).count() >= wanted {
-        return with(Answer::Granted, None);
+    let wanted = request.needs(pod_sets).pods as usize;
+    verdict.has_bought = request.has_bought || progress.has_bought();
+    verdict.is_starting = progress.in_stage(Stage::Starting).next().is_some();
+    verdict.is_promised = progress.pods.iter().filter(|pod| pod.is_promised()).count() >= wanted;
+
+    let has_failed_often =
+        verdict.failed_pods.len() > FAILURES_IN_ALL.min(FAILURES_OF_EACH * wanted);
+    if let Some(failed) = last_failure.filter(|_| has_failed_often) {
+        return verdict.of(Answer::Failed, failed.trouble.clone());
     }
-    let Some(refused_at) = refused_at(&own, request, pod_sets, fleet, patience) else {
-        return pending;
-    };
-    if now < refused_at {
-        return Verdict {
-            changes_at: Some(refused_at),
-            ..pending
+    if progress.in_stage(Stage::Expired).next().is_some() {
+        return verdict.of(Answer::Lapsed, None);
+    }
+    if wanted > 0 && progress.in_stage(Stage::Running).count() >= wanted {
+        return verdict.of(Answer::Granted, None);
+    }
+    if let Some(words) = progress.wasted_nodes() {
+        verdict.has_bought = true;
+        return verdict.of(Answer::Failed, Some(words));
+    }
+    verdict.by_the_clock(&progress, now)
+}
+
+impl Verdict {
+    fn of(self, answer: Answer, words: Option<Words>) -> Self {
+        Self {
+            answer,
+            words,
+            ..self
+        }
+    }
+
+    fn note_failure(&mut self, pod: &Arc<Placeholder>) {
+        let uid = short_uid(&pod.meta.uid).to_owned();
+        if !self.failed_pods.contains(&uid) {
+            self.failed_pods.push(uid);
+        }
+        self.useless.push(pod.clone());
+    }
+
+    /// The answers that stand only once they have lasted.
+    fn by_the_clock(mut self, progress: &Progress, now: Moment) -> Self {
+        let (blocked, refused) = (progress.cannot_start(), progress.refused(self.has_bought));
+        let times = blocked.iter().map(|(at, _)| *at);
+        self.changes_at = times
+            .chain(refused.as_ref().map(|refused| refused.at))
+            .min()
+            .filter(|at| now < *at);
+        if let Some((_, words)) = blocked.filter(|(at, _)| *at <= now) {
+            return self.of(Answer::Failed, Some(words));
+        }
+        if let Some(refused) = refused.filter(|refused| refused.at <= now) {
+            self.refusal = Some(refused.refusal);
+            return self.of(Answer::Refused, refused.words);
+        }
+        let trouble = progress
+            .in_stage(Stage::Starting)
+            .find_map(|pod| pod.trouble.clone());
+        self.of(Answer::Accepted, trouble)
+    }
+}
+
+impl<'a> Progress<'a> {
+    pub fn in_stage(&self, stage: Stage) -> impl Iterator<Item = &'a Placeholder> {
+        self.pods
+            .iter()
+            .copied()
+            .filter(move |pod| pod.stage == stage)
+    }
+
+    pub fn shape_of(&self, pod: &Placeholder) -> Option<&'a Shape> {
+        let set = self
+            .pod_sets
+            .iter()
+            .find(|set| set.shape_id == pod.shape_id)?;
+        Some(&set.shape)
+    }
+
+    /// Whether its node has gone, or would not take the pod that it stands for.
+    fn is_displaced(&self, pod: &Placeholder) -> bool {
+        let Some((name, shape)) = pod.node.as_ref().zip(self.shape_of(pod)) else {
+            return false;
         };
-    }
-    match refusal(&own) {
-        Some((words, refusal)) => Verdict {
-            refusal: Some(refusal),
-            ..with(Answer::Refused, words)
-        },
-        None => pending,
-    }
-}
-
-fn has_bought(pod: &Placeholder, request: &Request, fleet: &Fleet) -> bool {
-    let node = pod.node.as_deref().and_then(|name| fleet.node(name));
-    pod.notices.iter().any(|notice| notice.is_purchase)
-        || node.is_some_and(|node| node.created > request.asked_at)
-}
-
-/// Whether it has no node, and no autoscaler has promised one.
-fn is_stuck(pod: &Placeholder) -> bool {
-    pod.stage == Stage::Unschedulable && pod.notices.iter().all(|notice| notice.is_refusal)
-}
-
-/// When the request counts as refused, if nothing moves until then.
-fn refused_at(
-    own: &[&Placeholder],
-    request: &Request,
-    pod_sets: &[PodSet],
-    fleet: &Fleet,
-    patience: Duration,
-) -> Option<Moment> {
-    let stuck = || own.iter().filter(|pod| is_stuck(pod));
-    stuck().next()?;
-    let shapes = |is_meant: &dyn Fn(&Shape) -> bool| -> Vec<&String> {
-        let meant = pod_sets.iter().filter(|set| is_meant(&set.shape));
-        meant.map(|set| &set.shape_id).collect()
-    };
-    let for_karpenter = shapes(&|shape| !fleet.pools_for(shape).is_empty());
-    // A pod that depends on where others land is refused until they have.
-    let dependent = shapes(&Shape::depends_on_other_pods);
-
-    let mut refusals = Vec::new();
-    for pod in stuck().filter(|pod| !dependent.contains(&&pod.shape_id)) {
-        // Karpenter also refuses the pods that another autoscaler is to serve.
-        let counts =
-            |notice: &&Notice| !notice.is_karpenters || for_karpenter.contains(&&pod.shape_id);
-        refusals.extend(pod.notices.iter().filter(counts));
-    }
-    if let Some(first) = refusals.into_iter().min_by_key(|notice| notice.at) {
-        return Some(stands_at(first, own, patience));
+        let mut on_its_node = self
+            .fleet
+            .port_users
+            .iter()
+            .filter(|user| user.node == *name);
+        if on_its_node.any(|user| shape.needs_any_of(&user.ports)) {
+            return true;
+        }
+        match self.fleet.node(name) {
+            // One that tolerates a node that is booting may wait there.
+            Some(node) => node.repels(shape) || (node.is_down && pod.stage == Stage::Running),
+            None => self.fleet.nodes.is_some(),
+        }
     }
 
-    // Silence is the answer of fixed nodes. Karpenter is silent only about pods that it accepts, and
-    // so is an autoscaler that has bought for their like: it counts on a node that is on its way.
-    let served = own
-        .iter()
-        .filter(|pod| pod.notices.iter().any(|notice| notice.is_purchase));
-    let watched: BTreeSet<&String> = served
-        .map(|pod| &pod.shape_id)
-        .chain(for_karpenter)
-        .collect();
-    let is_accepted = |pod: &Placeholder| pod.notices.is_empty() && watched.contains(&pod.shape_id);
-    let may_move =
-        |pod: &&Placeholder| pod.stage != Stage::Running && (!is_stuck(pod) || is_accepted(pod));
-    if own.iter().any(may_move) {
-        return None;
+    /// When a container that cannot be created is given up on. A registry may refuse a first pull.
+    fn cannot_start(&self) -> Option<(Moment, Words)> {
+        let blocked = self
+            .in_stage(Stage::Starting)
+            .filter(|pod| pod.is_blocked());
+        let first = blocked.min_by_key(|pod| pod.moved_at())?;
+        let trouble = first.trouble.as_ref()?;
+        let words = Words {
+            reason: CANNOT_START.to_owned(),
+            message: format!("{} {}", trouble.reason, trouble.message),
+        };
+        Some((first.moved_at() + self.patience / 2, words))
     }
-    let moves = own
-        .iter()
-        .map(|pod| pod.started.unwrap_or(pod.meta.created));
-    Some(moves.max()?.max(request.asked_at) + patience)
-}
-
-/// When a refusal is final.
-fn stands_at(refusal: &Notice, own: &[&Placeholder], patience: Duration) -> Moment {
-    // Until a node is launched, Karpenter counts the largest type that it might be against the limit.
-    let is_launching = |pod: &&Placeholder| {
-        pod.node.is_none() && pod.notices.iter().any(|notice| notice.is_purchase)
-    };
-    if refusal.is_karpenters && own.iter().any(is_launching) {
-        return refusal.at + patience;
-    }
-    let has_heard = |pod: &&Placeholder| pod.node.is_some() || !pod.notices.is_empty();
-    if own.iter().all(has_heard) {
-        return Moment::default();
-    }
-    refusal.at + LAST_EVENTS
-}
-
-fn refusal(own: &[&Placeholder]) -> Option<(Option<Words>, Refusal)> {
-    let stuck = || own.iter().filter(|pod| is_stuck(pod));
-    let example = stuck()
-        .find(|pod| !pod.notices.is_empty())
-        .or(stuck().next())?;
-    let notice: Option<&Notice> = example.notices.first();
-    // Karpenter's Events for the pods that it accepts are rate-limited, and its refusals are not.
-    let is_alike = |pod: &&&Placeholder| {
-        pod.shape_id == example.shape_id && pod.notices.is_empty() == notice.is_none()
-    };
-    let refusal = Refusal {
-        shape_id: example.shape_id.clone(),
-        missing: stuck()
-            .filter(is_alike)
-            .count()
-            .try_into()
-            .unwrap_or(u32::MAX),
-        kept_nodes_busy: notice.is_some() && own.iter().any(|pod| pod.node.is_some()),
-    };
-    let words = notice.map(|notice| notice.words.clone());
-    Some((words.or_else(|| example.trouble.clone()), refusal))
 }

@@ -79,7 +79,7 @@ impl Confined<'_> {
             return None;
         }
 
-        let nodes = self.fleet.nodes.iter().flat_map(|nodes| nodes.values());
+        let nodes = self.fleet.all_nodes();
         let other_nodes = nodes.filter(|node| !self.is_of_its_pools(node) && self.admits_any(node));
         let most = limit.plus(other_nodes.map(|node| node.allocatable.get(resource)).sum());
         let tenants = self.fleet.tenants.iter();
@@ -122,12 +122,6 @@ impl Confined<'_> {
     }
 
     fn is_in_the_way(&self, tenant: &Tenant) -> bool {
-        if self
-            .shapes()
-            .any(|shape| shape.priority() > tenant.shape().priority())
-        {
-            return false;
-        }
         match tenant
             .node
             .as_deref()

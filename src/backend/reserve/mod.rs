@@ -7,13 +7,17 @@ mod claims;
 mod limits;
 mod placeholder;
 mod pod;
+mod purchase;
+mod refusal;
 mod rules;
 #[cfg(test)]
 mod tests;
 
-pub use self::answer::{Refusal, Verdict, judge};
+pub use self::answer::{CANNOT_START, Verdict, judge};
 pub use self::claims::{NewClaimTemplate, claim_templates};
 pub use self::limits::{Exceeded, exceeded_limit};
+pub use self::purchase::{NODES_CROWDED, NODES_UNUSED};
+pub use self::refusal::Refusal;
 
 pub use self::placeholder::{Notice, Placeholder, Stage};
 pub use self::pod::{NewPlaceholder, Setting, name_of, not_carried_over, placeholders};
@@ -37,7 +41,11 @@ pub const RESERVE: Backend = Backend {
     pace: Pace::AtOnce,
     // `judge` reads the answer out of the placeholders.
     read_answer: |_| (Answer::Unanswered, None),
-    remedy: |_| Remedy::NextClass,
+    remedy: |reason| match reason {
+        CANNOT_START => Remedy::Later,
+        NODES_CROWDED => Remedy::Edit,
+        _ => Remedy::NextClass,
+    },
     grant: Grant::HeldNodes,
     select_nodes: provisioning_request::select_nodes,
     forbids_eviction: false,

@@ -12,9 +12,26 @@ use crate::model::condition::{self, Condition};
 use crate::model::fleet::Tenant;
 use crate::model::footprint::Footprint;
 use crate::model::meta::{Key, Meta};
-use crate::model::request::Words;
+use crate::model::request::{STOCK_OUT, Words};
 use crate::model::time::Moment;
 use crate::names::{self, clip};
+
+/// What autoscalers say when the cloud has no machine.
+const SOLD_OUT: [&str; 3] = [
+    "in backoff after failed scale-up",
+    "no instance type has the required offering",
+    "had enough resources, had a required offering",
+];
+
+/// Why a container waits, where waiting alone does not help.
+const BLOCKED: [&str; 6] = [
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Placeholder {
@@ -39,7 +56,7 @@ pub enum Stage {
     /// The scheduler has yet to look at it.
     New,
     Unschedulable,
-    /// It has a node, or is preempting for one.
+    /// It has a node.
     Starting,
     Running,
     /// Its `activeDeadlineSeconds` have passed.
@@ -55,8 +72,10 @@ pub struct Notice {
     pub at: Moment,
     pub is_karpenters: bool,
     pub is_refusal: bool,
-    /// Whether it tells of a node that did not exist.
-    pub is_purchase: bool,
+    /// Whether it promises a node that did not exist, or an earlier Event did.
+    pub is_of_new_node: bool,
+    /// Karpenter takes the pod for another autoscaler's.
+    pub suits_no_pool: bool,
     pub words: Words,
 }
 
@@ -96,6 +115,26 @@ impl Placeholder {
         }
     }
 
+    /// Whether it has a node, or an autoscaler's promise of one.
+    pub fn is_promised(&self) -> bool {
+        self.node.is_some() || self.notices.iter().any(|notice| !notice.is_refusal)
+    }
+
+    pub fn awaits_new_node(&self) -> bool {
+        let is_open = |notice: &Notice| notice.is_of_new_node && !notice.is_refusal;
+        self.node.is_none() && self.notices.iter().any(is_open)
+    }
+
+    /// Whether its container cannot be created.
+    pub fn is_blocked(&self) -> bool {
+        let reason = self.trouble.as_ref().map(|words| words.reason.as_str());
+        reason.is_some_and(|reason| BLOCKED.contains(&reason))
+    }
+
+    pub fn moved_at(&self) -> Moment {
+        self.started.unwrap_or(self.meta.created)
+    }
+
     /// `None` once it has ended.
     pub fn as_tenant(&self) -> Option<Tenant> {
         (!matches!(self.stage, Stage::Expired | Stage::Failed)).then(|| Tenant {
@@ -110,7 +149,6 @@ impl Placeholder {
 
 fn stage(pod: &Value) -> (Stage, Option<Words>) {
     let status = &pod["status"];
-    let has_node = pod["spec"]["nodeName"].is_string() || status["nominatedNodeName"].is_string();
     match status["phase"].as_str() {
         Some("Failed") if status["reason"] == "DeadlineExceeded" => (Stage::Expired, None),
         Some("Failed" | "Succeeded") => {
@@ -118,12 +156,14 @@ fn stage(pod: &Value) -> (Stage, Option<Words>) {
             (Stage::Failed, Some(why))
         }
         Some("Running") => (Stage::Running, None),
-        _ if has_node => {
+        _ if pod["spec"]["nodeName"].is_string() => {
             let waiting = &status["containerStatuses"][0]["state"]["waiting"];
             let why = words(&waiting["reason"], &waiting["message"]);
             (
                 Stage::Starting,
-                Some(why).filter(|why| !why.message.is_empty()),
+                Some(why).filter(|why| {
+                    !why.message.is_empty() || BLOCKED.contains(&why.reason.as_str())
+                }),
             )
         }
         _ => {
@@ -139,17 +179,19 @@ fn stage(pod: &Value) -> (Stage, Option<Words>) {
     }
 }
 
+fn is_about_other_pods(cause: &str) -> bool {
+    cause.contains("incompatible requirements") || cause.contains("did not tolerate")
+}
+
 /// Karpenter gives a cause for each of its NodePools, in no order. Most only say that the pool is
 /// meant for other pods.
-fn to_the_point(message: &Value) -> Value {
-    let is_about_other_pods = |cause: &&str| {
-        cause.contains("incompatible requirements") || cause.contains("did not tolerate")
-    };
-    let causes = message.as_str().unwrap_or_default().split("; ");
-    let (others, own): (Vec<&str>, Vec<&str>) = causes.partition(is_about_other_pods);
+fn to_the_point(message: &str) -> String {
+    let causes = message.split("; ");
+    let (others, own): (Vec<&str>, Vec<&str>) =
+        causes.partition(|cause| is_about_other_pods(cause));
     let mut kept = if own.is_empty() { others } else { own };
     kept.sort_unstable();
-    kept.join("; ").into()
+    kept.join("; ")
 }
 
 impl Notice {
@@ -158,12 +200,12 @@ impl Notice {
         let data = &event.data;
         let reporters = [&data["source"]["component"], &data["reportingComponent"]];
         let autoscaler = reporters.into_iter().find_map(Value::as_str)?;
-        let words = words(&data["reason"], &to_the_point(&data["message"]));
-        // Clouds rename Karpenter, and schedulers too.
         let said = data["message"].as_str().unwrap_or_default();
+        let mut words = words(&data["reason"], &to_the_point(said).into());
+        // Clouds rename Karpenter, and schedulers too.
         let is_karpenters =
             autoscaler.contains("karpenter") || said.starts_with("Failed to schedule pod,");
-        let (is_refusal, is_purchase) = match words.reason.as_str() {
+        let (is_refusal, is_of_new_node) = match words.reason.as_str() {
             "TriggeredScaleUp" => (false, true),
             "NotTriggerScaleUp" => (true, false),
             // Karpenter also nominates nodes that exist.
@@ -172,6 +214,9 @@ impl Notice {
             "FailedScheduling" if is_karpenters => (true, false),
             _ => return None,
         };
+        if is_refusal && SOLD_OUT.iter().any(|phrase| said.contains(phrase)) {
+            STOCK_OUT.clone_into(&mut words.reason);
+        }
         let created = Meta::read(&event.metadata).created;
         Some(Self {
             pod_uid: data["involvedObject"]["uid"].as_str()?.to_owned(),
@@ -179,7 +224,8 @@ impl Notice {
             at: Moment::deserialize(&data["lastTimestamp"]).unwrap_or(created),
             is_karpenters,
             is_refusal,
-            is_purchase,
+            is_of_new_node,
+            suits_no_pool: said.split("; ").all(is_about_other_pods),
             words,
         })
     }

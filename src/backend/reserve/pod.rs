@@ -1,18 +1,22 @@
 //! The pod that holds room for one of Ray's. Of a tenant's pod it takes only what steers the scheduler.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::claims::resource_claims;
-use super::rules::Company;
+use super::rules::{Company, port_label};
 use crate::model::Strings;
-use crate::model::devices::ClaimTemplates;
+use crate::model::devices::{ClaimTemplates, NO_TEMPLATES};
+use crate::model::fleet::PortUser;
 use crate::model::meta::Meta;
 use crate::model::pod_set::PodSet;
+use crate::model::resources::Resources;
 use crate::model::shape::Shape;
+use crate::model::terms::Terms;
+use crate::model::volume::Reaches;
 use crate::names::{self, clip};
 
 /// A placeholder outlasts the timeout of its round by this much, and then its kubelet ends it.
@@ -34,15 +38,39 @@ pub struct Setting<'a> {
     pub pod_sets: Vec<&'a PodSet>,
     /// The labels of the cluster's pods that have nodes.
     pub running: Vec<&'a Strings>,
-    /// By PersistentVolumeClaim, the required node affinity of its volume, or null. An unbound claim
-    /// is missing.
-    pub volumes: &'a BTreeMap<String, Value>,
+    /// The resources of those of its pods that are of the class Guaranteed.
+    pub guaranteed: Vec<&'a Resources>,
+    pub volumes: &'a Reaches,
+    pub port_users: &'a [PortUser],
     /// Those of the cluster's namespace.
     pub claim_templates: &'a ClaimTemplates,
-    pub image: &'a str,
-    pub timeout: Duration,
+    pub terms: &'a Terms,
     /// If not, they take room that is there, or none.
     pub may_buy: bool,
+}
+
+impl<'a> Setting<'a> {
+    /// With nothing known of nodes, volumes or other pods.
+    pub fn new(
+        cluster: &'a Meta,
+        round: &'a str,
+        pod_sets: Vec<&'a PodSet>,
+        terms: &'a Terms,
+    ) -> Self {
+        static NO_VOLUMES: Reaches = Reaches::new();
+        Self {
+            cluster,
+            round,
+            pod_sets,
+            terms,
+            running: Vec::new(),
+            guaranteed: Vec::new(),
+            volumes: &NO_VOLUMES,
+            port_users: &[],
+            claim_templates: &NO_TEMPLATES,
+            may_buy: true,
+        }
+    }
 }
 
 /// The pods that a round chooses are matched with its placeholders by this index.
@@ -65,12 +93,19 @@ fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
     let (shape, cluster) = (&set.shape, setting.cluster);
     // A RuntimeClass is not copied, so its overhead joins the requests.
     let requests = shape.total().without_devices();
+    // Only such a pod needs whole cores, where a kubelet pins them.
+    let limits = if setting.guaranteed.contains(&&shape.resources) {
+        requests.clone()
+    } else {
+        requests.needing_limits()
+    };
     let company = Company::new(shape, setting);
+    let (terms, priorities) = (setting.terms, &setting.terms.priorities);
     let mut spec = json!({
         "containers": [{
             "name": "pause",
-            "image": setting.image,
-            "resources": {"requests": requests, "limits": requests.needing_limits()},
+            "image": terms.pause_image,
+            "resources": {"requests": requests, "limits": limits},
             "securityContext": {
                 "allowPrivilegeEscalation": false,
                 "readOnlyRootFilesystem": true,
@@ -79,21 +114,18 @@ fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
         }],
         "securityContext": {
             "runAsNonRoot": true,
-            "runAsUser": 65535,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "terminationGracePeriodSeconds": 0,
-        "activeDeadlineSeconds": (setting.timeout + SPARE_TIME).as_secs().min(i32::MAX as u64),
+        "activeDeadlineSeconds": (terms.schedule_timeout.0 + SPARE_TIME).as_secs().min(i32::MAX as u64),
+        "priorityClassName": priorities.harmless(shape).unwrap_or(names::PLACEHOLDER_PRIORITY),
         "nodeSelector": shape.node_selector,
         "tolerations": shape.tolerations,
         "affinity": company.affinity(),
         "topologySpreadConstraints": company.spread(),
     });
-    if let Some(class) = shape.constraints.get("priorityClassName") {
-        spec["priorityClassName"] = class.clone();
-    }
     let mut metadata = json!({
         "namespace": names::PLACEHOLDER_NAMESPACE,
         "labels": {
@@ -104,10 +136,13 @@ fn body(request: &str, set: &PodSet, setting: &Setting) -> Value {
         },
         "annotations": {
             names::HOLDS_FOR: format!("{}/{}", cluster.namespace, cluster.name),
+            // Cluster Autoscaler needs no mark: it spares a pod that has no owner.
             names::DO_NOT_DISRUPT: "true",
-            names::SAFE_TO_EVICT: "false",
         },
     });
+    for port in &shape.host_ports {
+        metadata["labels"][port_label(port)] = "".into();
+    }
     if shape.has_devices() {
         spec["resourceClaims"] = resource_claims(request, set, setting).into();
         let devices = json!(shape.resources.devices()).to_string();
@@ -135,9 +170,6 @@ pub fn not_carried_over(setting: &Setting) -> Option<String> {
 
 fn lost_of(shape: &Shape, setting: &Setting) -> Vec<String> {
     let mut lost = Vec::new();
-    if !shape.host_ports.is_empty() {
-        lost.push("the host ports that other pods use".to_owned());
-    }
     if shape.has_shared_claims() {
         lost.push("ResourceClaims".to_owned());
     }
@@ -149,8 +181,14 @@ fn lost_of(shape: &Shape, setting: &Setting) -> Vec<String> {
     }
     for name in shape.volume_claims() {
         if !setting.volumes.contains_key(name) {
-            lost.push(format!("where PersistentVolumeClaim {name} will be bound"));
+            lost.push(format!(
+                "the PersistentVolumeClaim {name}, which raygate cannot look up"
+            ));
         }
+    }
+    let is_rough = |key: &String| setting.volumes.get(key).is_none_or(|reach| reach.is_rough);
+    if shape.ephemeral_volumes().any(|(key, _)| is_rough(&key)) {
+        lost.push("where each ephemeral volume will be".to_owned());
     }
     let spreads = Company::new(shape, setting).spreads_over_strangers();
     lost.extend(spreads.map(|key| format!("the spread over {key} of pods that already run")));

@@ -3,13 +3,15 @@
 //! Placeholders have a namespace of their own and none of the tenant's labels. So a rule about the
 //! round's own pods is turned to their placeholders, and any other is told the tenant's namespace.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::pod::Setting;
 use crate::model::Strings;
 use crate::model::pod_set::PodSet;
 use crate::model::rules::{HOSTNAME, KEY_LISTS, REQUIRED, items, selects};
-use crate::model::shape::Shape;
+use crate::model::shape::{HostPort, Shape};
 use crate::names;
 
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
@@ -30,11 +32,11 @@ impl<'a> Company<'a> {
         if let Some(required) = apart[REQUIRED].as_array_mut() {
             required.extend(self.in_place_of_host_ports());
         }
-        json!({
-            "nodeAffinity": self.node_affinity(),
-            "podAffinity": self.terms("podAffinity", |term| vec![self.keep_together(term)]),
-            "podAntiAffinity": apart,
-        })
+        let mut together = self.terms("podAffinity", |term| vec![self.keep_together(term)]);
+        if let Some(required) = together[REQUIRED].as_array_mut() {
+            required.extend(self.beside_unbound_volumes());
+        }
+        json!({"nodeAffinity": self.node_affinity(), "podAffinity": together, "podAntiAffinity": apart})
     }
 
     /// A spread counts the pods of one namespace, so only the round's own part of it is kept.
@@ -94,16 +96,37 @@ impl<'a> Company<'a> {
             .collect()
     }
 
-    /// A placeholder opens no port. Those whose pods would clash keep to a node each.
-    fn in_place_of_host_ports(&self) -> Option<Value> {
-        let clashes = |set: &PodSet| {
-            let is_shared = |number| self.shape.host_ports.iter().any(|own| own.number == number);
-            set.shape
-                .host_ports
-                .iter()
-                .any(|port| is_shared(port.number))
-        };
-        Some(json!({"topologyKey": HOSTNAME, "labelSelector": self.selector_of(clashes)?}))
+    /// A placeholder opens no port. It keeps off the nodes of the pods that have or await one of its pod's.
+    fn in_place_of_host_ports(&self) -> Vec<Value> {
+        let of_placeholders = self.shape.host_ports.iter().map(|port| {
+        json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {port_label(port): ""}}})
+    });
+        let users = self.setting.port_users.iter();
+        let clashing = users.filter(|user| self.shape.needs_any_of(&user.ports));
+        let distinct: BTreeSet<_> = clashing
+            .map(|user| (&user.namespace, &user.labels))
+            .collect();
+        let of_pods = distinct.into_iter().map(|(namespace, labels)| {
+        json!({"topologyKey": HOSTNAME, "namespaces": [namespace], "labelSelector": {"matchLabels": labels}})
+    });
+        of_placeholders.chain(of_pods).collect()
+    }
+
+    /// The pods that share a claim must all be where the first of them binds it.
+    fn beside_unbound_volumes(&self) -> Vec<Value> {
+        let mut terms = Vec::new();
+        for name in self.shape.volume_claims() {
+            let users =
+                self.selector_of(|set| set.shape.volume_claims().any(|other| other == name));
+            let labels = self
+                .setting
+                .volumes
+                .get(name)
+                .into_iter()
+                .flat_map(|reach| &reach.shared_labels);
+            terms.extend(labels.map(|key| json!({"topologyKey": key, "labelSelector": users})));
+        }
+        terms
     }
 
     fn among_real_pods(&self, term: &Value) -> Value {
@@ -158,18 +181,22 @@ impl<'a> Company<'a> {
             && mismatching.filter_map(agrees).all(|is_same| !is_same)
     }
 
-    /// The pod's own, narrowed by that of each bound volume.
+    /// The pod's own, narrowed by that of each volume.
     fn node_affinity(&self) -> Value {
         let mut affinity = self.of_affinity("nodeAffinity").clone();
         let volumes = self
             .shape
-            .volume_claims()
-            .filter_map(|name| self.setting.volumes.get(name));
+            .reaches(self.setting.volumes)
+            .map(|reach| &reach.nodes);
         for of_volume in volumes.filter(|required| required.is_object()) {
             affinity[REQUIRED] = both(&affinity[REQUIRED], of_volume);
         }
         affinity
     }
+}
+
+pub fn port_label(port: &HostPort) -> String {
+    format!("{}{}", names::PORT_PREFIX, port.name())
 }
 
 fn names_namespaces(term: &Value) -> bool {

@@ -1,8 +1,5 @@
 //! Whether placeholders can be made: a dry run of one, with the Deployment's image.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
@@ -14,6 +11,7 @@ use crate::k8s::bodies;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::pod_set::PodSet;
+use crate::model::terms::Terms;
 use crate::names::{MANAGER, PLACEHOLDER_NAMESPACE};
 use crate::terms::class_name;
 
@@ -68,17 +66,12 @@ pub async fn check(client: &Client, image: &str) -> Result<Finding, kube::Error>
         count: 1,
         ..PodSet::default()
     };
-    let setting = Setting {
-        may_buy: true,
-        cluster: &Meta::default(),
-        round: "probe",
-        pod_sets: vec![&set],
-        running: Vec::new(),
-        volumes: &BTreeMap::new(),
-        claim_templates: &BTreeMap::new(),
-        image,
-        timeout: Duration::ZERO,
+    let terms = Terms {
+        pause_image: Some(image.to_owned()),
+        ..Terms::default()
     };
+    let cluster = Meta::default();
+    let setting = Setting::new(&cluster, "probe", vec![&set], &terms);
     for probe in reserve::placeholders("raygate-doctor", &set, &setting) {
         match create(
             client,

@@ -12,6 +12,7 @@ use crate::crd::read_policy;
 use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::kind::Kind;
 use crate::model::parse;
+use crate::model::priority::Priorities;
 use crate::model::terms::Policy;
 use crate::names::clip;
 use crate::ray::lineage::Namespace;
@@ -24,6 +25,7 @@ pub struct Inventory {
     /// The names of the PersistentVolumeClaims.
     pub volumes: BTreeSet<String>,
     pub claim_templates: ClaimTemplates,
+    pub priorities: Priorities,
     pub policies: BTreeMap<String, Result<Policy, String>>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub errors: Vec<anyhow::Error>,
@@ -69,6 +71,7 @@ impl Inventory {
                 self.claim_templates
                     .insert(object.name_any(), ClaimTemplate::read(&object)),
             ),
+            Kind::PriorityClass => self.priorities.set(&object.name_any(), Some(&object)),
             Kind::CapacityPolicy => {
                 let policy = read_policy(&object);
                 self.policies.insert(object.name_any(), policy.clone());
@@ -111,6 +114,7 @@ fn kind(object: &Value) -> Result<Option<Kind>> {
         Kind::Namespace,
         Kind::PersistentVolumeClaim,
         Kind::ResourceClaimTemplate,
+        Kind::PriorityClass,
         Kind::CapacityPolicy,
     ]);
     match used.find(|kind| kind.to_string() == name && kind.resource().group == group) {

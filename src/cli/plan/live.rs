@@ -20,6 +20,15 @@ pub async fn complete(inventory: &mut Inventory, client: &Client) -> Result<()> 
         let entry = inventory.policies.entry(policy.name_any());
         entry.or_insert_with(|| read_policy(&policy));
     }
+    for class in list(client, Kind::PriorityClass, "").await? {
+        if !inventory
+            .priorities
+            .names()
+            .any(|name| *name == class.name_any())
+        {
+            inventory.priorities.set(&class.name_any(), Some(&class));
+        }
+    }
     let workloads = inventory.workloads.iter();
     let names: BTreeSet<String> = workloads
         .map(|(_, workload)| workload.meta.namespace.clone())

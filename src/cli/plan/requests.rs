@@ -103,7 +103,10 @@ pub fn plan<'a>(
         )];
         return Ok(plan);
     };
-    let terms = terms(workload, &opt_in, inventory, namespace, &mut plan.notes)?;
+    let terms = Terms {
+        priorities: inventory.priorities.clone().into(),
+        ..terms(workload, &opt_in, inventory, namespace, &mut plan.notes)?
+    };
     plan.warnings.extend(advice::about_workload(
         workload,
         &terms,
@@ -170,17 +173,14 @@ pub fn setting<'a>(
     round: &'a str,
     terms: &'a Terms,
 ) -> Setting<'a> {
-    static NO_VOLUMES: BTreeMap<String, Value> = BTreeMap::new();
     Setting {
-        may_buy: true,
-        cluster: &plan.workload.meta,
         claim_templates: plan.claim_templates,
-        round,
-        pod_sets: attempt.pod_sets().collect(),
-        running: Vec::new(),
-        volumes: &NO_VOLUMES,
-        image: terms.pause_image.as_deref().unwrap_or_default(),
-        timeout: terms.schedule_timeout.0,
+        ..Setting::new(
+            &plan.workload.meta,
+            round,
+            attempt.pod_sets().collect(),
+            terms,
+        )
     }
 }
 

@@ -1,17 +1,21 @@
 //! The queue, as far as the claims and pods that the user may read show it.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use crate::backend::labelled;
 use crate::decide::Snapshot;
-use crate::model::claim::Claim;
+use crate::model::claim::{Claim, Phase, State};
 use crate::model::fleet::Fleet;
-use crate::model::pod_set::{Needs, PodSet, pod_sets};
+use crate::model::pod_set::{Needs, PodSet, contested, pod_sets, priority};
+use crate::model::priority::Priorities;
+use crate::model::quota::QuotaWait;
 use crate::model::round::WaitingRound;
 use crate::model::time::Moment;
 use crate::queue::{Demand, Place, Rank, Rivalry};
+use crate::quota::Account;
 
 #[derive(Serialize)]
 pub struct Rivals {
@@ -37,16 +41,15 @@ pub struct Row {
     /// `None` unless it is in the queue.
     #[serde(skip)]
     rank: Option<Rank>,
+    /// Its order among those that wait for quota. They are in the queue only once they have it.
+    #[serde(skip)]
+    quota_rank: Option<Rank>,
     #[serde(skip)]
     stakes: Vec<Demand>,
 }
 
 impl Row {
     fn running(snapshot: &Snapshot, pods: &[PodSet]) -> Self {
-        let has_accelerators = pods.iter().any(|set| set.shape.has_accelerators());
-        let contested = pods
-            .iter()
-            .filter(|set| set.shape.has_accelerators() || !has_accelerators);
         let cluster = &snapshot.lineage.cluster.meta;
         Self {
             namespace: cluster.namespace.clone(),
@@ -55,15 +58,14 @@ impl Row {
             state: "Running".to_owned(),
             place: None,
             accelerators: Needs::of(pods).resources.accelerators().whole(),
-            priority: pods
-                .iter()
-                .map(|set| set.shape.priority())
-                .max()
-                .unwrap_or_default(),
+            priority: priority(pods),
             waiting_since: None,
             class: None,
             rank: None,
-            stakes: contested.map(|set| Demand::new(set, "", "")).collect(),
+            quota_rank: None,
+            stakes: contested(pods)
+                .map(|set| Demand::new(set, "", ""))
+                .collect(),
         }
     }
 
@@ -82,19 +84,55 @@ impl Row {
     }
 }
 
+/// Its pods are as their templates have them, since it may have none.
+fn waiting_for_quota(snapshot: &Snapshot, state: &State, wait: &QuotaWait) -> Row {
+    let cluster = &snapshot.lineage.cluster;
+    let account = Account {
+        cluster,
+        state,
+        pods: &snapshot.pods,
+        report: None,
+        is_service: false,
+    };
+    let rank = Rank {
+        urgency: Reverse((false, wait.priority)),
+        age: (cluster.meta.created.whole_seconds(), Moment::default()),
+    };
+    Row {
+        state: "WaitingForQuota".to_owned(),
+        priority: wait.priority,
+        waiting_since: Some(wait.since),
+        quota_rank: Some(rank),
+        ..Row::running(snapshot, &account.pod_sets(&Priorities::default()))
+    }
+}
+
 fn rows_of(snapshot: &Snapshot) -> Vec<Row> {
     let Some(status) = snapshot.claim.as_deref().and_then(Claim::stored) else {
         return Vec::new();
     };
     let on_nodes = snapshot.pods.iter().filter(|pod| pod.takes_room());
     let running = pod_sets(on_nodes.map(|pod| (&*pod.footprint.id, pod.footprint.as_shape(), 1)));
-    let waiting = status.state.waiting.iter().map(|round| {
-        let rank = Rank::of(round, &status.state, &snapshot.lineage.cluster.meta);
-        Row::waiting(snapshot, round, rank)
-    });
+    let for_quota = status
+        .state
+        .quota
+        .as_ref()
+        .filter(|_| status.report.phase != Phase::Inactive)
+        .map(|wait| waiting_for_quota(snapshot, &status.state, wait));
+    let has_pods = for_quota.is_none();
+    let waiting = status
+        .state
+        .waiting
+        .iter()
+        .filter(|_| has_pods)
+        .map(|round| {
+            let rank = Rank::of(round, &status.state, &snapshot.lineage.cluster.meta);
+            Row::waiting(snapshot, round, rank)
+        });
     let mut rows: Vec<Row> = [Row::running(snapshot, &running)]
         .into_iter()
         .chain(waiting)
+        .chain(for_quota)
         .collect();
     rows.retain(|row| !row.stakes.is_empty());
     rows
@@ -103,7 +141,13 @@ fn rows_of(snapshot: &Snapshot) -> Vec<Row> {
 /// With `sees_all` the places are counted here. Otherwise they are those that the claims record.
 pub fn sets(clusters: &[Snapshot], fleet: &Fleet, sees_all: bool) -> Vec<Rivals> {
     let mut rows: Vec<Row> = clusters.iter().flat_map(rows_of).collect();
-    rows.sort_by_key(|row| (row.waiting_since.is_some(), row.rank.is_none(), row.rank));
+    rows.sort_by_key(|row| {
+        (
+            row.waiting_since.is_some(),
+            row.rank.is_none(),
+            row.rank.or(row.quota_rank),
+        )
+    });
     let numbers = set_numbers(&rows, fleet);
     let mut sets: BTreeMap<usize, Vec<Row>> = BTreeMap::new();
     for (row, number) in rows.into_iter().zip(numbers) {

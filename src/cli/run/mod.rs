@@ -57,16 +57,13 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     start_log(&args.log_format);
     info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, namespace = config.default_namespace, "starting");
     let metrics = Arc::new(Metrics::new(&settings.install.allowed_classes));
-    let client = counting_errors(config, metrics.clone())?;
+    let client = counting_errors(config.clone(), metrics.clone())?;
     let controller = Controller::start(
         client.clone(),
         settings,
         metrics,
         args.timing.repeat_interval.0,
     );
-    if let Some(listener) = metrics_listener {
-        tokio::spawn(admission::health::serve(listener, controller.clone()));
-    }
     let candidate = Candidate::new(
         Api::default_namespaced(client.clone()),
         args.timing.lease_duration.0,
@@ -78,11 +75,28 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         lifetime,
         drain: args.drain(),
     };
-    tokio::try_join!(
-        admission::serve(&client, &controller, options, stop.clone()),
-        controller.lead(candidate, stop).map(Ok),
-    )?;
+    let (served, stop_serving) = (controller.clone(), stop.clone());
+    let webhooks = on_its_own_thread(async move || {
+        if let Some(listener) = metrics_listener {
+            tokio::spawn(admission::health::serve(listener, served.clone()));
+        }
+        // A client's calls are made by the thread that built it.
+        let client = counting_errors(config, served.metrics.clone())?;
+        Ok(admission::serve(&client, &served, options, stop_serving).await?)
+    });
+    tokio::try_join!(webhooks, controller.lead(candidate, stop).map(Ok))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The API server waits two seconds for a webhook, and then lets the pod start unheld. So no decision shares its thread.
+async fn on_its_own_thread(work: impl AsyncFnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let thread = std::thread::Builder::new().name("webhooks".to_owned());
+    thread.spawn(move || done.send(runtime.block_on(work())))?;
+    outcome.await?
 }
 
 fn bind(address: &[SocketAddr]) -> Result<TcpListener> {

@@ -141,6 +141,10 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (Reason::RequestApiMissing | Reason::WriteRefused, _) => {
             "run raygate doctor, which prints the fix.".into()
         }
+        (Reason::PodsMissing, _) if status.state.quota.is_some() => {
+            "KubeRay creates the pods once there is quota for all of them. See raygate queue."
+                .into()
+        }
         (Reason::Queued, _) => "raygate asks when its turn comes. See raygate queue.".into(),
         (Reason::NoCapacity, _) if awaits_turn(status, now) => {
             "raygate asks again when its turn comes. See raygate queue.".into()

@@ -22,6 +22,7 @@ impl From<&Status> for stored::ClaimStatus {
             needs: report.needs.as_ref().map(needs),
             started: state.started.as_ref().map(values::Explanation::from),
             waiting_since: report.waiting_since,
+            quota: state.quota.as_ref().map(Into::into),
             rounds: convert_all(state.rounds()),
             homes: convert_all(&state.homes),
             short_groups: state.short_groups.clone(),

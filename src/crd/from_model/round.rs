@@ -175,6 +175,7 @@ impl From<&Request> for stored::Request {
             node_selector: request.additions.node_selector,
             tolerations: request.additions.tolerations,
             bought: request.has_bought,
+            failed_pods: request.failed_pods,
             shortage: request.shortage.map(stored::Shortage::from),
         }
     }

@@ -39,6 +39,7 @@ impl From<stored::ClaimStatus> for Status {
             started: status.started.map(Explanation::from),
             waiting: Vec::new(),
             released: Vec::new(),
+            quota: status.quota.map(Into::into),
             homes: convert_all(status.homes),
             short_groups: status.short_groups,
             paid_failures: convert_all(status.paid_failures),

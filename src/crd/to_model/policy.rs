@@ -1,6 +1,9 @@
 //! Reads a CapacityPolicy.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
+use serde_json::Value;
 
 use crate::crd::{convert_all, policy as stored};
 use crate::model::domain::{MAX_DOMAINS, Topology};
@@ -8,6 +11,8 @@ use crate::model::parse;
 use crate::model::terms::{
     Class, Hold, Policy, ReleaseMode, Retry, ScaleUp, Start, Terms, WhenExhausted, WhenIncomplete,
 };
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
     let spec: stored::PolicySpec =
@@ -33,8 +38,11 @@ pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
         },
         schedule_timeout: spec.schedule_timeout,
         when_incomplete: match spec.when_incomplete {
-            stored::WhenIncomplete::Restart => WhenIncomplete::Restart,
-            stored::WhenIncomplete::Keep => WhenIncomplete::Keep,
+            Some(stored::WhenIncomplete::Keep) => WhenIncomplete::Keep,
+            Some(stored::WhenIncomplete::Restart) if is_written(object, "whenIncomplete") => {
+                WhenIncomplete::Restart
+            }
+            Some(stored::WhenIncomplete::Restart) | None => WhenIncomplete::RestartIfUnused,
         },
         scale_up: match spec.scale_up {
             stored::ScaleUp::Request => ScaleUp::Request,
@@ -58,6 +66,26 @@ pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
         terms,
         namespaces: spec.namespace_selector,
     })
+}
+
+/// False if only a default of an earlier CRD can have put this field into the spec.
+fn is_written(policy: &DynamicObject, field: &str) -> bool {
+    let applied = policy.annotations().get(LAST_APPLIED);
+    let applied: Option<Value> = applied.and_then(|json| serde_json::from_str(json).ok());
+    if applied.is_some_and(|applied| !applied["spec"][field].is_null()) {
+        return true;
+    }
+    // A client-side apply also becomes the manager of the defaults that it did not send.
+    let has_sent_it = |entry: &ManagedFieldsEntry| {
+        let fields = entry
+            .fields_v1
+            .as_ref()
+            .map_or(&Value::Null, |fields| &fields.0);
+        fields["f:spec"][format!("f:{field}")].is_object()
+            && fields["f:metadata"]["f:annotations"][format!("f:{LAST_APPLIED}")].is_null()
+    };
+    let managers = policy.managed_fields();
+    managers.is_empty() || managers.iter().any(has_sent_it)
 }
 
 fn topology(stored::Topology { key, values }: stored::Topology) -> Result<Topology, String> {

@@ -188,6 +188,7 @@ impl From<stored::Request> for Request {
                 tolerations: request.tolerations,
             },
             has_bought: request.bought,
+            failed_pods: request.failed_pods,
             shortage: request.shortage.map(Shortage::from),
         }
     }

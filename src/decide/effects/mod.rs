@@ -36,6 +36,7 @@ pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Term
         held.unwanted.iter().copied(),
     ));
     writes.extend(ray_objects::suspension(state, facts, terms));
+    writes.extend(ray_objects::turn_for_quota(state, facts));
     writes.extend(terms.and_then(|terms| ray_objects::job_failure(state, facts, terms)));
     writes
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::backend::reserve::{self, Placeholder, Setting};
 use crate::backend::{self, Plan};
 use crate::decide::decision::{Nomination, Write};
-use crate::decide::observe::{Facts, is_reserving, setting};
+use crate::decide::observe::{Facts, is_reserving, setting, verdict};
 use crate::decide::snapshot::Snapshot;
 use crate::model::claim::State;
 use crate::model::pod_set::PodSet;
@@ -47,9 +47,41 @@ pub fn withdrawals(state: &State, facts: &Facts) -> Vec<Write> {
     let asked = state.waiting.iter().flat_map(WaitingRound::requests);
     let granted = handing_over(state).flat_map(|round| &round.requests);
     let kept = names(asked.filter(|request| is_reserving(request)).chain(granted));
-    let unlisted = delete(facts.snapshot, |pod| !kept.contains(&pod.request));
+    let useless: BTreeSet<String> = state
+        .waiting
+        .iter()
+        .flat_map(|round| useless(round, facts))
+        .collect();
+    let unlisted = delete(facts.snapshot, |pod| {
+        !kept.contains(&pod.request) || useless.contains(&pod.meta.uid)
+    });
     let void = void_nominations(facts.snapshot, &state.chosen());
     unlisted.into_iter().chain(void).collect()
+}
+
+/// The UIDs of the round's placeholders that are to be made again.
+fn useless(round: &WaitingRound, facts: &Facts) -> Vec<String> {
+    let requests = round
+        .requests()
+        .iter()
+        .filter(|request| is_reserving(request));
+    let pods = requests.flat_map(|request| verdict(request, &round.pod_sets, facts).useless);
+    pods.map(|pod| pod.meta.uid.clone()).collect()
+}
+
+/// A controller frees a placeholder's devices some time after it has gone. A pod that the scheduler
+/// tried before that would lose its nomination.
+pub fn awaits_devices(round: &ReleasedRound, facts: &Facts) -> bool {
+    let holders = &facts.snapshot.device_holders;
+    let is_held = |request: &Request, set: &PodSet| {
+        (0..set.count as usize)
+            .any(|index| holders.contains(&reserve::name_of(&request.name, &set.shape_id, index)))
+    };
+    !holders.is_empty()
+        && round
+            .requests
+            .iter()
+            .any(|request| round.pod_sets.iter().any(|set| is_held(request, set)))
 }
 
 /// A nomination keeps every pod of its priority off the room, also that of a pod whose round is gone.

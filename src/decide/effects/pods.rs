@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::placeholders::handing_over;
+use super::placeholders::{awaits_devices, handing_over};
 use crate::backend;
 use crate::decide::decision::{Ungate, Write};
 use crate::decide::observe::{Facts, Fate, HeldPods, consumers, fates, members, settled};
@@ -80,6 +80,7 @@ pub fn releases(
         for round in &state.released {
             patches.extend(match &round.state {
                 Released::Returning(returning) => returns(round, returning, &gated, facts, terms),
+                _ if awaits_devices(round, facts) => Vec::new(),
                 _ => patches_of(round, &gated),
             });
         }

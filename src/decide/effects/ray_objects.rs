@@ -1,20 +1,27 @@
-//! The only two writes to the spec of a Ray object. The terms must ask for either.
+//! The writes to Ray objects. The terms must ask for any that changes a spec.
 
 use crate::decide::decision::Write;
 use crate::decide::observe::Facts;
 use crate::model::claim::State;
+use crate::model::quota::QuotaWait;
 use crate::model::round::{HeldBy, WaitingRound};
 use crate::model::terms::{Hold, Terms, WhenExhausted};
 
 pub fn suspension(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option<Write> {
     let cluster = facts.cluster;
+    // While a round is blocked nobody reviews its suspension, so the grounds are checked here.
+    let is_asked_for = terms.is_some_and(|terms| terms.hold == Hold::Suspend);
+    let evicts_nothing = facts.live_pods().all(|pod| pod.is_gated());
+    if is_asked_for
+        && state.quota.as_ref().is_some_and(QuotaWait::yields)
+        && facts.why_not_suspended().is_none()
+    {
+        return (!cluster.marked_suspended && evicts_nothing).then_some(Write::Suspend);
+    }
     match state.waiting_start().map(|round| &round.held_by) {
         Some(HeldBy::Suspension(suspension)) => {
             let is_unwritten =
                 cluster.generation == suspension.generation && !cluster.is_suspended();
-            // While a round is blocked nobody reviews its suspension, so the grounds are checked here.
-            let is_asked_for = terms.is_some_and(|terms| terms.hold == Hold::Suspend);
-            let evicts_nothing = facts.live_pods().all(|pod| pod.is_gated());
             (is_unwritten && is_asked_for && evicts_nothing).then_some(Write::Suspend)
         }
         // KubeRay resumes only on an explicit false, so a `kubectl replace` that drops the field
@@ -26,6 +33,14 @@ pub fn suspension(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option
         }
         _ => cluster.marked_suspended.then_some(Write::Resume),
     }
+}
+
+/// KubeRay tries a refused pod again after up to a quarter of an hour, unless something wakes it.
+pub fn turn_for_quota(state: &State, facts: &Facts) -> Option<Write> {
+    let turn = state.quota.as_ref()?.turn()?.to_string();
+    let cluster = facts.cluster;
+    (cluster.quota_turn.as_ref() != Some(&turn) && !cluster.marked_suspended)
+        .then_some(Write::WakeKubeRay(turn))
 }
 
 /// KubeRay has no call that fails a job. It fails one whose deadline has passed, and runs its

@@ -15,9 +15,10 @@ pub fn wake_at(
     pods: &HeldPods,
     facts: &Facts,
     terms: Option<&Terms>,
+    of_quota: Option<Moment>,
 ) -> Option<Moment> {
     let Status { state, report } = status;
-    let mut timers = Vec::new();
+    let mut timers = Vec::from_iter(of_quota);
     for round in &state.waiting {
         timers.extend(of_waiting(round, facts, terms));
     }

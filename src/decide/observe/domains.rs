@@ -69,12 +69,7 @@ fn listed(topology: &Topology, state: &State, facts: &Facts) -> Vec<Domain> {
             .map(|value| topology.domain(value))
             .collect();
     }
-    let nodes = facts
-        .snapshot
-        .fleet
-        .nodes
-        .iter()
-        .flat_map(|nodes| nodes.values());
+    let nodes = facts.snapshot.fleet.all_nodes();
     let mut values: BTreeSet<&String> = nodes
         .filter_map(|node| node.labels.get(&topology.key))
         .collect();
@@ -115,13 +110,10 @@ pub fn suitable<'t>(
         let mut volumes = round
             .pod_sets
             .iter()
-            .flat_map(|set| set.shape.volume_claims());
+            .flat_map(|set| set.shape.reaches(&facts.snapshot.reaches));
         class.allows(domain)
             && round.pod_sets.iter().all(|set| set.shape.allows(domain))
-            && volumes.all(|name| {
-                let required = facts.snapshot.volume_nodes.get(name);
-                required.is_none_or(|required| reaches(required, domain))
-            })
+            && volumes.all(|volume| reaches(&volume.nodes, domain))
     };
     terms.domains.iter().filter(suits).collect()
 }

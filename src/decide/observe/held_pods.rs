@@ -10,6 +10,7 @@ use crate::advice;
 use crate::decide::explain;
 use crate::model::claim::State;
 use crate::model::pod_set::{Needs, PodSet, pod_sets};
+use crate::model::quota::{NOT_ITS_TURN, QuotaWait};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
@@ -100,7 +101,9 @@ impl<'a> HeldPods<'a> {
             let template = pod.template.as_ref();
             let is_outdated = template.is_some_and(|digest| *digest != group.template.digest);
             // An orphan would outlive the cluster. KubeRay makes another that does not.
-            if (is_outdated || pod.meta.owner.is_none()) && !has_sibling_out(pod) {
+            // A replica that partly runs is completed, unless its old claim would block the group's new pods.
+            let is_worth_keeping = has_sibling_out(pod) && !pod.footprint.as_shape().has_devices();
+            if (is_outdated || pod.meta.owner.is_none()) && !is_worth_keeping {
                 self.unwanted.push(pod);
             } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != GATE) {
                 self.other_gate = Some(gate);
@@ -170,6 +173,29 @@ impl<'a> HeldPods<'a> {
         fewest
     }
 
+    /// Gives up the pods of a start that yields its quota.
+    pub fn yield_quota(mut self, state: &State, facts: &Facts<'a>) -> Self {
+        if !state.quota.as_ref().is_some_and(QuotaWait::yields) {
+            return self;
+        }
+        let spare: BTreeSet<&str> = facts
+            .account(state)
+            .spare_pods()
+            .map(|pod| pod.short_uid())
+            .collect();
+        self.unwanted.retain(|pod| !spare.contains(pod.short_uid()));
+        self.unwanted.extend(
+            facts
+                .live_pods()
+                .filter(|pod| spare.contains(pod.short_uid())),
+        );
+        for group in &mut self.groups {
+            group.waiting.clear();
+            group.is_complete = false;
+        }
+        self
+    }
+
     /// Lets the waiting workers go without a request.
     pub fn pass_workers(mut self) -> Self {
         for group in self.groups.iter_mut().skip(1) {
@@ -236,7 +262,11 @@ impl<'a> HeldPods<'a> {
 
     /// What is wrong, now that pods have been missing from `since`. `None` while that is routine.
     pub fn why_incomplete(&self, since: Moment, facts: &Facts) -> Option<Explanation> {
-        if let Some(failure) = facts.cluster.replica_failure() {
+        if let Some(failure) = facts
+            .cluster
+            .replica_failure()
+            .filter(|failure| !failure.contains(NOT_ITS_TURN))
+        {
             return Some(explain::pods_refused(failure));
         }
         if let Some(gate) = self.other_gate {

@@ -27,9 +27,11 @@ use crate::model::gang::Gang;
 use crate::model::meta::Key;
 use crate::model::round::WaitingRound;
 use crate::model::shape::Shape;
+use crate::model::terms::WhenIncomplete;
 use crate::model::time::Moment;
 use crate::names::digest;
 use crate::queue::{Collection, Standing};
+use crate::quota::Account;
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
@@ -107,13 +109,45 @@ impl<'a> Facts<'a> {
     /// Whether deleting its workers could disturb work or traffic.
     pub fn is_in_use(&self) -> bool {
         let begins_with_head = self.lineage.job().is_some_and(|job| job.begins_with_head);
-        let head_has_node = || {
-            self.snapshot
-                .pods
-                .iter()
-                .any(|pod| pod.is_head() && pod.is_bound())
-        };
-        self.lineage.is_in_use() || (begins_with_head && head_has_node())
+        self.lineage.is_in_use() || (begins_with_head && self.snapshot.head_has_node())
+    }
+
+    /// Whether the running workers of a start that has failed may be deleted.
+    pub fn may_restart(&self) -> bool {
+        let policy = self
+            .snapshot
+            .policy
+            .as_deref()
+            .and_then(|policy| policy.as_ref().ok());
+        let is_ordered =
+            policy.is_some_and(|policy| policy.terms.when_incomplete == WhenIncomplete::Restart);
+        !self.is_in_use() && (is_ordered || !self.snapshot.may_have_users())
+    }
+
+    /// Why `hold: Suspend` cannot apply.
+    pub fn why_not_suspended(&self) -> Option<&'static str> {
+        if self.lineage.service().is_some() {
+            Some("a suspended cluster freezes its RayService")
+        } else if self.cluster.kueue {
+            Some("Kueue owns spec.suspend")
+        } else if self.cluster.is_recreated_on_upgrade() {
+            Some("spec.suspend is part of what a Recreate upgrade compares")
+        } else {
+            None
+        }
+    }
+
+    pub fn account<'s>(&self, state: &'s State) -> Account<'s>
+    where
+        'a: 's,
+    {
+        Account {
+            cluster: self.cluster,
+            state,
+            pods: &self.snapshot.pods,
+            report: self.stored_report(),
+            is_service: self.lineage.service().is_some(),
+        }
     }
 
     /// When the worker that has been held longest was created.

@@ -57,7 +57,7 @@ pub enum Fate {
 /// What is still to be done to the pods of a round that has failed. Empty for any other.
 pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>, Fate)> {
     let fate: &dyn Fn(&Pod) -> Option<Fate> = match &round.state {
-        Released::Unwinding(Unwinding::AllWorkers) if !facts.is_in_use() => &|pod| {
+        Released::Unwinding(Unwinding::AllWorkers) if facts.may_restart() => &|pod| {
             // Ray's autoscaler would add each deleted worker to `replicas`, so its head goes too.
             let is_in_the_way = pod.is_placed() && facts.cluster.is_autoscaled();
             // So does a head that would keep the cluster in its domain.

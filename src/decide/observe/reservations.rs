@@ -45,23 +45,41 @@ pub fn setting<'a>(
     let footprints: BTreeMap<_, _> = bound
         .map(|pod| (&pod.footprint.id, &pod.footprint))
         .collect();
+    // A cluster that raygate keeps suspended has only its templates.
+    let templates = facts
+        .cluster
+        .groups
+        .iter()
+        .filter(|_| facts.snapshot.pods.is_empty())
+        .map(|group| &group.footprint);
+    let mut guaranteed: Vec<_> = facts
+        .live_pods()
+        .map(|pod| &pod.footprint)
+        .chain(templates)
+        .collect();
+    guaranteed.retain(|footprint| footprint.is_guaranteed);
+    guaranteed.dedup_by_key(|footprint| &footprint.id);
     Setting {
         cluster: &facts.cluster.meta,
         round: &round.id,
+        guaranteed: guaranteed
+            .iter()
+            .map(|footprint| &footprint.as_shape().resources)
+            .collect(),
+        port_users: &facts.snapshot.fleet.port_users,
         may_buy: round.attempts.current.ground != Some(Ground::FreedRoom),
         pod_sets: plan.pod_sets().collect(),
         running: footprints
             .into_values()
             .map(|footprint| &footprint.as_shape().labels)
             .collect(),
-        volumes: &facts.snapshot.volume_nodes,
+        volumes: &facts.snapshot.reaches,
         claim_templates: facts
             .snapshot
             .claim_templates
             .as_deref()
             .unwrap_or(&NO_TEMPLATES),
-        image: terms.pause_image.as_deref().unwrap_or_default(),
-        timeout: terms.schedule_timeout.0,
+        terms,
     }
 }
 

@@ -1,11 +1,14 @@
 //! The phase, and the three conditions.
 
-use crate::decide::explain;
 use crate::decide::observe::{Facts, HeldPods};
+use crate::decide::step::restarts;
+use crate::decide::{Terms, explain};
 use crate::model::claim::{Phase, State};
 use crate::model::condition::{CAPACITY_GRANTED, Condition, PODS_PLACED, SCALE_UP_PENDING};
+use crate::model::quota::QuotaWait;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::round::{Released, ReleasedRound};
+use crate::model::terms::WhenIncomplete;
 use crate::model::time::Moment;
 
 /// Whether a condition holds, and why.
@@ -85,6 +88,7 @@ pub fn active(
     state: &State,
     pods: &HeldPods,
     facts: &Facts,
+    terms: Option<&Terms>,
     obstacle: Option<&Explanation>,
 ) -> Summary {
     // A refused request is the failure of an attempt, and its round says so.
@@ -100,26 +104,44 @@ pub fn active(
             (Some(why), ..) => (false, why),
             // Without terms nothing ends the wait for nodes.
             (None, (false, _), Some(why)) => (false, why.clone()),
+            (None, (false, why), None) => (
+                false,
+                why.and_maybe(restart_deadline(state, facts, terms).map(explain::gives_back_at)),
+            ),
             (None, placed, _) => placed,
         };
         return Summary::started(how, placed, growth(state, pods, facts, obstacle));
     }
     let of_round = state.waiting_start().map(|round| &round.why);
     let phase = of_round.map_or(Phase::Held, |why| unless_exhausted(Phase::Held, why));
-    match obstacle.or(refused.as_ref()).or(of_round) {
+    let of_quota = state
+        .quota
+        .as_ref()
+        .and_then(QuotaWait::why)
+        .filter(|_| phase != Phase::Exhausted);
+    match obstacle.or(refused.as_ref()).or(of_quota).or(of_round) {
         Some(why) => Summary::held(phase, why.clone()),
-        None => before_the_pods(pods, facts),
+        None => before_the_pods(state, pods, facts),
     }
 }
 
-fn before_the_pods(pods: &HeldPods, facts: &Facts) -> Summary {
+/// When workers that people may be using are deleted, as their policy asks.
+fn restart_deadline(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option<Moment> {
+    let terms = terms.filter(|terms| terms.when_incomplete == WhenIncomplete::Restart)?;
+    let is_at_stake = |round: &&ReleasedRound| {
+        round.placing().is_some() && !round.requests.is_empty() && restarts(round, facts, terms)
+    };
+    Some(state.released.iter().find(is_at_stake)?.released_at + terms.schedule_timeout.0)
+}
+
+fn before_the_pods(state: &State, pods: &HeldPods, facts: &Facts) -> Summary {
     let since = match facts.stored_report() {
         // Pods that were overdue stay so.
         Some(report)
             if matches!(
                 report.summary.reason,
                 Reason::PodsMissing | Reason::ClaimsMissing
-            ) =>
+            ) && state.quota.is_none() =>
         {
             Moment::default()
         }

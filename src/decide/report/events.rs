@@ -1,11 +1,14 @@
 //! The Events that come from a change of the report, not from a step.
 
+use std::sync::Arc;
+
 use super::conditions::Summary;
 use crate::decide::decision::Write;
 use crate::decide::explain;
 use crate::model::claim::Report;
 use crate::model::condition::{self, CAPACITY_GRANTED};
 use crate::model::reason::{Explanation, Reason};
+use crate::ray::pod::Pod;
 
 /// Every cluster passes through these.
 const ROUTINE: [Reason; 4] = [
@@ -43,4 +46,10 @@ pub fn job_failure(before: &Report, writes: &[Write]) -> Option<Explanation> {
     let mut latest = before.history.iter().rev().take(2);
     let was_announced = latest.any(|event| event.what.reason == Reason::JobFailed);
     (writes.contains(&Write::FailJob) && !was_announced).then(explain::job_failed)
+}
+
+/// A replacement may fail in the same way, and is no news.
+pub fn rejection(before: &Report, pods: &[Arc<Pod>]) -> Option<Explanation> {
+    let why = explain::pod_rejected(pods.iter().find_map(|pod| pod.rejection.as_ref())?);
+    (!before.history.iter().any(|event| event.what == why)).then_some(why)
 }

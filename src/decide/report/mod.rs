@@ -13,6 +13,7 @@ use super::explain;
 use super::observe::{Facts, HeldPods};
 use crate::model::claim::{Event, Report, State};
 use crate::model::reason::Explanation;
+use crate::model::terms::Terms;
 
 const HISTORY: usize = 12;
 
@@ -21,6 +22,7 @@ pub fn active(
     state: &State,
     pods: &HeldPods,
     facts: &Facts,
+    terms: Option<&Terms>,
     obstacle: Option<&Explanation>,
     writes: &[Write],
     mut events: Vec<Explanation>,
@@ -28,13 +30,14 @@ pub fn active(
     let mut report = facts.stored_report().cloned().unwrap_or_default();
     let escaped_pods = count_escapes(facts);
     events.extend(events::job_failure(&report, writes));
+    events.extend(events::rejection(&report, &facts.snapshot.pods));
     events
         .extend((escaped_pods > report.escaped_pods).then(|| explain::pods_escaped(escaped_pods)));
     report.escaped_pods = escaped_pods;
     if pods.is_complete() {
         report.needs = Some(pods.needs.clone());
     }
-    let summary = conditions::active(state, pods, facts, obstacle);
+    let summary = conditions::active(state, pods, facts, terms, obstacle);
     updated(report, summary, events, facts)
 }
 

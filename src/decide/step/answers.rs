@@ -34,8 +34,14 @@ fn update_all(requests: &mut [Request], pod_sets: &[PodSet], facts: &Facts) {
     for request in requests.iter_mut().filter(is_open) {
         (request.answer, request.words) = if is_reserving(request) {
             let verdict = verdict(request, pod_sets, facts);
-            request.has_bought = verdict.has_bought;
-            rejection(request, facts).unwrap_or((verdict.answer, verdict.words))
+            // A stock-out that the request repeats stands until a node comes.
+            let is_still_sold_out =
+                request.is_sold_out() && verdict.answer.is_pending() && !verdict.has_bought;
+            let words = verdict
+                .words
+                .or(request.words.take().filter(|_| is_still_sold_out));
+            (request.has_bought, request.failed_pods) = (verdict.has_bought, verdict.failed_pods);
+            rejection(request, facts).unwrap_or((verdict.answer, words))
         } else {
             latest(request, facts)
         };

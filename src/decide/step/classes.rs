@@ -9,8 +9,8 @@ use super::domains;
 use super::journal::Journal;
 use crate::backend::reserve::Stage;
 use crate::backend::{Plan, auto};
-use crate::decide::explain;
 use crate::decide::observe::{Facts, skip_of, suitable, why_no_domain};
+use crate::decide::{Reason, explain};
 use crate::model::attempts::Ground;
 use crate::model::domain::Domain;
 use crate::model::kind::Kind;
@@ -93,11 +93,16 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
         }
 
         let class = class.clone().within(domain);
-        let of_cluster = |atomic: &Plan| against_requests(round, atomic, facts);
+        let of_cluster = |atomic: &Plan| {
+            against_requests(round, atomic, facts).or_else(|| of_volumes(round, facts))
+        };
         let is_present = position == first && attempt.domain.as_ref() == domain;
         let ground = match auto::ground(&class, &round.pod_sets, terms, of_cluster) {
             Some(Ground::RequestsServe) if is_present && takes_freed_room(round, facts, terms) => {
                 Some(Ground::FreedRoom)
+            }
+            Some(Ground::Preemption) if placeholders_have_failed(round) => {
+                Some(Ground::RequestsServe)
             }
             ground => ground,
         };
@@ -146,12 +151,39 @@ fn against_requests(round: &WaitingRound, atomic: &Plan, facts: &Facts) -> Optio
     if !round.requests().iter().all(is_unanswered) {
         return None;
     }
-    let is_karpenters = |set: &PodSet| !snapshot.fleet.pools_for(&set.shape).is_empty();
+    let is_karpenters = |set: &PodSet| snapshot.fleet.pools_that_suit(&set.shape).next().is_some();
     if atomic.pod_sets().any(is_karpenters) {
         return Some(Ground::Karpenter);
     }
     let others_were_ignored = snapshot.attention.has_ignored_for(patience, facts.now);
     others_were_ignored.then_some(Ground::Unanswered)
+}
+
+/// The autoscaler tries each pod by itself, and knows nothing of an ephemeral volume.
+fn of_volumes(round: &WaitingRound, facts: &Facts) -> Option<Ground> {
+    let reaches = &facts.snapshot.reaches;
+    let is_confined = |set: &PodSet| {
+        let mut ephemeral = set
+            .shape
+            .ephemeral_volumes()
+            .filter_map(|(key, _)| reaches.get(&key));
+        ephemeral.any(|reach| !reach.nodes.is_null())
+            || set
+                .shape
+                .reaches(reaches)
+                .any(|reach| !reach.shared_labels.is_empty())
+    };
+    round
+        .pod_sets
+        .iter()
+        .any(is_confined)
+        .then_some(Ground::Volumes)
+}
+
+/// Where a request would also do, `auto` then makes one.
+fn placeholders_have_failed(round: &WaitingRound) -> bool {
+    let last = round.attempts.failures.last.as_ref();
+    last.is_some_and(|why| matches!(why.reason, Reason::RequestFailed | Reason::RequestRejected))
 }
 
 /// Placeholders take nodes that exist at once, where a request would wait for the autoscaler's loop.
@@ -161,6 +193,7 @@ fn takes_freed_room(round: &WaitingRound, facts: &Facts, terms: &Terms) -> bool 
         let permit = facts.standing(round).map(|standing| standing.permit);
         return permit == Some(Permit::Turn(Prospect::Fits))
             && terms.pause_image.is_some()
+            && !placeholders_have_failed(round)
             && requests
                 .iter()
                 .all(|request| request.answer == Answer::Refused);

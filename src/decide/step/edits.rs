@@ -58,7 +58,7 @@ pub fn notice(
 }
 
 /// `whenExhausted` is left out, since it says what an exhausted round is to do.
-fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 4] {
+fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 5] {
     let asking = (
         &terms.classes,
         &terms.managed_resources,
@@ -71,6 +71,7 @@ fn basis(pods_digest: &str, size: Option<u64>, terms: &Terms) -> [String; 4] {
         digest(&(terms.schedule_timeout, terms.when_incomplete)),
         digest(&(terms.hold, size)),
         digest(&terms.topology),
+        digest(&terms.pause_image),
     ]
 }
 

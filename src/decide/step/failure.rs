@@ -18,9 +18,9 @@ const MAX_TEMPLATE_RACES: u32 = 3;
 
 pub struct Failure {
     pub why: Explanation,
-    /// Nodes had been granted.
+    /// Nodes had been bought.
     pub paid: bool,
-    pub needs_edit: bool,
+    pub remedy: Remedy,
 }
 
 pub struct Review {
@@ -98,30 +98,36 @@ fn find(
     let is_late = |request: &Request| is_reserving(request) && request.answer.is_pending();
     let paid =
         requests().any(|request| has_nodes(request) && (is_costly(request) || is_late(request)));
-    let failure = |why, needs_edit| {
+    let failure = |why| {
         Some(Failure {
             why,
             paid,
-            needs_edit,
+            remedy: Remedy::NextClass,
         })
     };
-
-    if let Some(failed) = requests().find(|request| remedy(request, plan).is_some()) {
-        let needs_edit = remedy(failed, plan) == Some(Remedy::Edit);
+    if let Some((failed, remedy)) =
+        requests().find_map(|request| Some((request, remedy(request, plan)?)))
+    {
         let rule = advice::inexpressible_rule(plan, pods, |set| failed.covers(set));
         let why = explain::request_failed(plan.class.title(), failed)
-            .and_maybe(rule.filter(|_| needs_edit));
-        return failure(why, needs_edit);
+            .and_maybe(rule.filter(|_| remedy == Remedy::Edit));
+        let has_bought = requests().any(|request| request.has_bought);
+        let paid = if remedy == Remedy::Later {
+            has_bought
+        } else {
+            paid || failed.has_bought
+        };
+        return Some(Failure { why, paid, remedy });
     }
     if let Some(lost) =
         requests().find(|request| request.answer.is_lost_grant() && is_costly(request))
     {
-        return failure(explain::booking_lapsed(lost), false);
+        return failure(explain::booking_lapsed(lost));
     }
     let granted = requests().filter(|request| request.answer.was_granted());
     let timeout = plan.class.timeout?;
     if granted.count() < plan.requests.len() && facts.is_due(asking.since + timeout.0) {
-        return failure(explain::class_timed_out(plan.class.title(), timeout), false);
+        return failure(explain::class_timed_out(plan.class.title(), timeout));
     }
     None
 }
@@ -147,12 +153,15 @@ pub fn charge(
         current.class_key.as_deref().unwrap_or_default(),
         current.domain.as_ref(),
     );
-    if failure.needs_edit {
+    if failure.remedy == Remedy::Edit {
         failures.skipped.push(SkippedClass {
             class_key,
             until: None,
         });
-    } else if failure.paid && backend::of(&current.class).buys_nodes() {
+    } else if failure.paid
+        && failure.remedy != Remedy::Later
+        && backend::of(&current.class).buys_nodes()
+    {
         // Until they scale down, the autoscaler would grant the same nodes again, even dead ones.
         let until = Some(facts.now + facts.timers.scale_down);
         failures.skipped.push(SkippedClass { class_key, until });

@@ -14,6 +14,7 @@ mod minimum;
 mod orders;
 mod placing;
 mod purchases;
+mod quota;
 mod rebuild;
 mod refill;
 mod release;
@@ -32,12 +33,14 @@ pub use self::asking::collection_ends_at;
 pub use self::classes::{FREED_ROOM_PATIENCE, current_plan};
 pub use self::growth::collected_at;
 use self::journal::Journal;
+pub use self::unwinding::restarts;
 use super::decision::{ClassName, Measure};
 use super::observe::{Facts, HeldPods, members, why_finished, with_domains};
 use crate::model::claim::State;
 use crate::model::reason::Explanation;
 use crate::model::round::{Placing, Released, ReleasedRound};
 use crate::model::terms::Terms;
+use crate::model::time::Moment;
 use crate::ray::pod::Pod;
 
 pub struct Stepped<'a> {
@@ -46,6 +49,8 @@ pub struct Stepped<'a> {
     pub pods: HeldPods<'a>,
     pub events: Vec<Explanation>,
     pub measures: Vec<(ClassName, Measure)>,
+    /// When its wait for quota may change by itself.
+    pub quota_changes_at: Option<Moment>,
 }
 
 impl<'a> Stepped<'a> {
@@ -58,6 +63,7 @@ impl<'a> Stepped<'a> {
             pods,
             events: journal.events,
             measures: journal.measures,
+            quota_changes_at: None,
         }
     }
 }
@@ -89,6 +95,14 @@ pub fn active<'a>(
     let state = refill::vacant_places(state, &pods, facts);
     let pods = pods.still_waiting(&state);
 
+    // Held pods whose quota another cluster must have first.
+    let (wait, quota_changes_at) = quota::wait(&state, facts, terms);
+    let state = State {
+        quota: wait,
+        ..state
+    };
+    let pods = pods.yield_quota(&state, facts);
+
     // Held pods that must ask.
     let narrowed = terms.map(|terms| with_domains(terms, &state, facts));
     let state = waiting_rounds(
@@ -102,7 +116,10 @@ pub fn active<'a>(
     let state = purchases::count_dropped(state, &failed, facts, terms, &mut journal);
     let bypass = obstacle.is_none() && terms.is_some_and(|terms| growth::is_bypassed(facts, terms));
     let pods = without_request(pods.still_waiting(&state), &state, facts, bypass);
-    Stepped::new(state, pods, journal)
+    Stepped {
+        quota_changes_at,
+        ..Stepped::new(state, pods, journal)
+    }
 }
 
 /// A cluster that cannot use more nodes keeps only the requests that its pods live on, and orders
@@ -116,6 +133,7 @@ pub fn inactive<'a>(facts: &Facts<'a>) -> Stepped<'a> {
         short_groups: BTreeMap::new(),
         orders: facts.claim.orders.clone(),
         releasing: false,
+        quota: quota::after_the_end(&stored, facts),
         ..stored
     };
     let state = rebuild::missing_rounds(state, facts, None, &mut journal);
@@ -129,7 +147,8 @@ pub fn inactive<'a>(facts: &Facts<'a>) -> Stepped<'a> {
     if why_finished(facts.lineage).is_none() {
         state = purchases::count_dropped(state, &[], facts, None, &mut journal);
     }
-    Stepped::new(state, HeldPods::default(), journal)
+    let pods = HeldPods::default().yield_quota(&state, facts);
+    Stepped::new(state, pods, journal)
 }
 
 /// A cluster may be resumed before KubeRay has deleted a pod. Those that have no node by then still

@@ -8,7 +8,7 @@ use crate::decide::decision::Measure;
 use crate::decide::explain;
 use crate::decide::observe::{Facts, consumers, members};
 use crate::model::home::Home;
-use crate::model::pod_set::count_pods;
+use crate::model::pod_set::{PodSet, contested, count_pods};
 use crate::model::reason::Explanation;
 use crate::model::request::{Answer, Request};
 use crate::model::round::{Placing, Released, ReleasedRound};
@@ -33,7 +33,23 @@ pub fn why_failed(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> Option
     let timeout = terms.schedule_timeout;
     let is_overdue = late > 0 && facts.is_due(round.released_at + timeout.0);
     let class = round.attempts.current.title();
-    is_overdue.then(|| explain::schedule_timeout(class, late, members.len(), timeout))
+    let why = || explain::schedule_timeout(class, late, members.len(), timeout);
+    is_overdue.then(|| why().and_maybe(has_met_stock_out(round, facts).then(explain::no_node_came)))
+}
+
+/// Whether the autoscaler was to buy nodes for it, and not one came.
+pub fn has_met_stock_out(round: &ReleasedRound, facts: &Facts) -> bool {
+    let mut requests = round.requests.iter();
+    let is_atomic = |request: &Request| backend::of(&request.class).hands_over();
+    let since = requests
+        .clone()
+        .map(|request| request.asked_at)
+        .min()
+        .unwrap_or_default();
+    let has_gained = |set: &PodSet| facts.snapshot.fleet.has_gained(&set.shape, since);
+    requests.all(is_atomic)
+        && !round.pod_sets.is_empty()
+        && !contested(&round.pod_sets).any(has_gained)
 }
 
 /// `None` once the round is no longer needed.

@@ -89,17 +89,10 @@ fn fall_back_to_gates(
 
 /// Why this cluster must be held with gates alone.
 fn why_not(round: &WaitingRound, facts: &Facts) -> Option<&'static str> {
-    if facts.lineage.service().is_some() {
-        Some("a suspended cluster freezes its RayService")
-    } else if facts.cluster.kueue {
-        Some("Kueue owns spec.suspend")
-    } else if facts.cluster.is_recreated_on_upgrade() {
-        Some("spec.suspend is part of what a Recreate upgrade compares")
-    } else if round.held_by == HeldBy::GatesAfterResume {
-        Some("someone else resumed the cluster")
-    } else {
-        None
-    }
+    let was_resumed = round.held_by == HeldBy::GatesAfterResume;
+    facts
+        .why_not_suspended()
+        .or(was_resumed.then_some("someone else resumed the cluster"))
 }
 
 fn all_pods_wait(facts: &Facts) -> bool {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::failure::{self, Failure};
 use super::journal::Journal;
 use super::{minimum, placing};
+use crate::backend::Remedy;
 use crate::decide::observe::{Facts, being_deleted, fates, members};
 use crate::model::attempts::{Attempts, Size};
 use crate::model::claim::State;
@@ -21,6 +22,7 @@ pub struct Legacy<'a> {
     attempts: Attempts,
     why: Explanation,
     scope: Unwinding,
+    is_paid: bool,
     members: Vec<&'a Arc<Pod>>,
 }
 
@@ -32,10 +34,7 @@ pub fn begin<'a>(
     journal: &mut Journal,
 ) -> (ReleasedRound, Legacy<'a>) {
     let members = members(&round, facts);
-    let restarts = round.group.is_none()
-        && terms.when_incomplete == WhenIncomplete::Restart
-        && !facts.is_in_use()
-        && !minimum::has_arrived(&round, facts);
+    let restarts = restarts(&round, facts, terms);
     let scope = if restarts {
         Unwinding::AllWorkers
     } else {
@@ -43,23 +42,32 @@ pub fn begin<'a>(
     };
     let failure = Failure {
         why,
-        paid: true,
-        needs_edit: false,
+        paid: !placing::has_met_stock_out(&round, facts),
+        remedy: Remedy::NextClass,
     };
     round.attempts = failure::charge(round.attempts, &failure, facts, journal);
     round
         .requests
         .retain(|request| !restarts && placing::is_lease(request));
     round.state = Released::Unwinding(scope);
-    round.why = failure.why;
+    round.why = failure.why.clone();
     let legacy = Legacy {
         opened_at: round.opened_at,
         attempts: round.attempts.clone(),
         why: round.why.clone(),
         scope,
+        is_paid: failure.paid,
         members,
     };
     (round, legacy)
+}
+
+/// Whether all the workers of this round are given back if it fails.
+pub fn restarts(round: &ReleasedRound, facts: &Facts, terms: &Terms) -> bool {
+    round.group.is_none()
+        && terms.when_incomplete != WhenIncomplete::Keep
+        && facts.may_restart()
+        && !minimum::has_arrived(round, facts)
 }
 
 /// `None` once the round is no longer needed.
@@ -96,7 +104,8 @@ pub fn open_successors(
 
     state.started = None;
     let start = match state.waiting.drain(..).find(WaitingRound::is_start) {
-        Some(rest_of_start) => bear_the_cost(rest_of_start, terms),
+        Some(rest_of_start) if legacy.is_paid => bear_the_cost(rest_of_start, terms),
+        Some(rest_of_start) => rest_of_start,
         None => succeed(journal.new_round(None, facts), legacy, terms),
     };
     state.waiting.push(start);

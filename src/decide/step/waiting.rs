@@ -127,8 +127,13 @@ fn why_blocked(round: &WaitingRound, plan: &Plan, facts: &Facts) -> Option<Expla
     if needs_api && snapshot.absent.contains(&Kind::ProvisioningRequest) {
         return Some(explain::request_api_missing());
     }
-    let missing = advice::missing_volume(&round.pod_sets, snapshot.volumes.as_ref()?)?;
-    Some(Reason::VolumeMissing.says(missing))
+    let missing = advice::missing_volume(&round.pod_sets, snapshot.volumes.as_ref()?);
+    let mut reaches = round
+        .pod_sets
+        .iter()
+        .flat_map(|set| set.shape.reaches(&snapshot.reaches));
+    let obstacle = missing.or_else(|| reaches.find_map(|reach| reach.obstacle.clone()))?;
+    Some(Reason::VolumeMissing.says(obstacle))
 }
 
 fn ask_when_due(
@@ -153,7 +158,7 @@ fn ask_when_due(
     let reserving = asking::Reserving { plan, facts, terms };
     let (mut round, reviewed) = match review
         .failure
-        .or_else(|| reserving.stock_out(&round, &review.asking))
+        .or_else(|| reserving.too_late(&round, &review.asking))
     {
         Some(found) => (round, Err(found)),
         None => reserving.after_refusal(round, review.asking, journal),

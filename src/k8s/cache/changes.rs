@@ -6,16 +6,23 @@ use std::time::Instant;
 use kube::api::DynamicObject;
 use tracing::warn;
 
+use super::surroundings::replace;
 use super::{Cache, Concerned, EDIT_MEMORY};
 use crate::backend::RequestObject;
 use crate::backend::reserve::Placeholder;
 use crate::clock::now;
 use crate::crd::{read_claim, read_policy};
-use crate::model::fleet::Tenant;
+use crate::model::fleet::{Launch, Tenant, Usage};
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::names::PLACEHOLDER_NAMESPACE;
 
+use crate::model::claim::State;
+use crate::model::devices::ClaimTemplate;
+use crate::model::pod_set::PodSet;
+use crate::model::quota::Quota;
+use crate::model::request::Answer;
+use crate::model::volume::{StorageClass, Volume, VolumeClaim};
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::{Namespace, Owner};
 use crate::ray::pod::Pod;
@@ -47,7 +54,11 @@ impl Cache {
                 {
                     self.fleet.take();
                 }
-                self.cluster_and_its_service(key)
+                [
+                    self.cluster_and_its_service(key),
+                    self.rivals_for_quota(&key.namespace),
+                ]
+                .concat()
             }
             Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
                 let view = new.map(|(meta, object)| (meta, Owner::read(kind, object)));
@@ -65,24 +76,35 @@ impl Cache {
                 );
                 self.clusters_in(&key.name)
             }
-            Kind::Node => {
-                let has_changed = self.surroundings.set_node(&key.name, object);
-                self.after_change_of_nodes(has_changed)
-            }
-            Kind::NodePool => {
-                let has_changed = self.surroundings.set_pool(&key.name, object);
-                self.after_change_of_nodes(has_changed)
-            }
-            Kind::PersistentVolume => {
-                self.surroundings.set_volume(&key.name, object);
-                Vec::new()
+            Kind::Node
+            | Kind::NodePool
+            | Kind::NodeClaim
+            | Kind::ConfigMap
+            | Kind::DeviceClass
+            | Kind::Neighbour => self.set_surrounding(kind, key, object),
+            Kind::PersistentVolume | Kind::StorageClass => {
+                self.set_storage(kind, &key.name, object)
             }
             Kind::PersistentVolumeClaim => {
-                if self.surroundings.set_volume_claim(key, object) {
+                let usable = object.filter(|claim| claim.metadata.deletion_timestamp.is_none());
+                let view = usable.map(|claim| VolumeClaim::read(&claim.data["spec"]));
+                if self.volume_claims.set(key, view) {
                     self.clusters_in(&key.namespace)
                 } else {
                     Vec::new()
                 }
+            }
+            Kind::PriorityClass => {
+                Arc::make_mut(&mut self.priorities).set(&key.name, object);
+                self.all_clusters()
+            }
+            Kind::ResourceQuota => {
+                self.quotas.set(key, object.map(Quota::read));
+                self.rivals_for_quota(&key.namespace)
+            }
+            Kind::ResourceClaim => {
+                let is_freed = self.placeholders.set_device_claim(&key.name, object);
+                self.clusters_whose(|state| is_freed && !state.released.is_empty())
             }
             Kind::Placeholder => self.set_placeholder(&key.name, object),
             Kind::Event => {
@@ -94,11 +116,7 @@ impl Cache {
                     .set(key, new.map(|(meta, object)| (meta, read_policy(object))));
                 self.all_clusters()
             }
-            Kind::CapacityClaim => {
-                self.claims
-                    .set(key, new.map(|(meta, object)| (meta, read_claim(object))));
-                self.cluster_and_its_service(key)
-            }
+            Kind::CapacityClaim => self.set_claim(key, new),
             Kind::PodTemplate => {
                 let old = self
                     .templates
@@ -109,6 +127,82 @@ impl Cache {
             Kind::ResourceClaimTemplate => self.set_claim_template(key, object),
             Kind::Pod => self.set_pod(key, new),
         }
+    }
+
+    fn set_surrounding(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+        object: Option<&DynamicObject>,
+    ) -> Vec<Concerned> {
+        let all = &mut self.surroundings;
+        let has_changed = match kind {
+            Kind::Node => all.set_node(&key.name, object, now()),
+            Kind::NodePool => all.set_pool(key, object),
+            Kind::NodeClaim => all
+                .log
+                .set_launch(&key.name, object.map(Launch::read), now()),
+            Kind::ConfigMap => all.set_node_groups(key, object),
+            Kind::DeviceClass => all.set_device_class(key, object),
+            _ => all.set_neighbour(key, object),
+        };
+        if !has_changed {
+            return Vec::new();
+        }
+        self.fleet.take();
+        let mut work = self.with_placeholders();
+        // A refusal may be heard of before the stock-out that is its cause.
+        if kind == Kind::ConfigMap {
+            work.extend(self.clusters_whose(|state| {
+                state
+                    .requests()
+                    .any(|request| request.answer == Answer::Refused)
+            }));
+        }
+        work.push(Concerned::Queue);
+        work
+    }
+
+    fn set_storage(
+        &mut self,
+        kind: Kind,
+        name: &String,
+        object: Option<&DynamicObject>,
+    ) -> Vec<Concerned> {
+        let has_changed = match kind {
+            Kind::StorageClass => replace(
+                &mut self.storage.classes,
+                name,
+                object.map(StorageClass::read),
+            ),
+            _ => replace(&mut self.storage.volumes, name, object.map(Volume::read)),
+        };
+        let has_volumes = |set: &PodSet| set.shape.constraints.contains_key("volumes");
+        self.clusters_whose(|state| {
+            has_changed
+                && state
+                    .waiting
+                    .iter()
+                    .flat_map(|round| &round.pod_sets)
+                    .any(has_volumes)
+        })
+    }
+
+    fn set_claim(&mut self, key: &Key, new: Option<(&Meta, &DynamicObject)>) -> Vec<Concerned> {
+        let old = self
+            .claims
+            .set(key, new.map(|(meta, object)| (meta, read_claim(object))));
+        let [before, after] = [old, self.claims.get(key)].map(|claim| claim?.quota_wait().cloned());
+        if after.is_some() {
+            self.waiting_for_quota.insert(key.clone());
+        } else {
+            self.waiting_for_quota.remove(key);
+        }
+        let mut work = self.cluster_and_its_service(key);
+        if before != after {
+            work.extend(self.rivals_for_quota(&key.namespace));
+        }
+        work
     }
 
     fn set_request(&mut self, key: &Key, new: Option<(&Meta, &DynamicObject)>) -> Vec<Concerned> {
@@ -132,15 +226,21 @@ impl Cache {
         let (old, new) = (old.as_deref(), new.as_deref());
 
         let mut work = owning_clusters([old.map(|pod| &pod.meta), meta]);
+        if let Some(node) = new
+            .filter(|pod| pod.is_bound())
+            .and_then(|pod| pod.node.as_ref())
+        {
+            self.surroundings.log.note_usage(node, Usage::Work);
+        }
         work.extend(self.after_change_of_tenant([old, new].map(|pod| pod?.as_tenant())));
         work
     }
 
     fn set_claim_template(&mut self, key: &Key, object: Option<&DynamicObject>) -> Vec<Concerned> {
-        self.surroundings.set_claim_template(key, object);
+        self.claim_templates
+            .set(key, object.map(ClaimTemplate::read));
         if key.namespace == PLACEHOLDER_NAMESPACE {
-            let clusters = self.placeholders.clusters().cloned();
-            return clusters.map(Concerned::Cluster).collect();
+            return self.with_placeholders();
         }
         let uses_it = |pod: &&Arc<Pod>| {
             let mut names = pod.footprint.as_shape().claim_templates();
@@ -163,27 +263,45 @@ impl Cache {
             .flatten()
             .map(|pod| Concerned::Cluster(pod.cluster.clone()));
         let mut work: Vec<Concerned> = clusters.collect();
+        if let Some(node) = versions[1].as_ref().and_then(|pod| pod.node.as_ref()) {
+            self.surroundings.log.note_usage(node, Usage::Placeholders);
+        }
         work.extend(self.after_change_of_tenant(versions.map(|pod| pod?.as_tenant())));
         work
     }
 
-    fn after_change_of_nodes(&mut self, has_changed: bool) -> Vec<Concerned> {
-        if !has_changed {
+    fn after_change_of_tenant(&mut self, [old, new]: [Option<Tenant>; 2]) -> Vec<Concerned> {
+        if old == new {
             return Vec::new();
         }
         self.fleet.take();
-        vec![Concerned::Queue]
-    }
-
-    fn after_change_of_tenant(&mut self, [old, new]: [Option<Tenant>; 2]) -> Option<Concerned> {
-        if old == new {
-            return None;
+        let mut work = vec![Concerned::Queue];
+        if new.as_ref().and_then(Tenant::as_port_user).is_some() {
+            work.extend(self.with_placeholders());
         }
-        self.fleet.take();
         if let Some(departed) = old.filter(|_| new.is_none()) {
             self.surroundings.note_departure(departed, now());
         }
-        Some(Concerned::Queue)
+        work
+    }
+
+    fn clusters_whose(&self, is_meant: impl Fn(&State) -> bool) -> Vec<Concerned> {
+        let claims = self
+            .claims()
+            .filter(|claim| claim.stored().is_some_and(|status| is_meant(&status.state)));
+        claims
+            .map(|claim| Concerned::Cluster(Key::of(&claim.meta)))
+            .collect()
+    }
+
+    /// The starts of a namespace in which any waits for quota.
+    fn rivals_for_quota(&self, namespace: &str) -> Vec<Concerned> {
+        if !self.has_wait_for_quota(namespace) {
+            return Vec::new();
+        }
+        let mut starts = self.clusters_whose(|state| state.started.is_none());
+        starts.retain(|work| matches!(work, Concerned::Cluster(key) if key.namespace == namespace));
+        starts
     }
 
     fn descendants(&self, uid: &str) -> Vec<Concerned> {
@@ -201,7 +319,7 @@ impl Cache {
 
     /// Pods of one group share one footprint. It gains the accelerators that they claim.
     fn intern(&mut self, pod: Pod) -> Pod {
-        let templates = self.surroundings.claim_templates_in(&pod.meta.namespace);
+        let templates = self.claim_templates.within(&pod.meta.namespace);
         let mut pod = pod.with_devices(&templates);
         if let Some(shared) = self
             .footprints

@@ -1,6 +1,7 @@
 //! What the watches have shown, as views.
 
 mod changes;
+mod namespaced;
 mod placeholders;
 mod snapshot;
 mod surroundings;
@@ -10,21 +11,25 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use self::namespaced::Namespaced;
 use self::placeholders::Placeholders;
-use self::surroundings::Surroundings;
+use self::surroundings::{Surroundings, keys_of};
 use self::table::Table;
 use crate::backend::RequestObject;
 use crate::backend::auto::Attention;
 use crate::backend::reserve::Placeholder;
 use crate::model::claim::{Claim, Report};
 use crate::model::condition::{self, CAPACITY_GRANTED};
-use crate::model::devices::ClaimTemplates;
+use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::fleet::Fleet;
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::terms::Policy;
 
+use crate::model::priority::Priorities;
+use crate::model::quota::Quota;
+use crate::model::volume::{Storage, VolumeClaim};
 use crate::names::PLACEHOLDER_NAMESPACE;
 use crate::ray::cluster::{Cluster, TemplateId};
 use crate::ray::lineage::{Lineage, Namespace, Owner};
@@ -58,11 +63,18 @@ pub struct Cache {
     namespaces: Table<Namespace>,
     policies: Table<Result<Policy, String>>,
     claims: Table<Claim>,
+    /// The claims that do.
+    waiting_for_quota: BTreeSet<Key>,
     pods: Table<Pod>,
     requests: Table<RequestObject>,
     templates: Table<Meta>,
     placeholders: Placeholders,
     surroundings: Surroundings,
+    priorities: Arc<Priorities>,
+    quotas: Namespaced<Quota>,
+    claim_templates: Namespaced<ClaimTemplate>,
+    volume_claims: Namespaced<VolumeClaim>,
+    storage: Storage,
     /// Made when a snapshot needs it, and dropped by any change to its parts.
     fleet: OnceLock<Arc<Fleet>>,
     attention: Attention,
@@ -85,6 +97,7 @@ impl Cache {
     }
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        let among_placeholders = |name: &String| Key::new(PLACEHOLDER_NAMESPACE, name);
         match kind {
             Kind::RayCluster => self.clusters.keys().cloned().collect(),
             Kind::RayJob | Kind::RayService | Kind::RayCronJob => self
@@ -95,25 +108,36 @@ impl Cache {
                 .cloned()
                 .collect(),
             Kind::Namespace => self.namespaces.keys().cloned().collect(),
-            Kind::Node => self.surroundings.node_keys(),
-            Kind::NodePool => self.surroundings.pool_keys(),
-            Kind::PersistentVolume => self.surroundings.volume_keys(),
-            Kind::PersistentVolumeClaim => self.surroundings.volume_claim_keys(),
+            Kind::Node
+            | Kind::NodePool
+            | Kind::NodeClaim
+            | Kind::ConfigMap
+            | Kind::DeviceClass
+            | Kind::Neighbour => self.surroundings.keys(kind),
+            Kind::PersistentVolume => keys_of(self.storage.volumes.keys()),
+            Kind::StorageClass => keys_of(self.storage.classes.keys()),
+            Kind::PersistentVolumeClaim => self.volume_claims.keys(),
+            Kind::PriorityClass => keys_of(self.priorities.names()),
+            Kind::ResourceQuota => self.quotas.keys(),
             Kind::Placeholder => self
                 .placeholders
                 .all()
                 .map(|pod| Key::of(&pod.meta))
                 .collect(),
-            Kind::Event => {
-                let names = self.placeholders.event_names();
-                names
-                    .map(|name| Key::new(PLACEHOLDER_NAMESPACE, name))
-                    .collect()
-            }
+            Kind::Event => self
+                .placeholders
+                .event_names()
+                .map(among_placeholders)
+                .collect(),
+            Kind::ResourceClaim => self
+                .placeholders
+                .claim_names()
+                .map(among_placeholders)
+                .collect(),
             Kind::Pod => self.pods.keys().cloned().collect(),
             Kind::PodTemplate => self.templates.keys().cloned().collect(),
             Kind::ProvisioningRequest => self.requests.keys().cloned().collect(),
-            Kind::ResourceClaimTemplate => self.surroundings.claim_template_keys(),
+            Kind::ResourceClaimTemplate => self.claim_templates.keys(),
             Kind::CapacityClaim => self.claims.keys().cloned().collect(),
             Kind::CapacityPolicy => self.policies.keys().cloned().collect(),
         }
@@ -168,15 +192,29 @@ impl Cache {
     }
 
     /// `None` if raygate may not read them.
-    pub fn volumes_in(&self, namespace: &str) -> Option<Arc<BTreeSet<String>>> {
-        self.is_listed(Kind::PersistentVolumeClaim)
-            .then(|| self.surroundings.volumes_in(namespace))
+    pub fn volumes_in(&self, namespace: &str) -> Option<BTreeSet<String>> {
+        let names = || {
+            self.volume_claims
+                .within(namespace)
+                .keys()
+                .cloned()
+                .collect()
+        };
+        self.is_listed(Kind::PersistentVolumeClaim).then(names)
+    }
+
+    pub fn priorities(&self) -> Arc<Priorities> {
+        self.priorities.clone()
+    }
+
+    pub fn claim(&self, key: &Key) -> Option<Arc<Claim>> {
+        self.claims.get(key)
     }
 
     /// `None` if raygate cannot read them.
     pub fn claim_templates_in(&self, namespace: &str) -> Option<Arc<ClaimTemplates>> {
         self.is_listed(Kind::ResourceClaimTemplate)
-            .then(|| self.surroundings.claim_templates_in(namespace))
+            .then(|| self.claim_templates.within(namespace))
     }
 
     pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
@@ -209,16 +247,22 @@ impl Cache {
             .keys(Kind::RayService)
             .into_iter()
             .map(Concerned::Service);
-        let with_placeholders = self
-            .placeholders
-            .clusters()
-            .cloned()
-            .map(Concerned::Cluster);
         self.all_clusters()
             .into_iter()
             .chain(services)
-            .chain(with_placeholders)
+            .chain(self.with_placeholders())
             .collect()
+    }
+
+    fn with_placeholders(&self) -> Vec<Concerned> {
+        let clusters = self.placeholders.clusters().cloned();
+        clusters.map(Concerned::Cluster).collect()
+    }
+
+    fn has_wait_for_quota(&self, namespace: &str) -> bool {
+        self.waiting_for_quota
+            .iter()
+            .any(|key| key.namespace == namespace)
     }
 
     pub fn placeholders(&self) -> impl Iterator<Item = &Arc<Placeholder>> {

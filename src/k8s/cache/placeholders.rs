@@ -17,6 +17,8 @@ pub struct Placeholders {
     notices: HashMap<String, BTreeMap<String, (u64, Notice)>>,
     /// The name of the pod that each of those Events is about.
     subjects: HashMap<String, String>,
+    /// By the name of each ResourceClaim that has devices, that of its placeholder, which may be gone.
+    device_holders: HashMap<String, String>,
 }
 
 impl Placeholders {
@@ -30,6 +32,26 @@ impl Placeholders {
 
     pub fn event_names(&self) -> impl Iterator<Item = &String> {
         self.subjects.keys()
+    }
+
+    pub fn claim_names(&self) -> impl Iterator<Item = &String> {
+        self.device_holders.keys()
+    }
+
+    pub fn device_holders(&self) -> BTreeSet<String> {
+        self.device_holders.values().cloned().collect()
+    }
+
+    /// Stores a ResourceClaim, or removes it given `None`. Returns whether that frees devices.
+    pub fn set_device_claim(&mut self, name: &str, claim: Option<&DynamicObject>) -> bool {
+        let allocated = claim.filter(|claim| claim.data["status"]["allocation"].is_object());
+        let owner = allocated.and_then(|claim| claim.metadata.owner_references.as_ref()?.first());
+        let Some(owner) = owner else {
+            return self.device_holders.remove(name).is_some();
+        };
+        self.device_holders
+            .insert(name.to_owned(), owner.name.clone());
+        false
     }
 
     /// Those that have any, whether they exist or not.
@@ -85,7 +107,7 @@ impl Placeholders {
         self.set(pod, Some(known)).map(|old| old.cluster.clone())
     }
 
-    /// A node that was bought stays bought, whatever the autoscaler says next.
+    /// A node that was promised may come, whatever the autoscaler says next.
     fn latest_notices(&self, pod: &Placeholder) -> Vec<Notice> {
         let all = self
             .notices
@@ -98,11 +120,10 @@ impl Placeholders {
         own.sort_by_key(|(revision, _)| revision);
         let mut latest: BTreeMap<&String, Notice> = BTreeMap::new();
         for (_, notice) in own {
-            let had_bought = latest
-                .get(&notice.autoscaler)
-                .is_some_and(|old| old.is_purchase);
+            let earlier = latest.get(&notice.autoscaler);
             let merged = Notice {
-                is_purchase: had_bought || notice.is_purchase,
+                is_of_new_node: notice.is_of_new_node
+                    || earlier.is_some_and(|old| old.is_of_new_node),
                 ..notice.clone()
             };
             latest.insert(&notice.autoscaler, merged);

@@ -1,6 +1,6 @@
 //! Gathers all that one cluster's decision may depend on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Cache;
@@ -9,8 +9,11 @@ use crate::model::claim::Claim;
 use crate::model::fleet::Fleet;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
+use crate::model::meta::Meta;
 use crate::model::shape::Shape;
-use crate::names::PLACEHOLDER_NAMESPACE;
+use crate::model::volume::{Reaches, VolumeClaim};
+use crate::names::{PLACEHOLDER_NAMESPACE, ZONE};
+use crate::quota::Peer;
 
 impl Cache {
     /// `None` if there is neither such a cluster, nor anything left of one.
@@ -32,9 +35,10 @@ impl Cache {
             templates: self.templates.of_cluster(cluster),
             placeholders,
             absent: absent.copied().collect(),
-            volumes: self.volumes_in(&key.namespace),
+            priorities: self.priorities(),
+            quotas: self.quotas.within(&key.namespace),
             claim_templates: self.claim_templates_in(&key.namespace),
-            copied_claim_templates: self.surroundings.claim_templates_in(PLACEHOLDER_NAMESPACE),
+            copied_claim_templates: self.claim_templates.within(PLACEHOLDER_NAMESPACE),
             nodes: self
                 .is_listed(Kind::Node)
                 .then(|| self.surroundings.seen_on_nodes.clone()),
@@ -48,6 +52,14 @@ impl Cache {
 
     fn with_what_a_wait_needs(&self, mut snapshot: Snapshot) -> Snapshot {
         let stored = snapshot.claim.as_deref().and_then(Claim::stored);
+        let cluster = &snapshot.lineage.cluster;
+        let namespace = &cluster.meta.namespace;
+        let has_started = stored.is_some_and(|status| status.state.started.is_some());
+        if !has_started && !snapshot.quotas.is_empty() && self.has_wait_for_quota(namespace) {
+            snapshot.peers = self.peers_of(&cluster.meta);
+        }
+        let mut released = stored.into_iter().flat_map(|status| &status.state.released);
+        let is_placing = released.any(|round| round.placing().is_some());
         let rounds = stored.into_iter().flat_map(|status| &status.state.waiting);
         let counted = rounds
             .flat_map(|round| &round.pod_sets)
@@ -57,20 +69,75 @@ impl Cache {
             .map(|pod| pod.footprint.as_shape())
             .chain(counted)
             .collect();
-        if shapes.is_empty() {
+        if shapes.is_empty() && !is_placing {
             return snapshot;
         }
-        let namespace = &snapshot.lineage.cluster.meta.namespace;
-        let claims: BTreeSet<&str> = shapes.into_iter().flat_map(Shape::volume_claims).collect();
-        let with_nodes = |name: &str| {
-            let nodes = self
-                .surroundings
-                .nodes_of_volume(&Key::new(namespace, name))?;
-            Some((name.to_owned(), nodes.clone()))
-        };
-        snapshot.volume_nodes = claims.into_iter().filter_map(with_nodes).collect();
+        if shapes
+            .iter()
+            .any(|shape| shape.constraints.contains_key("volumes"))
+        {
+            snapshot.volumes = self.volumes_in(namespace);
+            snapshot.reaches = self.reaches(&shapes, namespace);
+        }
+        if is_placing {
+            snapshot.device_holders = self.placeholders.device_holders();
+        }
         snapshot.fleet = self.fleet();
         snapshot
+    }
+
+    fn peers_of(&self, own: &Meta) -> Vec<Peer> {
+        let peer = |claim: &Arc<Claim>| {
+            let cluster = self.clusters.get(&Key::of(&claim.meta))?;
+            let is_current = claim.meta.is_owned_by(&cluster.meta) && !cluster.meta.deleting;
+            is_current.then(|| Peer {
+                pods: self.pods.of_cluster(&cluster.meta),
+                claim: claim.clone(),
+                cluster,
+            })
+        };
+        let others = self
+            .claims()
+            .filter(|claim| claim.meta.namespace == own.namespace && claim.meta.name != own.name);
+        others.filter_map(peer).collect()
+    }
+
+    fn reaches(&self, shapes: &[&Shape], namespace: &str) -> Reaches {
+        let (claims, storage) = (self.volume_claims.within(namespace), &self.storage);
+        let can_foresee =
+            self.is_listed(Kind::StorageClass) && self.is_listed(Kind::PersistentVolume);
+        let has_zones = self
+            .surroundings
+            .seen_on_nodes
+            .values_of(ZONE)
+            .next()
+            .is_some();
+        let of_claim = |name: &str| {
+            let claim = claims.get(name)?;
+            let reach = if claim.is_bound() {
+                storage.of_bound(claim)
+            } else {
+                can_foresee.then(|| storage.of_unbound(name, claim, has_zones))
+            };
+            Some((name.to_owned(), reach?))
+        };
+        let names: BTreeSet<&str> = shapes
+            .iter()
+            .flat_map(|shape| shape.volume_claims())
+            .collect();
+        let ephemeral = shapes
+            .iter()
+            .filter(|_| can_foresee)
+            .flat_map(|shape| shape.ephemeral_volumes());
+        let ephemeral: BTreeMap<String, VolumeClaim> = ephemeral.collect();
+        let of_ephemeral = ephemeral
+            .into_iter()
+            .map(|(key, claim)| (key, storage.of_ephemeral(&claim)));
+        names
+            .into_iter()
+            .filter_map(of_claim)
+            .chain(of_ephemeral)
+            .collect()
     }
 
     pub fn fleet(&self) -> Arc<Fleet> {

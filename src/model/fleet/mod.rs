@@ -1,32 +1,37 @@
-//! The nodes that exist or may be bought, and who is on them. raygate sees Ray's pods and its own
-//! placeholders, and no other pod, so what it counts as taken is the least that is.
+//! The nodes that exist or may be bought, and who is on them. Of other pods than Ray's and the
+//! placeholders raygate keeps little, so what it counts as taken is the least that is.
 
+mod log;
 mod node;
 mod node_pool;
+mod port_user;
+mod supply;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use self::node::Node;
-pub use self::node_pool::NodePool;
+pub use self::log::{NodeLog, remember};
+pub use self::node::{History, Node, Usage};
+pub use self::node_pool::{NodePool, PoolState};
+pub use self::port_user::PortUser;
+pub use self::supply::{Launch, LaunchStage, NodeGroups};
 use super::footprint::Footprint;
 use super::meta::Key;
 use super::quantity::Quantity;
 use super::shape::Shape;
 use super::time::Moment;
 
-/// Only the nodes of a cloud's own node groups have these.
-const NODE_GROUP_LABELS: [&str; 3] = [
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-];
-
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
     /// `None` if raygate may not read them.
     pub nodes: Option<BTreeMap<String, Arc<Node>>>,
+    /// Those that went lately, and had done no work.
+    pub unused_nodes: Vec<Arc<Node>>,
     pub pools: Vec<Arc<NodePool>>,
+    /// With those that failed lately, and are gone.
+    pub launches: Vec<Arc<Launch>>,
+    pub node_groups: NodeGroups,
+    pub port_users: Vec<PortUser>,
     pub tenants: Vec<Tenant>,
     /// Those that have left lately, each with when it did.
     pub departed: Vec<(Moment, Tenant)>,
@@ -48,6 +53,10 @@ impl Tenant {
     pub fn shape(&self) -> &Shape {
         self.footprint.as_shape()
     }
+
+    pub fn as_port_user(&self) -> Option<PortUser> {
+        PortUser::new(self.node.as_ref()?, &self.cluster.namespace, self.shape())
+    }
 }
 
 impl Fleet {
@@ -55,18 +64,51 @@ impl Fleet {
         self.nodes.as_ref()?.get(name).map(Arc::as_ref)
     }
 
-    /// The NodePools that may be able to buy a node for such a pod.
+    /// The NodePools whose nodes may suit such a pod, whether they buy any or not.
+    pub fn pools_that_suit(&self, shape: &Shape) -> impl Iterator<Item = &NodePool> {
+        let pools = self.pools.iter().map(Arc::as_ref);
+        pools.filter(|pool| pool.may_serve(shape))
+    }
+
+    /// Those of them that may buy a node.
     pub fn pools_for(&self, shape: &Shape) -> Vec<&NodePool> {
-        let pools = || self.pools.iter().map(Arc::as_ref);
-        // The cloud's own labels have a domain, and a pool need not name them.
-        let is_custom = |key: &str| {
-            !key.contains('/')
-                || NODE_GROUP_LABELS.contains(&key)
-                || pools().any(|pool| pool.labels.contains_key(key))
-        };
-        pools()
-            .filter(|pool| pool.may_serve(shape, is_custom))
+        let suited = self.pools_that_suit(shape);
+        suited
+            .filter(|pool| pool.state == PoolState::Buying)
             .collect()
+    }
+
+    /// The NodeClaims that may be for such a pod.
+    pub fn launches_for(&self, shape: &Shape) -> Vec<&Launch> {
+        let pools = self.pools_for(shape);
+        let is_meant = |launch: &&Launch| {
+            pools.iter().any(|pool| pool.name == launch.pool)
+                && !launch.requests.get(shape.scarcest_resource()).is_zero()
+        };
+        self.launches
+            .iter()
+            .map(Arc::as_ref)
+            .filter(is_meant)
+            .collect()
+    }
+
+    pub fn all_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes
+            .iter()
+            .flat_map(BTreeMap::values)
+            .map(Arc::as_ref)
+    }
+
+    /// Whether a machine for such a pod has come since `moment`. True if that cannot be seen.
+    pub fn has_gained(&self, shape: &Shape, moment: Moment) -> bool {
+        let since = moment.whole_seconds();
+        let mut nodes = self
+            .all_nodes()
+            .chain(self.unused_nodes.iter().map(Arc::as_ref));
+        let is_new_machine = |launch: &&Launch| launch.created >= since && launch.has_machine();
+        self.nodes.is_none()
+            || nodes.any(|node| node.created >= since && node.is_of_kind_for(shape))
+            || self.launches_for(shape).iter().any(is_new_machine)
     }
 
     /// How much of its scarcest resource such a pod would gain if the tenant left.

@@ -6,14 +6,45 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 
 use crate::model::Strings;
+use crate::model::condition::{self, Condition};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::shape::Shape;
 use crate::names::NODE_POOL;
 
+/// Karpenter gives a node these labels although its NodePool does not name them.
+const WELL_KNOWN_LABELS: [&str; 6] = [
+    "kubernetes.io/arch",
+    "kubernetes.io/os",
+    "node.kubernetes.io/instance-type",
+    "node.kubernetes.io/windows-build",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+];
+
+/// The same for the labels that begin so, which are each cloud's.
+const WELL_KNOWN_PREFIXES: [&str; 6] = [
+    "beta.kubernetes.io/",
+    "eks.amazonaws.com/compute-type",
+    "eks.amazonaws.com/instance-",
+    "failure-domain.beta.kubernetes.io/",
+    "karpenter.",
+    "topology.k8s.aws/",
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum PoolState {
+    #[default]
+    Buying,
+    /// It has a fixed number of nodes, or is being deleted.
+    Fixed,
+    Unready,
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodePool {
     pub name: String,
+    pub state: PoolState,
     pub labels: Strings,
     pub requirements: Vec<NodeSelectorRequirement>,
     pub taints: Vec<Taint>,
@@ -33,8 +64,19 @@ impl NodePool {
         for (name, limit) in &mut limits.0 {
             *limit = bought.get(name).max(*limit);
         }
+        let conditions = Condition::read_all(&object.data);
+        let state = if object.data["spec"]["replicas"].is_number()
+            || object.metadata.deletion_timestamp.is_some()
+        {
+            PoolState::Fixed
+        } else if condition::find(&conditions, "Ready").is_some_and(|ready| !ready.is_true()) {
+            PoolState::Unready
+        } else {
+            PoolState::Buying
+        };
         Self {
             name: object.name_any(),
+            state,
             labels,
             requirements: Vec::deserialize(&template["spec"]["requirements"]).unwrap_or_default(),
             taints: Vec::deserialize(&template["spec"]["taints"]).unwrap_or_default(),
@@ -47,7 +89,7 @@ impl NodePool {
     }
 
     /// False only if its nodes could surely not run such a pod. Their sizes are the cloud's secret.
-    pub fn may_serve(&self, shape: &Shape, is_custom: impl Fn(&str) -> bool) -> bool {
+    pub fn may_serve(&self, shape: &Shape) -> bool {
         let may_have = |key: &str, value: &str| {
             if let Some(own) = self.labels.get(key) {
                 return own == value;
@@ -58,13 +100,20 @@ impl NodePool {
                 .filter(|rule| rule.key == key)
                 .peekable();
             let is_named = rules.peek().is_some();
-            (is_named || !is_custom(key)) && rules.all(|rule| allows(rule, value))
+            (is_named || is_well_known(key)) && rules.all(|rule| allows(rule, value))
         };
         let mut required = shape.required_labels().into_iter();
         shape.tolerates(&self.taints)
             && !shape.forbids_label(NODE_POOL)
             && required.all(|(key, values)| values.iter().any(|value| may_have(key, value)))
     }
+}
+
+fn is_well_known(label: &str) -> bool {
+    WELL_KNOWN_LABELS.contains(&label)
+        || WELL_KNOWN_PREFIXES
+            .iter()
+            .any(|prefix| label.starts_with(prefix))
 }
 
 fn allows(rule: &NodeSelectorRequirement, value: &str) -> bool {

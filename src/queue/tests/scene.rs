@@ -65,7 +65,6 @@ impl Scene {
         let mut scene = Self::new();
         let node = Arc::new(Node {
             labels: [("pool".into(), "a".into())].into(),
-            is_usable: true,
             allocatable: footprint("a").as_shape().resources.clone(),
             ..Node::default()
         });

@@ -1,6 +1,7 @@
 //! The promises of `docs/architecture.md`, as checks. Each violation starts with its promise's name.
 //!
-//! What raygate could not have known yet is judged by its view, and all else by the true state.
+//! They judge the world: pods, nodes and purchases. What raygate says of itself may make a check
+//! stricter, and excuses nothing. Only what it could not have known yet is judged by its view.
 
 macro_rules! promise {
     ($holds:expr, $($violation:tt)*) => {
@@ -12,22 +13,53 @@ macro_rules! promise {
 }
 
 mod decisions;
+mod harm;
 mod placeholders;
 mod queue;
 mod rest;
 mod statuses;
+mod thrift;
 mod writes;
 
 pub use self::decisions::on_decision;
+pub use self::harm::on_eviction;
 pub use self::placeholders::on_removal;
-pub use self::queue::{before_waiting, everybody_starts, on_asking};
+pub use self::queue::{before_waiting, everybody_starts, on_asking, who_could_start};
 pub use self::rest::{at_rest, same_result};
 pub use self::statuses::on_status;
+pub use self::thrift::in_trouble;
 pub use self::writes::on_write;
 use super::Checked;
 use super::world::World;
 use crate::decide::Snapshot;
 use crate::model::terms::Terms;
+use crate::ray::lineage::Lineage;
+
+/// The checks that are expected to fail. Each needs raygate to know every pod of every node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gap {
+    /// *Fair*, among clusters on nodes of several GPUs with other pods on them.
+    FairOnSharedNodes,
+    /// *Prompt*, there.
+    PromptOnSharedNodes,
+    /// *Harmless*: a pod that is released with no placeholder preempts, though the rest of its cluster finds no node.
+    EvictsOnAGrant,
+}
+
+pub const GAPS: [Gap; 3] = [
+    Gap::FairOnSharedNodes,
+    Gap::PromptOnSharedNodes,
+    Gap::EvictsOnAGrant,
+];
+
+/// In a wide world the violation is only noted.
+fn unless_wide(world: &mut World, gap: Gap, outcome: Checked) -> Checked {
+    if outcome.is_err() && world.env.is_wide {
+        world.env.known_gaps.insert(gap);
+        return Ok(());
+    }
+    outcome
+}
 
 pub fn always(world: &World) -> Checked {
     world.env.violation.clone().map_or(Ok(()), Err)?;
@@ -55,10 +87,13 @@ fn terms(view: &Snapshot) -> Option<&Terms> {
 }
 
 fn is_finished(view: &Snapshot) -> bool {
-    let lineage = &view.lineage;
-    let job_ended = lineage
-        .job()
-        .is_some_and(|job| job.status == "STOPPED" || job.deployment_status == "Failed");
+    has_ended(&view.lineage)
+}
+
+fn has_ended(lineage: &Lineage) -> bool {
+    let job_ended = lineage.job().is_some_and(|job| {
+        job.status == "STOPPED" || ["Failed", "Complete"].contains(&&*job.deployment_status)
+    });
     let is_abandoned = lineage.service().is_some() && lineage.role().is_none();
     job_ended || is_abandoned
 }

@@ -7,6 +7,7 @@ use crate::model::round::ReleasedRound;
 use crate::model::terms::Terms;
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
+use crate::sim::cloud::{Health, node_number};
 use crate::sim::objects::Objects;
 use crate::sim::site::Site;
 use crate::sim::world::World;
@@ -52,10 +53,15 @@ pub fn on_creation(site: &Site, view: &Snapshot, new: &NewPlaceholder) -> Checke
     Ok(())
 }
 
-pub fn on_release(view: &Snapshot, terms: &Terms, round: &ReleasedRound) -> Checked {
+pub fn on_release(world: &World, view: &Snapshot, terms: &Terms, round: &ReleasedRound) -> Checked {
     let is_chosen = |pod: &Pod| round.chosen().any(|uid| uid == pod.short_uid());
+    let is_open = |node: &String| {
+        let machine = world.machine(node_number(node));
+        !world.shows_nodes || machine.is_some_and(|machine| machine.health == Health::Ready)
+    };
     let is_held_for_it = |pod: &Placeholder| {
         pod.stage == Stage::Running
+            && pod.node.as_ref().is_some_and(is_open)
             && round
                 .requests
                 .iter()
@@ -79,7 +85,7 @@ pub fn on_release(view: &Snapshot, terms: &Terms, round: &ReleasedRound) -> Chec
             .iter()
             .position(|other| other.footprint.as_shape().resources == *resources);
         held.swap_remove(alike.ok_or(format!(
-            "held: {} is released with no placeholder running",
+            "held: {} is released with no placeholder running on a node that would take it",
             pod.meta.name
         ))?);
     }

@@ -12,9 +12,11 @@ use crate::model::round::WaitingRound;
 use crate::sim::Checked;
 use crate::sim::autoscaler::VENDOR;
 use crate::sim::objects::Objects;
-use crate::sim::shapes::{claims_its_gpu, footprint};
+use crate::sim::pools::Pool;
+use crate::sim::promises::thrift::may_give_up;
+use crate::sim::shapes::claims_its_gpu;
 use crate::sim::site::Site;
-use crate::sim::world::{Weather, World};
+use crate::sim::world::World;
 
 pub fn at_rest(world: &World) -> Checked {
     for (id, site) in world.sites.iter().enumerate() {
@@ -33,7 +35,7 @@ pub fn at_rest(world: &World) -> Checked {
         );
         placeholders::none_leaks(&site.objects)?;
         nothing_outlives_its_use(&site.objects, &view)?;
-        runs_or_says_why(site, &view, world.env.weather)?;
+        runs_or_says_why(site, &view, world)?;
         its_service_says_the_same(site, world)?;
     }
     Ok(())
@@ -61,8 +63,8 @@ fn nothing_outlives_its_use(objects: &Objects, view: &Snapshot) -> Checked {
     Ok(())
 }
 
-/// It is exhausted, or has made its last purchase and waits for other clusters to end.
-fn gave_up(objects: &Objects) -> bool {
+/// It says that it is exhausted, or has made its last purchase and waits for other clusters to end.
+fn says_it_gave_up(objects: &Objects) -> bool {
     let awaits_rivals = |round: &WaitingRound| {
         let has_no_timer = round
             .asking()
@@ -75,7 +77,22 @@ fn gave_up(objects: &Objects) -> bool {
     })
 }
 
-fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
+/// Whether pods that raygate may not touch leave too little quota for it.
+fn lacks_quota(site: &Site, world: &World) -> bool {
+    let others = world.sites.iter().filter(|other| other.name != site.name);
+    let untouchable = others.filter(|other| !other.objects.is_opted_in() || !other.is_held());
+    let needed: i64 = site
+        .needs()
+        .iter()
+        .filter(|need| need.pool == Pool::Gpu)
+        .map(|need| need.load.devices)
+        .sum();
+    world.env.quota.is_some_and(|hard| {
+        needed + untouchable.map(|other| other.objects.gpus()).sum::<i64>() > hard
+    })
+}
+
+fn runs_or_says_why(site: &Site, view: &Snapshot, world: &World) -> Checked {
     let (objects, name) = (&site.objects, &site.name);
     let conditions = &objects.cluster.conditions;
     let has_gated_pods = objects.live_pods().any(|pod| pod.is_gated());
@@ -86,12 +103,16 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
             objects.claim.is_none() && !has_marks && (!has_gated_pods || is_finished(view)),
             "never stuck in silence: opting {name} out left something"
         );
-    } else if gave_up(objects) {
+    } else if says_it_gave_up(objects) {
+        promise!(
+            may_give_up(site),
+            "never stuck in silence: {name} gave up, and too little has been bought for that"
+        );
         promise!(
             !holds(conditions, CAPACITY_GRANTED) || holds(conditions, SCALE_UP_PENDING),
             "never stuck in silence: {name} gave up, and no condition says so"
         );
-    } else if cannot_use_nodes(view) {
+    } else if cannot_use_nodes(view) || lacks_quota(site, world) {
         return Ok(());
     } else if terms(view).is_none() {
         let says_so = conditions
@@ -106,11 +127,8 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
         .any(|condition| condition.why.reason == Reason::Unsupported)
     {
         let mut groups = objects.cluster.groups.iter();
-        // A pod of an earlier template stays while another host of its replica runs.
-        let mut gated = objects.live_pods().filter(|pod| pod.is_gated());
         promise!(
-            groups.any(|group| claims_its_gpu(&footprint(group)))
-                || gated.any(|pod| claims_its_gpu(&pod.footprint)),
+            groups.any(|group| claims_its_gpu(&group.footprint)),
             "never stuck in silence: {name} is called unsupported"
         );
     } else {
@@ -118,10 +136,14 @@ fn runs_or_says_why(site: &Site, view: &Snapshot, weather: Weather) -> Checked {
             !objects.cluster.is_suspended(),
             "never stuck in silence: {name} stays suspended"
         );
+        promise!(
+            objects.cluster.replica_failure().is_none(),
+            "never stuck in silence: {name} never gets its pods: {:?}",
+            objects.claim
+        );
         for pod in objects.live_pods() {
-            let is_stuck = pod.is_gated() || (weather != Weather::StockOut && !pod.is_placed());
             promise!(
-                !is_stuck,
+                pod.is_placed(),
                 "never stuck in silence: {} of {name} does not run: {:?}",
                 pod.meta.name,
                 objects.claim
@@ -186,7 +208,7 @@ pub fn same_result(clean: &World, crashed: &World) -> Checked {
     };
     // A crash costs a few seconds, which may be the ones that a deadline had left.
     let ran_out = |site: &Site| {
-        gave_up(&site.objects)
+        (says_it_gave_up(&site.objects) && may_give_up(site))
             || site
                 .objects
                 .lineage()

@@ -5,18 +5,24 @@ use crate::decide::Snapshot;
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
 use crate::model::pod_set::count_pods;
-use crate::model::reason::Reason;
-use crate::model::request::{Answer, Request};
-use crate::model::resources::Resources;
+use crate::model::request::Request;
 use crate::model::round::{Released, ReleasedRound};
 use crate::model::terms::{ReleaseMode, Start, Terms, WhenExhausted};
 use crate::ray::pod::Pod;
-use crate::sim::Checked;
-use crate::sim::autoscaler::{CHECK_CAPACITY, RESERVE, VENDOR};
-use crate::sim::room::zone_of;
+use crate::sim::autoscaler::{RESERVE, VENDOR};
+use crate::sim::pools::{Pool, zone_of};
+use crate::sim::promises::thrift::may_give_up;
 use crate::sim::site::Site;
+use crate::sim::{Checked, World};
 
-pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Status) -> Checked {
+pub fn on_status(
+    world: &World,
+    id: usize,
+    view: &Snapshot,
+    status: &Status,
+    read_back: &Status,
+) -> Checked {
+    let site = &world.sites[id];
     promise!(
         status == read_back,
         "restartable: {status:?} is read back as {read_back:?}"
@@ -30,7 +36,7 @@ pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Stat
 
     let before = view.claim.as_ref().unwrap().stored();
     if let Some(before) = before {
-        every_purchase_is_counted(site, view, before, status)?;
+        every_purchase_is_counted(world, site, view, before, status)?;
         let is_unwinding = |round: &&ReleasedRound| matches!(round.state, Released::Unwinding(_));
         let was_unwinding = |round: &ReleasedRound| {
             before
@@ -69,13 +75,19 @@ pub fn on_status(site: &Site, view: &Snapshot, status: &Status, read_back: &Stat
     {
         let mut released_before = before.iter().flat_map(|old| &old.state.released);
         if !released_before.any(|old| old.id == round.id) {
-            on_release(site, view, status, round)?;
+            on_release(world, site, view, status, round)?;
         }
     }
     Ok(())
 }
 
-fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRound) -> Checked {
+fn on_release(
+    world: &World,
+    site: &Site,
+    view: &Snapshot,
+    status: &Status,
+    round: &ReleasedRound,
+) -> Checked {
     promise!(
         !cannot_use_nodes(view),
         "thrifty: a cluster that cannot use nodes is released"
@@ -96,14 +108,15 @@ fn on_release(site: &Site, view: &Snapshot, status: &Status, round: &ReleasedRou
         return Ok(());
     }
     let terms = terms(view).ok_or("held: a round is released without terms")?;
-    if round.why.reason == Reason::ReleasedWithoutGrant
+    if round.requests.is_empty()
         && terms.when_exhausted == WhenExhausted::Release
+        && may_give_up(site)
     {
         return Ok(());
     }
     stays_in_one_domain(site, view, terms, status, round)?;
     if round.attempts.current.class == RESERVE {
-        placeholders::on_release(view, terms, round)?;
+        placeholders::on_release(world, view, terms, round)?;
     } else {
         has_room_for_its_pods(site, view, terms, round)?;
     }
@@ -236,6 +249,7 @@ fn has_room_for_its_pods(
 
 /// A round that drops a grant for accelerators pays for it, unless an order or an edit resets its count.
 fn every_purchase_is_counted(
+    world: &World,
     site: &Site,
     view: &Snapshot,
     before: &Status,
@@ -255,11 +269,30 @@ fn every_purchase_is_counted(
         let is_counted = new.attempts.failures.paid > old.attempts.failures.paid
             || new.attempts.current.idle_purchases > old.attempts.current.idle_purchases;
         let (from, to) = (&old.attempts.current, &new.attempts.current);
-        let is_granted = |request: &Request| {
-            request.has_bought
-                || (request.answer == Answer::Granted
-                    && ![CHECK_CAPACITY, RESERVE].contains(&request.class.as_str()))
+        // An Event that the cache does not show yet leaves open for whom a node was bought.
+        let is_seen = |request: &Request| {
+            let mut own = view
+                .placeholders
+                .iter()
+                .filter(|pod| pod.request == request.name);
+            request.answer.was_granted()
+                || (world.shows_nodes
+                    && own.any(|pod| pod.notices.iter().any(|notice| notice.is_of_new_node)))
         };
+        let pools_bought = |request: &Request| -> Vec<Pool> {
+            let purchases = site
+                .notes
+                .purchases
+                .iter()
+                .filter(|purchase| purchase.request == request.name);
+            purchases
+                .filter(|purchase| {
+                    is_seen(request) && request.shortage.is_none() && world.is_remembered(purchase)
+                })
+                .map(|purchase| purchase.pool)
+                .collect()
+        };
+        let is_granted = |request: &Request| !pools_bought(request).is_empty();
         promise!(
             from.domain.is_none()
                 || from.domain == to.domain
@@ -268,22 +301,12 @@ fn every_purchase_is_counted(
             "thrifty: nodes are left in a domain, and nothing is counted"
         );
         for request in old.requests() {
-            let has_accelerators = |resources: &Resources| !resources.accelerators().is_zero();
-            let was_bought = if request.class == RESERVE {
-                // A scale-up that a refusal halves goes on to use the nodes.
-                let is_halved =
-                    !new.is_start() && count_pods(&new.pod_sets) < count_pods(&old.pod_sets);
-                request.has_bought
-                    && !is_halved
-                    && has_accelerators(&request.needs(&old.pod_sets).resources)
-            } else {
-                request.answer == Answer::Granted
-                    && request.class != CHECK_CAPACITY
-                    && site.notes.requests[&request.name]
-                        .pod_sets
-                        .iter()
-                        .any(|(each, _)| has_accelerators(&each.resources))
-            };
+            // A scale-up that a refusal halves goes on to use the nodes.
+            let is_halved = request.class == RESERVE
+                && !new.is_start()
+                && count_pods(&new.pod_sets) < count_pods(&old.pod_sets);
+            let was_bought =
+                !is_halved && pools_bought(request).iter().any(|pool| *pool != Pool::Cpu);
             let is_kept = after.state.requests().any(|kept| kept.name == request.name);
             promise!(
                 !was_bought || is_kept || is_counted,

@@ -3,12 +3,11 @@
 use super::{cannot_use_nodes, placeholders, terms};
 use crate::backend::NewRequest;
 use crate::decide::{Snapshot, Ungate, Write};
-use crate::model::claim::{Claim, Role};
-use crate::model::round::{Released, Unwinding};
+use crate::model::claim::Claim;
 use crate::model::terms::{Hold, ScaleUp, WhenExhausted};
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
-use crate::sim::room::zone_of;
+use crate::sim::promises::harm;
 use crate::sim::site::Site;
 
 pub fn on_write(site: &Site, view: &Snapshot, write: &Write) -> Checked {
@@ -22,7 +21,7 @@ pub fn on_write(site: &Site, view: &Snapshot, write: &Write) -> Checked {
         Write::DeletePlaceholders(old) => return placeholders::on_deletion(site, &old[0]),
         Write::CreateRequest(new) => return on_request(site, view, new),
         Write::Discard(pod) | Write::GiveBack(pod) => {
-            return on_deletion(site, view, site.objects.pod(&pod[0].meta.uid).unwrap());
+            return harm::on_deletion(site, view, site.objects.pod(&pod[0].meta.uid).unwrap());
         }
         Write::Suspend => {
             promise!(
@@ -155,39 +154,5 @@ fn on_request(site: &Site, view: &Snapshot, new: &NewRequest) -> Checked {
             other.meta.name
         );
     }
-    Ok(())
-}
-
-fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
-    let name = &pod.meta.name;
-    let lineage = site.objects.lineage();
-    let rounds = &site.objects.status().unwrap().state.released;
-    let is_in_a_zone = zone_of(pod.footprint.as_shape()).is_some();
-    let is_of_failed_start = (!pod.is_head() || lineage.cluster.is_autoscaled() || is_in_a_zone)
-        && !lineage.cluster.was_whole
-        && lineage.role() != Some(Role::Active)
-        && rounds.iter().any(|round| {
-            round.group.is_none() && round.state == Released::Unwinding(Unwinding::AllWorkers)
-        });
-    promise!(
-        !pod.is_bound() || is_of_failed_start,
-        "harmless: {name} is deleted from its node"
-    );
-
-    // KubeRay no longer looks at the replicas of a removed group.
-    let sibling_runs = view.lineage.cluster.group(pod.group.as_deref()).is_some()
-        && view
-            .live_pods()
-            .any(|other| other.is_sibling_of(pod) && other.is_bound());
-    // Nobody can add a node to a lease, so this replica would never be whole.
-    let is_stranded = rounds.iter().any(|round| {
-        let is_on_a_lease =
-            matches!(&round.state, Released::Returning(returning) if returning.home.lease.is_some());
-        is_on_a_lease && pod.round.as_ref() == Some(&round.id)
-    });
-    promise!(
-        !sibling_runs || is_of_failed_start || is_stranded,
-        "harmless: {name} is deleted while its sibling runs"
-    );
     Ok(())
 }

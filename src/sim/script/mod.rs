@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 pub use self::print::{describe, round_title};
 use super::objects::Objects;
-use super::placeholders::{Provider, notice};
-use super::room::{Room, zone_of};
+
+use super::cloud::Provider;
+pub use super::cloud::Supply;
 use super::shapes::{Size, group};
 use super::site::Site;
 use super::workloads;
@@ -20,6 +21,7 @@ use crate::model::time::Span;
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Owner;
 use crate::ray::pod::{Pod, Progress};
+use crate::sim::pools::{Pool, node_groups, zone_of};
 
 pub struct Case(World);
 
@@ -42,6 +44,9 @@ impl Case {
         };
         let mut world = World::new(0, decide);
         world.env.weather = Weather::Plenty;
+        world.env.has_zones = policy.contains("values:");
+        let kinds = [(Pool::Cpu, 8, 99), (Pool::Gpu, 1, 99), (Pool::Dra, 1, 99)];
+        world.groups = node_groups(world.env.zones(), &kinds);
         world
             .sites
             .push(Site::new("ray", 0, objects, &mut world.env));
@@ -69,7 +74,7 @@ impl Case {
     /// The same once all its pods run.
     pub fn running(policy: &str) -> Self {
         let mut case = Self::released(policy);
-        while case.0.nodes(0) {}
+        while case.0.boots() || case.0.move_pod(0) {}
         case.kuberay().settle();
         case
     }
@@ -134,46 +139,69 @@ impl Case {
 
     /// Lets the placeholders get their nodes and run, or be refused.
     pub fn placeholders(&mut self) -> &mut Self {
-        while self.0.move_placeholder(0) {}
-        self.set_purchases(false)
-    }
-
-    pub fn bought_their_nodes(&mut self) -> &mut Self {
-        self.set_purchases(true)
-    }
-
-    fn set_purchases(&mut self, are_bought: bool) -> &mut Self {
-        let purchase = notice(&self.0.env, false);
-        self.change(|objects| {
-            for pod in objects
-                .placeholders
-                .iter_mut()
-                .filter(|pod| pod.node.is_some())
-            {
-                Arc::make_mut(pod).notices = Vec::from_iter(are_bought.then(|| purchase.clone()));
-            }
-        })
-    }
-
-    pub fn holds_a_gpu(&self) -> bool {
-        let mut all = self.0.sites[0].objects.placeholders.iter();
-        all.any(|pod| pod.node.is_some() && pod.footprint.as_shape().has_accelerators())
-    }
-
-    /// Limits the pool of GPUs.
-    pub fn gpus(&mut self, count: u64) -> &mut Self {
-        self.0.pools = Room::new(100, count, 0);
+        while self.0.move_placeholder(0) || self.0.scale_up() || self.0.boots() {}
         self
     }
 
-    pub fn in_a_stock_out(&mut self) -> &mut Self {
-        self.0.env.weather = Weather::StockOut;
+    pub fn remove_empty_nodes(&mut self) -> &mut Self {
+        let used: Vec<u32> = self
+            .0
+            .occupants()
+            .iter()
+            .map(|occupant| occupant.node)
+            .collect();
+        for position in (0..self.0.machines.len()).rev() {
+            if !used.contains(&self.0.machines[position].number) {
+                self.0.remove_machine(position);
+            }
+        }
+        self
+    }
+
+    pub fn gpu_nodes_bought(&self) -> usize {
+        let purchases = self.0.sites[0].notes.purchases.iter();
+        purchases
+            .filter(|purchase| purchase.pool == Pool::Gpu)
+            .count()
+    }
+
+    /// Limits the pool of GPUs, whose nodes have one each.
+    pub fn gpus(&mut self, count: usize) -> &mut Self {
+        self.limit(|_| true, count)
+    }
+
+    fn limit(&mut self, is_meant: impl Fn(&str) -> bool, count: usize) -> &mut Self {
+        for group in self
+            .0
+            .groups
+            .iter_mut()
+            .filter(|group| group.pool == Pool::Gpu && is_meant(group.zone))
+        {
+            group.max = count;
+        }
+        self
+    }
+
+    /// All the nodes of GPUs that there may be are there.
+    pub fn with_its_nodes(&mut self) -> &mut Self {
+        self.0.keeps_nodes = true;
+        self.0
+            .groups
+            .iter_mut()
+            .filter(|group| group.pool != Pool::Gpu)
+            .for_each(|group| group.max = 2);
+        self.0.fill(|_| true);
+        self
+    }
+
+    pub fn when_nodes_are(&mut self, supply: Supply) -> &mut Self {
+        self.0.env.supply = supply;
         self
     }
 
     pub fn on_fixed_nodes(&mut self) -> &mut Self {
         self.0.provider = Provider::FixedNodes;
-        self
+        self.with_its_nodes()
     }
 
     pub fn on_karpenter(&mut self) -> &mut Self {
@@ -231,15 +259,19 @@ impl Case {
     }
 
     /// Limits the pool of GPUs in one zone.
-    pub fn gpus_in(&mut self, zone: &str, count: u64) -> &mut Self {
-        self.0.pools = self.0.pools.with_fewer_in(zone, count);
-        self
+    pub fn gpus_in(&mut self, zone: &str, count: usize) -> &mut Self {
+        self.limit(|own| own == zone, count)
     }
 
     /// Lets everybody act until nothing more happens without a timer.
     pub fn run(&mut self) -> &mut Self {
         self.kuberay().settle();
-        while self.0.nodes(0) || self.0.move_placeholder(0) || self.0.autoscaler(0) {
+        while self.0.boots()
+            || self.0.move_pod(0)
+            || self.0.move_placeholder(0)
+            || self.0.autoscaler(0)
+            || self.0.scale_up()
+        {
             self.kuberay().settle();
         }
         self

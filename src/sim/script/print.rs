@@ -157,6 +157,7 @@ pub fn describe(write: &Write) -> String {
         Write::Suspend => "suspend the cluster".into(),
         Write::Resume => "resume the cluster".into(),
         Write::FailJob => "fail the job".into(),
+        Write::WakeKubeRay(_) => "wake KubeRay".into(),
     }
 }
 

@@ -1,27 +1,19 @@
 //! How pods' scheduling rules carry over to their placeholders.
 
 use super::*;
+use crate::model::volume::{Reach, Reaches};
 
 /// The spec of the first pod set's placeholders, and what they cannot allow for.
-fn spec_of(
-    pod_sets: &[PodSet],
-    running: &[Strings],
-    volumes: &BTreeMap<String, Value>,
-) -> (Value, String) {
+fn spec_of(pod_sets: &[PodSet], running: &[Strings], volumes: &Reaches) -> (Value, String) {
     let cluster = Meta {
         namespace: "team".into(),
         ..Meta::default()
     };
+    let terms = Terms::default();
     let setting = Setting {
-        cluster: &cluster,
-        round: "r",
-        pod_sets: pod_sets.iter().collect(),
         running: running.iter().collect(),
         volumes,
-        claim_templates: &BTreeMap::new(),
-        image: "pause",
-        timeout: Duration::ZERO,
-        may_buy: true,
+        ..Setting::new(&cluster, "r", pod_sets.iter().collect(), &terms)
     };
     let body = &placeholders("q", &pod_sets[0], &setting)[0].body;
     (
@@ -109,7 +101,7 @@ fn a_spread_that_also_counts_running_pods_is_named() {
 }
 
 #[test]
-fn a_bound_volume_narrows_every_node_selector_term_and_an_unbound_one_is_named() {
+fn a_bound_volume_narrows_every_node_selector_term_and_an_unknown_one_is_named() {
     let has = |key: &str| json!({"key": key, "operator": "Exists"});
     let any_of = |keys: &[&str]| {
         let terms: Value = keys
@@ -123,7 +115,11 @@ fn a_bound_volume_narrows_every_node_selector_term_and_an_unbound_one_is_named()
         "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}],
     });
     let workers = [pods("worker", 1, spec)];
-    let (spec, lost) = spec_of(&workers, &[], &[("data".into(), any_of(&["disk"]))].into());
+    let reach = Reach {
+        nodes: any_of(&["disk"]),
+        ..Reach::default()
+    };
+    let (spec, lost) = spec_of(&workers, &[], &[("data".into(), reach)].into());
     let terms = &spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
     assert_eq!(terms[0]["matchExpressions"], json!([has("a"), has("disk")]));
     assert_eq!(terms[1]["matchExpressions"], json!([has("b"), has("disk")]));

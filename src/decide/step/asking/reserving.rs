@@ -6,7 +6,7 @@ use super::super::failure::Failure;
 use super::super::journal::Journal;
 use super::{new_request, refusal};
 use crate::backend::reserve::{Exceeded, Refusal};
-use crate::backend::{Plan, PlannedRequest};
+use crate::backend::{Plan, PlannedRequest, Remedy};
 use crate::decide::decision::Measure;
 use crate::decide::explain;
 use crate::decide::observe::{Facts, Outlook, is_reserving, verdict};
@@ -63,7 +63,7 @@ impl Reserving<'_> {
                 let failure = Failure {
                     why,
                     paid: true,
-                    needs_edit: false,
+                    remedy: Remedy::NextClass,
                 };
                 return (round, Err(failure));
             }
@@ -75,7 +75,10 @@ impl Reserving<'_> {
         }
 
         let attempt = &round.attempts.current;
+        // A stock-out ends with no sign that raygate could see.
+        let is_sold_out = refused.is_sold_out() && !has_bought;
         let only_rivals_help = matches!(shortage, Shortage::Rivals { .. })
+            && !is_sold_out
             && self.terms.classes.len() == 1
             && attempt.idle_purchases >= self.terms.retry.paid_limit;
         let mut retry = self.terms.retry;
@@ -83,7 +86,7 @@ impl Reserving<'_> {
         if has_bought || refusal.kept_nodes_busy {
             retry.max_delay.0 = retry.max_delay.0.max(self.facts.timers.scale_down);
         }
-        let is_explained = !matches!(shortage, Shortage::Unexplained { .. });
+        let is_explained = !matches!(shortage, Shortage::Unexplained { .. }) && !is_sold_out;
         let doublings =
             attempt
                 .refusals
@@ -199,8 +202,8 @@ impl Reserving<'_> {
         (round, asking)
     }
 
-    /// Placeholders that do not all run in time have met a stock-out.
-    pub fn stock_out(&self, round: &WaitingRound, asking: &Asking) -> Option<Failure> {
+    /// Placeholders that do not all run in time. That has cost nothing unless nodes came.
+    pub fn too_late(&self, round: &WaitingRound, asking: &Asking) -> Option<Failure> {
         let timeout = self.terms.schedule_timeout;
         let is_late = |request: &&Request| {
             is_reserving(request)
@@ -208,14 +211,17 @@ impl Reserving<'_> {
                 && self.facts.is_due(request.asked_at + timeout.0)
         };
         let late = asking.requests.iter().find(is_late)?;
+        let has_bought = |request: &Request| {
+            request.has_bought && (request.name == late.name || !self.plan.is_cheap(request))
+        };
+        let paid = asking.requests.iter().any(has_bought)
+            || verdict(late, &round.pod_sets, self.facts).is_starting;
+        let why =
+            explain::placeholders_late(&late.needs(&round.pod_sets), timeout, late.words.as_ref());
         Some(Failure {
-            why: explain::placeholders_late(
-                &late.needs(&round.pod_sets),
-                timeout,
-                late.words.as_ref(),
-            ),
-            paid: true,
-            needs_edit: false,
+            why: why.and_maybe((!paid).then(explain::no_node_came)),
+            paid,
+            remedy: Remedy::NextClass,
         })
     }
 }

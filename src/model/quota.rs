@@ -1,0 +1,147 @@
+//! ResourceQuotas, and a start's wait for them. A gated pod counts against one like any other.
+
+use std::collections::BTreeMap;
+
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::accelerators::is_extended;
+use super::devices::is_device;
+use super::footprint::Footprint;
+use super::quantity::Quantity;
+use super::reason::Explanation;
+use super::resources::Resources;
+use super::rules::items;
+use super::time::Moment;
+
+/// How the webhook's refusal of a pod begins. KubeRay repeats it in a condition.
+pub const NOT_ITS_TURN: &str = "raygate makes this cluster wait its turn for quota";
+
+/// Those of one namespace, by name.
+pub type Quotas = BTreeMap<String, Quota>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Quota {
+    pub hard: Resources,
+    pub used: Resources,
+    /// A pod counts only if it is within all of them.
+    pub scopes: Vec<Scope>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Scope {
+    scope_name: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+/// A start whose pods the quota does not admit, or that has given them up for an earlier one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QuotaWait {
+    pub since: Moment,
+    /// When later starts of its priority may no longer pass it.
+    pub overdue_at: Moment,
+    pub priority: i64,
+    /// It can start with each group's `minReplicas`.
+    pub may_shrink: bool,
+    /// It could not have used the quota, so it goes last.
+    pub was_stuck: bool,
+    /// By the digest of its template, what a pod was charged. Admission adds to a template.
+    pub charges: BTreeMap<String, Resources>,
+    pub stance: Stance,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stance {
+    /// It keeps the pods that it has, and KubeRay may make more.
+    Keeps(Explanation),
+    /// Its pods are deleted, and refused when they return.
+    Yields(Explanation),
+    /// Since then there has been quota for all of it.
+    Turn(Moment),
+}
+
+impl QuotaWait {
+    pub fn yields(&self) -> bool {
+        matches!(self.stance, Stance::Yields(_))
+    }
+
+    pub fn turn(&self) -> Option<Moment> {
+        match self.stance {
+            Stance::Turn(since) => Some(since),
+            Stance::Keeps(_) | Stance::Yields(_) => None,
+        }
+    }
+
+    pub fn why(&self) -> Option<&Explanation> {
+        match &self.stance {
+            Stance::Keeps(why) | Stance::Yields(why) => Some(why),
+            Stance::Turn(_) => None,
+        }
+    }
+}
+
+impl Quota {
+    /// Admission goes by the status.
+    pub fn read(object: &DynamicObject) -> Self {
+        let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let named = items(spec.get("scopes"))
+            .filter_map(Value::as_str)
+            .map(|name| Scope {
+                scope_name: name.to_owned(),
+                operator: "Exists".to_owned(),
+                values: Vec::new(),
+            });
+        let selected = Vec::<Scope>::deserialize(&spec["scopeSelector"]["matchExpressions"]);
+        Self {
+            hard: Resources::deserialize(&status["hard"]).unwrap_or_default(),
+            used: Resources::deserialize(&status["used"]).unwrap_or_default(),
+            scopes: named.chain(selected.unwrap_or_default()).collect(),
+        }
+    }
+
+    pub fn counts(&self, priority_class: Option<&str>, charge: &Resources) -> bool {
+        let is_best_effort = charge.get("cpu").is_zero() && charge.get("memory").is_zero();
+        self.scopes
+            .iter()
+            .all(|scope| match scope.scope_name.as_str() {
+                "PriorityClass" => scope.has(priority_class),
+                "BestEffort" => is_best_effort,
+                "NotBestEffort" => !is_best_effort,
+                other => other == "NotTerminating",
+            })
+    }
+}
+
+impl Scope {
+    fn has(&self, value: Option<&str>) -> bool {
+        let is_listed = self
+            .values
+            .iter()
+            .any(|listed| Some(listed.as_str()) == value);
+        match self.operator.as_str() {
+            "In" => is_listed,
+            "NotIn" => !is_listed,
+            operator => value.is_some() == (operator == "Exists"),
+        }
+    }
+}
+
+/// What one such pod costs, under every name that a quota may limit.
+pub fn charge(pod: &Footprint) -> Resources {
+    let mut charge =
+        BTreeMap::from(["pods", "count/pods"].map(|name| (name.to_owned(), Quantity::ONE)));
+    for (name, amount) in pod.as_shape().total().0 {
+        if !is_device(&name) {
+            charge.insert(format!("requests.{name}"), amount);
+        }
+        if !is_extended(&name) || is_device(&name) {
+            charge.insert(name, amount);
+        }
+    }
+    let limits = pod.limits.0.iter().filter(|(name, _)| !is_extended(name));
+    charge.extend(limits.map(|(name, amount)| (format!("limits.{name}"), *amount)));
+    Resources(charge)
+}

@@ -1,0 +1,116 @@
+//! *Harmless*: no pod that does work is evicted or deleted, except for a cluster that then starts,
+//! or as a policy's author asked.
+
+use super::{Gap, terms};
+use crate::decide::Snapshot;
+use crate::model::claim::Role;
+use crate::model::terms::WhenIncomplete;
+use crate::ray::pod::Pod;
+use crate::sim::Checked;
+use crate::sim::autoscaler::VENDOR;
+use crate::sim::layout::{Who, priority_of};
+use crate::sim::pools::{Need, zone_of};
+use crate::sim::site::Site;
+use crate::sim::world::World;
+
+/// The scheduler is about to evict, for this pod, one that does work.
+pub fn on_eviction(world: &mut World, by: Who) {
+    let (name, is_raygates_doing) = match by {
+        Who::Placeholder(id, position) => (
+            &world.sites[id].objects.placeholders[position].meta.name,
+            true,
+        ),
+        Who::Pod(id, position) => {
+            let (site, pod) = (&world.sites[id], &world.sites[id].objects.pods[position]);
+            // One that is in no round was let go by someone's order.
+            if pod.round.is_none() || site.objects.cluster.was_whole || all_will_fit(world, id, pod)
+            {
+                return;
+            }
+            (&pod.meta.name, site.notes.heirs.contains(&pod.meta.uid))
+        }
+        Who::Stranger(_) => return,
+    };
+    if is_raygates_doing {
+        world.env.violation = Some(format!(
+            "harmless: {name} evicts work, for a cluster that need not start"
+        ));
+    } else {
+        world.env.known_gaps.insert(Gap::EvictsOnAGrant);
+    }
+}
+
+/// Whether the cluster's released pods fit the nodes that exist, once all that they may evict has gone.
+fn all_will_fit(world: &World, id: usize, pod: &Pod) -> bool {
+    let priority = priority_of(pod.footprint.as_shape());
+    let mut layout = world.layout(|other| other.priority >= priority && !other.is_nominated);
+    layout.growth.fill(0);
+    let pending = world.sites[id]
+        .objects
+        .live_pods()
+        .filter(|other| !other.is_bound() && !other.is_gated());
+    layout.place_all(
+        &pending
+            .map(|other| Need::of(other.footprint.as_shape()))
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// Whether anyone could have given the cluster work.
+fn may_have_work(site: &Site, view: &Snapshot) -> bool {
+    let lineage = site.objects.lineage();
+    let has_head = view.pods.iter().any(|pod| pod.is_head() && pod.is_placed());
+    lineage.cluster.was_whole
+        || lineage.role() == Some(Role::Active)
+        || (lineage.parent().is_none() && has_head)
+}
+
+/// raygate deletes this pod.
+pub fn on_deletion(site: &Site, view: &Snapshot, pod: &Pod) -> Checked {
+    let (name, lineage) = (&pod.meta.name, site.objects.lineage());
+    let is_asked_for = terms(view)
+        .is_some_and(|terms| terms.when_incomplete == WhenIncomplete::Restart)
+        && !lineage.cluster.was_whole
+        && lineage.role() != Some(Role::Active);
+    let may_restart = is_asked_for || !may_have_work(site, view);
+    let head_must_go =
+        lineage.cluster.is_autoscaled() || zone_of(pod.footprint.as_shape()).is_some();
+    promise!(
+        !pod.is_bound() || may_restart,
+        "harmless: {name} is deleted from its node, and may be at work"
+    );
+    promise!(
+        !pod.is_bound() || !pod.is_head() || head_must_go,
+        "harmless: {name} is deleted with the workers"
+    );
+
+    // KubeRay deletes the other hosts of its replica, unless it no longer looks at their group.
+    let group = view.lineage.cluster.group(pod.group.as_deref());
+    let sibling_runs = group.is_some()
+        && view
+            .live_pods()
+            .any(|other| other.is_sibling_of(pod) && other.is_bound());
+    promise!(
+        !sibling_runs || may_restart || can_never_run(site, pod),
+        "harmless: {name} is deleted while its sibling runs"
+    );
+    Ok(())
+}
+
+/// Whether no node will ever take this host, so that its replica can do no work: it is tied to a
+/// vendor's nodes, to which nobody can add one, or it claims a device that its template no longer has.
+fn can_never_run(site: &Site, pod: &Pod) -> bool {
+    let template = site
+        .objects
+        .cluster
+        .group(pod.group.as_deref())
+        .map(|group| &group.template.digest);
+    let is_tied = pod
+        .consumes
+        .as_ref()
+        .is_some_and(|consumes| consumes.class == VENDOR);
+    is_tied
+        || (pod.is_gated()
+            && pod.footprint.as_shape().has_devices()
+            && pod.template.as_ref() != template)
+}
