@@ -312,6 +312,9 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  wasStuck:
+                    description: It was blocked or exhausted, so it goes last.
+                    type: boolean
                   why:
                     description: Absent once it has its turn.
                     nullable: true

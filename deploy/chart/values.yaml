@@ -51,7 +51,7 @@ reserve:
   # The class reserve, which auto also needs on Karpenter. It adds the namespace raygate-placeholders, the right to
   # create pods there, and an admission policy that allows only this image.
   enabled: true
-  # For a private mirror, add its pull secret to that namespace's default ServiceAccount.
+  # It must name a numeric user other than root. For a private mirror, add its pull secret to that namespace's default ServiceAccount.
   image: registry.k8s.io/pause:3.10
 
 webhook:

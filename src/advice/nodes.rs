@@ -6,12 +6,10 @@ use crate::model::nodes::SeenOnNodes;
 use crate::model::shape::Shape;
 use crate::names::{clip, near_miss};
 
-/// Says what that is. It may be a typo, or a pool that has had no node yet. Where something else
-/// may explain the wait, only what is `near` a known name is named.
+/// Says what that is. It may be a typo, or a pool that has had no node yet.
 pub fn never_offered<'a>(
     shapes: impl Iterator<Item = &'a Shape>,
     seen: &SeenOnNodes,
-    near: bool,
 ) -> Option<String> {
     let mut missing = Vec::new();
     for shape in shapes {
@@ -26,7 +24,6 @@ pub fn never_offered<'a>(
             missing.push((format!("the resource {name}"), meant.map(str::to_owned)));
         }
     }
-    missing.retain(|(_, meant)| meant.is_some() || !near);
     let mut missing: Vec<String> = missing
         .into_iter()
         .map(|(what, meant)| what + &hint(meant.as_deref()))

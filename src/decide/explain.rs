@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::backend::reserve;
 use crate::model::attempts::Failures;
+use crate::model::devices::is_device;
 use crate::model::domain::{Domain, MAX_DOMAINS};
 use crate::model::kind::Kind;
 use crate::model::pod_set::Needs;
@@ -83,24 +84,33 @@ pub fn pods_refused(failure: &str) -> Explanation {
 }
 
 pub fn first_for_quota(limit: &str) -> Explanation {
-    Reason::PodsMissing.says(format!(
+    refused_by(limit).says(format!(
         "The quota does not admit all its pods, so nothing is requested. It is first in line for \
          {limit}, and goes on when other pods have freed enough. Or raise the quota."
     ))
 }
 
 pub fn behind_for_quota(limit: &str) -> Explanation {
-    Reason::PodsMissing.says(format!(
+    refused_by(limit).says(format!(
         "It waits its turn for {limit}, and has no pods until then, so that other clusters can \
          start whole. See raygate queue, or raise the quota."
     ))
 }
 
 pub fn exceeds_quota(limit: &str, needs: Quantity, hard: Quantity) -> Explanation {
-    Reason::PodsMissing.says(format!(
+    refused_by(limit).says(format!(
         "It alone needs {needs} {limit}, which allows {hard}. It has no pods meanwhile, so that \
          others can use the quota. Raise the quota, or make the cluster smaller."
     ))
+}
+
+/// The quota for devices refuses a pod's claim, and any other the pod.
+fn refused_by(limit: &str) -> Reason {
+    if limit.split(' ').next().is_some_and(is_device) {
+        Reason::ClaimsMissing
+    } else {
+        Reason::PodsMissing
+    }
 }
 
 pub fn quota_is_being_freed() -> Explanation {

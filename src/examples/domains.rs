@@ -17,7 +17,7 @@ fn a_refusal_moves_on_to_the_next_zone_at_once_and_the_heads_node_counts_as_paid
     round   Asking: start, 3 pods in b, 0 failed, 1 paid
               request 3: Unanswered
     write   delete request 2
-    write   delete template 645f5ac8f4
+    write   delete template 21c228a315
     write   create template 0c175b1877: 2 cpu
     write   create request 3: 1 x 0c175b1877, of atomic-scale-up
     event   NodesLeftBehind
@@ -52,8 +52,11 @@ fn a_zone_that_is_too_small_does_not_exhaust_a_cluster_that_waits_for_a_rival_in
 fn under_each_class_every_pod_ends_in_the_zone_that_has_room() {
     for class in ["atomic-scale-up", "check-capacity", "reserve", "auto"] {
         let mut case = Case::new(&in_zones(&format!("{{name: {class}}}")));
-        case.gpus_in("a", 1).run();
-        assert_eq!(case.placed(), ALL_IN_B, "{class}");
+        case.gpus(2).gpus_in("a", 1);
+        if class == "check-capacity" {
+            case.with_its_nodes();
+        }
+        assert_eq!(case.run().wait("10s").run().placed(), ALL_IN_B, "{class}");
         assert!(
             case.says()
                 .contains("The domain is zone=b, after no room in a.")
@@ -128,7 +131,8 @@ fn a_replacement_and_a_bypassed_worker_stay_in_the_zone() {
 
 #[test]
 fn after_a_stock_out_the_head_leaves_the_zone_too() {
-    let mut case = Case::released(&in_zones("{name: atomic-scale-up}"));
+    let mut case =
+        Case::released(&(in_zones("{name: atomic-scale-up}") + ", whenIncomplete: Restart"));
     case.place(&["head-1", "gpu-2"]).wait("20m");
     assert_snapshot!(case.decide(), @"
     status  Held, ScheduleTimeout
@@ -136,8 +140,8 @@ fn after_a_stock_out_the_head_leaves_the_zone_too() {
     round   Collecting: start, 0 pods in a, 1 failed, 1 paid
     write   delete request 1
     write   delete request 2
+    write   delete template 21c228a315
     write   delete template 2469707ffd
-    write   delete template 645f5ac8f4
     write   give back head-1 gpu-2 gpu-3
     event   ScheduleTimeout
     wake    in 30s

@@ -15,8 +15,8 @@ fn added_workers_are_collected_for_a_moment_and_then_asked_for() {
     status  Growing, Requested
     round   Asking: growth of gpu, 3 pods
               request 3: Unanswered
-    write   create template b3fb8d6d83: 4 cpu, 1 nvidia.com/gpu
-    write   create request 3: 3 x b3fb8d6d83, of atomic-scale-up
+    write   create template 61372f42a5: 4 cpu, 1 nvidia.com/gpu
+    write   create request 3: 3 x 61372f42a5, of atomic-scale-up
     event   Requested
     wake    in 3s
     ");
@@ -31,7 +31,7 @@ fn a_refused_scale_up_is_halved() {
     round   Asking: growth of gpu, 2 pods
               request 4: Unanswered
     write   delete request 3
-    write   create request 4: 2 x b3fb8d6d83, of atomic-scale-up
+    write   create request 4: 2 x 61372f42a5, of atomic-scale-up
     wake    in 3s
     ");
 }

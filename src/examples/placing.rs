@@ -10,8 +10,8 @@ fn once_all_pods_are_placed_the_requests_go() {
     status  Running, Placed
     write   delete request 1
     write   delete request 2
+    write   delete template 61372f42a5
     write   delete template 7f44ef07c7
-    write   delete template b3fb8d6d83
     ");
 }
 
@@ -57,7 +57,7 @@ fn a_pod_with_no_node_after_two_minutes_is_handed_to_ordinary_autoscaling() {
               request 1: Granted
               request 2: Withdrawn
     write   delete request 2
-    write   delete template b3fb8d6d83
+    write   delete template 61372f42a5
     write   hand over gpu-3
     event   HandedOver
     wake    in 18m
@@ -65,8 +65,18 @@ fn a_pod_with_no_node_after_two_minutes_is_handed_to_ordinary_autoscaling() {
 }
 
 #[test]
-fn at_the_schedule_timeout_a_start_unwinds_and_gives_its_workers_back() {
+fn at_the_schedule_timeout_a_cluster_that_may_be_at_work_loses_no_pod_from_a_node() {
     let mut case = Case::released(ATOMIC);
+    let decision = case.place(&["head-1", "gpu-2"]).wait("20m").decide();
+    assert!(
+        decision.contains("discard gpu-3\n") && !decision.contains("give back"),
+        "{decision}"
+    );
+}
+
+#[test]
+fn at_the_schedule_timeout_a_start_unwinds_and_gives_its_workers_back() {
+    let mut case = Case::released(&format!("{ATOMIC}, whenIncomplete: Restart"));
     case.place(&["head-1", "gpu-2"]).wait("20m");
     assert_snapshot!(case.decide(), @"
     status  Held, ScheduleTimeout
@@ -74,8 +84,8 @@ fn at_the_schedule_timeout_a_start_unwinds_and_gives_its_workers_back() {
     round   Collecting: start, 0 pods, 1 failed, 1 paid
     write   delete request 1
     write   delete request 2
+    write   delete template 61372f42a5
     write   delete template 7f44ef07c7
-    write   delete template b3fb8d6d83
     write   give back gpu-2 gpu-3
     event   ScheduleTimeout
     wake    in 30s
@@ -92,8 +102,8 @@ fn under_keep_only_the_pod_with_no_node_goes() {
     round   BackingOff: growth of gpu, 0 pods, 1 failed, 1 paid
     write   delete request 1
     write   delete request 2
+    write   delete template 61372f42a5
     write   delete template 7f44ef07c7
-    write   delete template b3fb8d6d83
     write   discard gpu-3
     event   ScheduleTimeout
     wake    in 30s

@@ -75,7 +75,7 @@ fn after_a_refusal_the_gpus_go_first_so_that_the_heads_node_is_not_bought_again(
 #[test]
 fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
     let mut case = holding_the_head(RESERVE);
-    case.gpus(1).placeholders();
+    case.gpus(1).placeholders().wait("10s");
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
     round   Asking: start, 3 pods, 0 failed, 1 paid
@@ -87,7 +87,7 @@ fn a_refusal_that_bought_a_node_is_paid_for_and_the_second_ends_the_attempt() {
     ");
     case.wait("30s").decide();
     case.wait("1s").decide();
-    case.remove_empty_nodes().placeholders();
+    case.remove_empty_nodes().placeholders().wait("10s");
     assert_snapshot!(case.decide(), @"
     status  Held, NoCapacity
     round   Collecting: start, 3 pods, 1 failed, 2 paid
@@ -130,7 +130,7 @@ fn a_cluster_that_never_fits_buys_nodes_only_until_the_paid_limit() {
 #[test]
 fn on_fixed_nodes_a_minute_of_silence_is_a_refusal() {
     let mut case = holding_the_head(RESERVE);
-    case.on_fixed_nodes().gpus(1).placeholders();
+    case.gpus(1).on_fixed_nodes().placeholders();
     assert_snapshot!(case.decide(), @"wake    in 1m");
     case.wait("1m");
     assert_snapshot!(case.decide(), @"

@@ -29,7 +29,7 @@ fn a_refusal_of_the_full_size_asks_for_the_minimum_and_keeps_the_heads_grant() {
               request 1: Granted
               request 3: Unanswered
     write   delete request 2
-    write   create request 3: 2 x b3fb8d6d83, of atomic-scale-up
+    write   create request 3: 2 x 61372f42a5, of atomic-scale-up
     event   StartReduced
     wake    in 3s
     ");
@@ -40,8 +40,12 @@ fn it_reaches_what_there_is_and_takes_the_rest_when_room_appears() {
     for class in ["atomic-scale-up", "check-capacity", "reserve", "auto"] {
         let policy = format!("classes: [{{name: {class}}}], start: Minimum");
         let mut case = elastic(&policy, Size::OneGpu);
-        assert_eq!(workers_after_a_while(&mut case), 8, "{class}");
-        assert_eq!(workers_after_a_while(case.gpus(12)), 12, "{class}");
+        assert_eq!(workers_after_a_while(case.with_its_nodes()), 8, "{class}");
+        assert_eq!(
+            workers_after_a_while(case.gpus(12).with_its_nodes()),
+            12,
+            "{class}"
+        );
     }
 }
 
@@ -94,15 +98,15 @@ fn a_stock_out_gives_nothing_back_once_the_minimum_runs() {
     case.place(&["head-1", "gpu-2", "gpu-3"]).wait("20m");
     assert_snapshot!(case.decide(), @"
     status  Growing, ScheduleTimeout
-    round   Unwinding: start, 4 pods, 1 failed, 1 paid
-    round   BackingOff: growth of gpu, 0 pods, 1 failed, 1 paid
+    round   Unwinding: start, 4 pods, 1 failed, 0 paid
+    round   BackingOff: growth of gpu, 0 pods, 1 failed, 0 paid
     write   delete request 1
     write   delete request 2
+    write   delete template 61372f42a5
     write   delete template 7f44ef07c7
-    write   delete template b3fb8d6d83
     write   discard gpu-4
     event   ScheduleTimeout
-    wake    in 30s
+    wake    in 24s823ms
     ");
 }
 

@@ -32,8 +32,8 @@ fn the_gpus_are_asked_for_once_the_head_is_granted() {
     round   Asking: start, 3 pods
               request 1: Granted
               request 2: Unanswered
-    write   create template b3fb8d6d83: 4 cpu, 1 nvidia.com/gpu
-    write   create request 2: 2 x b3fb8d6d83, of atomic-scale-up
+    write   create template 61372f42a5: 4 cpu, 1 nvidia.com/gpu
+    write   create request 2: 2 x 61372f42a5, of atomic-scale-up
     wake    in 3s
     ");
 }
@@ -62,9 +62,9 @@ fn check_capacity_takes_all_shapes_in_one_request() {
     status  Held, Requested
     round   Asking: start, 3 pods
               request 1: Unanswered
-    write   create template b3fb8d6d83: 4 cpu, 1 nvidia.com/gpu
+    write   create template 61372f42a5: 4 cpu, 1 nvidia.com/gpu
     write   create template 7f44ef07c7: 2 cpu
-    write   create request 1: 2 x b3fb8d6d83, 1 x 7f44ef07c7, of check-capacity
+    write   create request 1: 2 x 61372f42a5, 1 x 7f44ef07c7, of check-capacity
     event   Requested
     wake    in 3s
     ");
@@ -78,8 +78,8 @@ fn a_vendor_is_asked_for_the_gpus_only() {
     status  Held, Requested
     round   Asking: start, 3 pods
               request 1: Unanswered
-    write   create template b3fb8d6d83: 4 cpu, 1 nvidia.com/gpu
-    write   create request 1: 2 x b3fb8d6d83, of queue.example.com
+    write   create template 61372f42a5: 4 cpu, 1 nvidia.com/gpu
+    write   create request 1: 2 x 61372f42a5, of queue.example.com
     event   Requested
     wake    in 3s
     ");

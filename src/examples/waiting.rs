@@ -108,8 +108,8 @@ fn a_class_that_times_out_gives_way_to_the_next() {
     status  Held, ClassTimedOut
     round   Collecting: start, 3 pods, 1 failed, 0 paid
     write   delete request 1
+    write   delete template 61372f42a5
     write   delete template 7f44ef07c7
-    write   delete template b3fb8d6d83
     event   ClassTimedOut
     ");
     assert_snapshot!(case.decide(), @"

@@ -174,7 +174,9 @@ pub fn suffer(world: &mut World) -> Checked {
         ),
     );
     env.log("---", line);
+    let mut steps = 0..STEPS_FOR_EACH_CLUSTER * world.sites.len();
     while world.env.now < began + TROUBLE && step(world, false)? {
+        steps.next().ok_or("thrifty: it never pauses")?;
         promises::in_trouble(world, began)?;
     }
     (world.env.supply, world.env.pause_is_missing) = (Supply::Delivered, false);
@@ -247,11 +249,15 @@ fn let_others_act(world: &mut World) -> bool {
             || world.move_placeholder(id)
             || world.advance_service(id)
     };
-    let mut acted = false;
+    let mut count = 0;
     while world.ids().any(|id| acts(world, id)) || world.scale_up() || world.move_stranger() {
-        acted = true;
+        count += 1;
+        if count > STEPS_FOR_EACH_CLUSTER {
+            world.env.violation = Some("the world does not come to rest by itself".into());
+            break;
+        }
     }
-    acted
+    count > 0
 }
 
 /// Returns when the next one ends.

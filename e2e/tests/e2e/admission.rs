@@ -172,7 +172,7 @@ fn a_bad_policy_is_refused_at_apply_and_a_good_one_gets_defaults() {
     let defaults = json!({
         "classes": [{"name": "check-capacity", "release": "Together"}],
         "retry": {"initialDelay": "30s", "maxDelay": "10m", "paidLimit": 3},
-        "whenExhausted": "Hold", "scheduleTimeout": "20m", "whenIncomplete": "Restart", "scaleUp": "Request", "hold": "Gate",
+        "whenExhausted": "Hold", "scheduleTimeout": "20m", "scaleUp": "Request", "hold": "Gate",
     });
     assert_eq!(
         serde_json::from_str::<Value>(&stored).unwrap()["spec"],

@@ -22,6 +22,7 @@ pub fn two_pools(schedule_timeout: &str) -> (Value, Value) {
         "classes": [{"name": "atomic-scale-up", "nodeSelector": {"pool": "gpu"}}, reserve],
         "managedResources": ["nvidia.com/gpu"],
         "scheduleTimeout": schedule_timeout,
+        "whenIncomplete": "Restart",
     });
     (
         policy,
@@ -141,7 +142,7 @@ fn under_keep_a_stock_out_asks_again_only_for_the_pod_with_no_node() {
 fn a_stock_out_with_no_fallback_does_not_loop_buying_nodes() {
     let lane = Lane::new();
     lane.set(|world| world.gpu_stock = 0);
-    let spec = json!({"classes": [{"name": "atomic-scale-up"}], "scheduleTimeout": "4s", "retry": {"initialDelay": "10ms", "paidLimit": 2}});
+    let spec = json!({"classes": [{"name": "atomic-scale-up"}], "scheduleTimeout": "4s", "whenIncomplete": "Restart", "retry": {"initialDelay": "10ms", "paidLimit": 2}});
     lane.apply(cluster("rests", &[gpu("g", 2)]).policy(lane.policy(spec)));
     lane.until("it rests", || {
         lane.reason("rests", GRANTED, "ScheduleTimeout")

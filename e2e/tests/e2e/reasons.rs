@@ -121,8 +121,12 @@ fn a_refusal_by_a_class_with_no_timeout_says_that_the_next_is_out_of_reach() {
 }
 
 pub fn create_volume(lane: &Lane, name: &str) {
-    let spec =
-        json!({"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}});
+    let volume = json!({"accessModes": ["ReadWriteMany"], "capacity": {"storage": "1Gi"}, "storageClassName": lane.name, "hostPath": {"path": "/data"}});
+    wait(lane.sandbox.world.create(
+        kind("v1", "PersistentVolume", "persistentvolumes"),
+        json!({"metadata": {"name": lane.name}, "spec": volume}),
+    ));
+    let spec = json!({"accessModes": ["ReadWriteMany"], "storageClassName": lane.name, "resources": {"requests": {"storage": "1Gi"}}});
     lane.try_create(
         VOLUME_CLAIMS,
         json!({"metadata": {"name": name}, "spec": spec}),

@@ -173,6 +173,28 @@ fn a_new_process_carries_on_from_the_queue_and_the_hand_over_that_bfd7197_stored
     }
     // Pods that were released are not to be gated again.
     lane.sandbox.kill_raygate().unwrap();
+    // Today's chart would not let placeholders like those be made.
+    lane.kubectl(&[
+        "delete",
+        "validatingadmissionpolicybinding",
+        "raygate-placeholders",
+    ])
+    .unwrap();
+    let mut probe = restore
+        .stored(PODS)
+        .into_iter()
+        .find(|pod| pod.namespace() == PLACEHOLDERS)
+        .unwrap();
+    probe["metadata"] = json!({"name": "probe", "namespace": PLACEHOLDERS});
+    lane.until("that is in force", || {
+        RUNTIME
+            .block_on(lane.sandbox.world.call(
+                "POST",
+                &format!("{}?dryRun=All", PODS.path(PLACEHOLDERS, "")),
+                &probe,
+            ))
+            .is_ok()
+    });
     for kind in [PODS, CLAIMS, TEMPLATES, REQUESTS] {
         restore.put_back(kind);
     }

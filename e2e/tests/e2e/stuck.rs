@@ -93,7 +93,7 @@ fn a_held_cluster_that_is_orphaned_and_created_again_starts() {
 fn raising_the_schedule_timeout_reopens_the_round_that_it_exhausted() {
     let lane = Lane::new();
     lane.set(|world| world.gpu_stock = 0);
-    let policy = lane.policy(json!({"classes": [{"name": "atomic-scale-up"}], "scheduleTimeout": "4s", "retry": {"paidLimit": 1}}));
+    let policy = lane.policy(json!({"classes": [{"name": "atomic-scale-up"}], "scheduleTimeout": "4s", "whenIncomplete": "Restart", "retry": {"paidLimit": 1}}));
     lane.apply(cluster("c", &[gpu("g", 2)]).policy(policy));
     lane.reason("c", GRANTED, "Exhausted");
     lane.set(|world| world.gpu_stock = usize::MAX);

@@ -74,7 +74,13 @@ pub fn judge(
         .filter(|pod| pod.request == request.name && !pod.meta.deleting)
     {
         if progress.is_displaced(pod) {
-            verdict.useless.push(pod.clone());
+            // The news of a pod can overtake that of its node having become ready.
+            let is_certain_at = pod.moved_at() + patience / 2;
+            if is_certain_at <= now {
+                verdict.useless.push(pod.clone());
+            } else {
+                verdict.may_change_at(is_certain_at);
+            }
         } else if pod.stage == Stage::Failed {
             verdict.note_failure(pod);
             last_failure = Some(pod);
@@ -115,6 +121,13 @@ impl Verdict {
         }
     }
 
+    fn may_change_at(&mut self, moment: Moment) {
+        self.changes_at = Some(
+            self.changes_at
+                .map_or(moment, |earlier| earlier.min(moment)),
+        );
+    }
+
     fn note_failure(&mut self, pod: &Arc<Placeholder>) {
         let uid = short_uid(&pod.meta.uid).to_owned();
         if !self.failed_pods.contains(&uid) {
@@ -127,10 +140,12 @@ impl Verdict {
     fn by_the_clock(mut self, progress: &Progress, now: Moment) -> Self {
         let (blocked, refused) = (progress.cannot_start(), progress.refused(self.has_bought));
         let times = blocked.iter().map(|(at, _)| *at);
-        self.changes_at = times
+        let next = times
             .chain(refused.as_ref().map(|refused| refused.at))
-            .min()
-            .filter(|at| now < *at);
+            .min();
+        if let Some(next) = next.filter(|at| now < *at) {
+            self.may_change_at(next);
+        }
         if let Some((_, words)) = blocked.filter(|(at, _)| *at <= now) {
             return self.of(Answer::Failed, Some(words));
         }

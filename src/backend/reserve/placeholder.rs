@@ -13,6 +13,7 @@ use crate::model::fleet::Tenant;
 use crate::model::footprint::Footprint;
 use crate::model::meta::{Key, Meta};
 use crate::model::request::{STOCK_OUT, Words};
+use crate::model::rules::items;
 use crate::model::time::Moment;
 use crate::names::{self, clip};
 
@@ -110,7 +111,9 @@ impl Placeholder {
             node: spec["nodeName"].as_str().map(str::to_owned),
             stage,
             trouble,
-            started: Moment::deserialize(&status["startTime"]).ok(),
+            started: Moment::deserialize(&status["startTime"])
+                .ok()
+                .or_else(|| bound_at(&object.data)),
             notices: Vec::new(),
         }
     }
@@ -145,6 +148,12 @@ impl Placeholder {
             is_leaving: false,
         })
     }
+}
+
+fn bound_at(pod: &Value) -> Option<Moment> {
+    let is_bound = |found: &&Value| found["type"] == "PodScheduled" && found["status"] == "True";
+    let scheduled = items(pod["status"].get("conditions")).find(is_bound)?;
+    Moment::deserialize(&scheduled["lastTransitionTime"]).ok()
 }
 
 fn stage(pod: &Value) -> (Stage, Option<Words>) {

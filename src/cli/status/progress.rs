@@ -141,7 +141,7 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         (Reason::RequestApiMissing | Reason::WriteRefused, _) => {
             "run raygate doctor, which prints the fix.".into()
         }
-        (Reason::PodsMissing, _) if status.state.quota.is_some() => {
+        (Reason::PodsMissing | Reason::ClaimsMissing, _) if status.state.quota.is_some() => {
             "KubeRay creates the pods once there is quota for all of them. See raygate queue."
                 .into()
         }

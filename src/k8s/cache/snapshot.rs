@@ -79,9 +79,7 @@ impl Cache {
             snapshot.volumes = self.volumes_in(namespace);
             snapshot.reaches = self.reaches(&shapes, namespace);
         }
-        if is_placing {
-            snapshot.device_holders = self.placeholders.device_holders();
-        }
+        snapshot.device_holders = self.placeholders.device_holders();
         snapshot.fleet = self.fleet();
         snapshot
     }

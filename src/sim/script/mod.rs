@@ -44,7 +44,7 @@ impl Case {
         };
         let mut world = World::new(0, decide);
         world.env.weather = Weather::Plenty;
-        world.env.has_zones = policy.contains("values:");
+        world.env.has_zones = true;
         let kinds = [(Pool::Cpu, 8, 99), (Pool::Gpu, 1, 99), (Pool::Dra, 1, 99)];
         world.groups = node_groups(world.env.zones(), &kinds);
         world
@@ -165,9 +165,13 @@ impl Case {
             .count()
     }
 
-    /// Limits the pool of GPUs, whose nodes have one each.
+    /// Limits the pool of GPUs, whose nodes have one each. Under a topology that is for each zone.
     pub fn gpus(&mut self, count: usize) -> &mut Self {
+        let has_topology = self.0.sites[0]
+            .terms()
+            .is_some_and(|terms| terms.topology.is_some());
         self.limit(|_| true, count)
+            .limit(|zone| zone == "b" && !has_topology, 0)
     }
 
     fn limit(&mut self, is_meant: impl Fn(&str) -> bool, count: usize) -> &mut Self {
@@ -253,7 +257,7 @@ impl Case {
         self.0
             .sites
             .insert(0, Site::new("twin", 1, objects, &mut self.0.env));
-        self.run();
+        self.run().wait("1m").run();
         self.0.sites.swap(0, 1);
         self
     }

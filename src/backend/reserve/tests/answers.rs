@@ -1,6 +1,7 @@
 //! What placeholders and their Events amount to.
 
 use super::*;
+use crate::model::fleet::{Launch, LaunchStage, NodeLog};
 
 fn at(seconds: u64) -> Moment {
     Moment::default() + Duration::from_secs(seconds)
@@ -126,8 +127,23 @@ fn karpenter_may_take_a_refusal_back_while_it_launches_nodes() {
         pods("w", 2, json!({})),
         [&[REFUSED][..], &[("karpenter", "Nominated")]],
     );
-    assert_eq!(answer(&two, &events, at(59)), Answer::Accepted);
-    assert_eq!(answer(&two, &events, at(60)), Answer::Refused);
+    let launch = Launch {
+        stage: LaunchStage::Done,
+        created: at(1),
+        requests: two.shape.total(),
+        ..Launch::default()
+    };
+    let mut log = NodeLog::default();
+    log.set_launch("new", Some(launch), at(1));
+    let launched = Fleet {
+        pools: fleet(&[limited("a", 4)]).pools,
+        ..log.fleet(true)
+    };
+    assert_eq!(
+        answer_in(&launched, &two, &events, at(59)),
+        Answer::Accepted
+    );
+    assert_eq!(answer_in(&launched, &two, &events, at(60)), Answer::Refused);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn nodes_outside_the_pools_add_to_the_limit() {
 }
 
 #[test]
-fn other_pods_take_from_the_limit_unless_they_could_be_preempted() {
+fn other_pods_take_from_the_limit_whatever_their_priority() {
     let with = |reserves_for: Option<&str>| Fleet {
         tenants: vec![Tenant {
             cluster: Key::new("", "other"),
@@ -54,5 +54,5 @@ fn other_pods_take_from_the_limit_unless_they_could_be_preempted() {
     let four = pods("w", 4, json!({}));
     assert!(!fits(&four, &with(None)) && !fits(&four, &with(Some("other"))));
     assert!(fits(&four, &with(Some("own"))));
-    assert!(fits(&pods("w", 4, json!({"priority": 1})), &with(None)));
+    assert!(!fits(&pods("w", 4, json!({"priority": 1})), &with(None)));
 }

@@ -68,10 +68,10 @@ fn cause_in_the_fleet(shapes: &[&Shape], plan: &Plan, facts: &Facts) -> Option<S
     }
     // A refused request does not say why, as an Event does.
     let in_backoff = &fleet.node_groups.in_backoff;
-    let may_be_sold_out = plan.backend.hands_over() && !in_backoff.is_empty();
-    let seen = facts.snapshot.nodes.as_deref();
-    let unseen = seen.and_then(|seen| advice::never_offered(unserved(), seen, may_be_sold_out));
-    unseen.or_else(|| may_be_sold_out.then(|| explain::groups_in_backoff(in_backoff)))
+    if plan.backend.hands_over() && !in_backoff.is_empty() {
+        return Some(explain::groups_in_backoff(in_backoff));
+    }
+    advice::never_offered(unserved(), facts.snapshot.nodes.as_deref()?)
 }
 
 /// What a vendor's queue, or the cloud, said of the request that this one repeats.
