@@ -164,7 +164,7 @@ impl ControlPlane {
             {"level": "Request", "verbs": ["update"], "namespaces": [PLACEHOLDERS], "resources": [{"group": "", "resources": ["pods/status"]}]},
             {"level": "Metadata", "verbs": ["delete"], "resources": [{"group": "", "resources": ["pods"]}]},
         ]});
-        let args = flags(&[
+        let mut args = flags(&[
             ("etcd-servers", etcd),
             ("bind-address", "127.0.0.1"),
             ("advertise-address", "127.0.0.1"),
@@ -206,6 +206,13 @@ impl ControlPlane {
                 &self.file("audit.log").display().to_string(),
             ),
         ]);
+        // It is new in 1.34, and on by default from 1.36.
+        let help = Command::new(tools::find("kube-apiserver")?)
+            .arg("--help")
+            .output()?;
+        if String::from_utf8_lossy(&help.stdout).contains("DRAExtendedResource") {
+            args.extend(flags(&[("feature-gates", "DRAExtendedResource=true")]));
+        }
         Ok(args)
     }
 

@@ -21,13 +21,9 @@ pub fn never_offered<'a>(
         let resources = shape.resources.0.keys().filter(|name| !is_device(name));
         for name in resources.filter(|name| is_extended(name) && !seen.resources.contains(*name)) {
             let meant = near_miss(name, seen.resources.iter().map(String::as_str));
-            missing.push((format!("the resource {name}"), meant.map(str::to_owned)));
+            missing.push(format!("the resource {name}{}", hint(meant)));
         }
     }
-    let mut missing: Vec<String> = missing
-        .into_iter()
-        .map(|(what, meant)| what + &hint(meant.as_deref()))
-        .collect();
     missing.sort();
     missing.dedup();
     (!missing.is_empty()).then(|| {
@@ -39,13 +35,12 @@ pub fn never_offered<'a>(
     })
 }
 
-/// The selector in words, and the nearest that nodes have matched.
-fn label(key: &str, value: &str, seen: &SeenOnNodes) -> (String, Option<String>) {
+fn label(key: &str, value: &str, seen: &SeenOnNodes) -> String {
     let other_value = near_miss(value, seen.values_of(key)).map(|value| format!("{key}={value}"));
     let other_key = || near_miss(key, seen.keys()).map(|key| format!("{key}={value}"));
-    (
-        format!("the selector {key}={value}"),
-        other_value.or_else(other_key),
+    format!(
+        "the selector {key}={value}{}",
+        hint(other_value.or_else(other_key).as_deref())
     )
 }
 

@@ -34,6 +34,37 @@ fn convert_all<A, B: From<A>>(items: impl IntoIterator<Item = A>) -> Vec<B> {
 
 #[cfg(test)]
 mod tests {
+    use kube::ResourceExt;
+    use kube::api::DynamicObject;
+
+    use crate::model::terms::WhenIncomplete;
+
+    #[test]
+    fn a_restart_that_an_earlier_crd_filled_in_is_not_the_authors_choice() {
+        let stored: Vec<DynamicObject> =
+            serde_json::from_str(include_str!("../../e2e/fixtures/bfd7197-queue.json")).unwrap();
+        let of = |name: &str| {
+            let policy = stored.iter().find(|object| {
+                object.name_any() == name && object.data["spec"]["whenIncomplete"] == "Restart"
+            });
+            super::read_policy(policy.unwrap())
+                .unwrap()
+                .terms
+                .when_incomplete
+        };
+        assert_eq!(
+            of("one-zone"),
+            WhenIncomplete::RestartIfUnused,
+            "by kubectl apply"
+        );
+        assert_eq!(
+            of("elastic"),
+            WhenIncomplete::RestartIfUnused,
+            "by a server-side apply"
+        );
+        assert_eq!(of("strict"), WhenIncomplete::Restart, "written");
+    }
+
     #[test]
     fn the_committed_crds_match_the_code() {
         let committed = include_str!("../../crds/raygate.yaml");

@@ -22,9 +22,9 @@ pub struct QuotaWait {
     /// It can start with each group's minReplicas.
     #[serde(default, skip_serializing_if = "is_default")]
     may_shrink: bool,
-    /// It was blocked or exhausted, so it goes last.
-    #[serde(default, skip_serializing_if = "is_default")]
-    was_stuck: bool,
+    /// It could not use the quota when it last had its pods, and goes last until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    paused_until: Option<Moment>,
     /// By the digest of its template, what a pod counts against a quota.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     charges: BTreeMap<String, Resources>,
@@ -47,7 +47,7 @@ impl From<QuotaWait> for quota::QuotaWait {
             overdue_at: stored.overdue_at,
             priority: stored.priority,
             may_shrink: stored.may_shrink,
-            was_stuck: stored.was_stuck,
+            paused_until: stored.paused_until,
             charges: stored.charges,
             stance: match stored.turn {
                 Some(since) => Stance::Turn(since),
@@ -65,7 +65,7 @@ impl From<&quota::QuotaWait> for QuotaWait {
             overdue_at: wait.overdue_at,
             priority: wait.priority,
             may_shrink: wait.may_shrink,
-            was_stuck: wait.was_stuck,
+            paused_until: wait.paused_until,
             charges: wait.charges.clone(),
             yields: wait.yields(),
             why: wait.why().map(Into::into),

@@ -11,7 +11,7 @@ use super::reason::Explanation;
 use super::request::Request;
 use super::round::{ReleasedRound, WaitingRound};
 use super::time::Moment;
-use crate::model::quota::QuotaWait;
+use crate::model::quota::{Hindrance, QuotaWait};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -29,6 +29,14 @@ impl Claim {
 
     pub fn quota_wait(&self) -> Option<&QuotaWait> {
         self.stored()?.state.quota.as_ref()
+    }
+
+    /// What the other starts of its namespace go by, when they take turns at a quota.
+    pub fn quota_standing(&self) -> (Option<QuotaWait>, Hindrance) {
+        let hindrance = self
+            .stored()
+            .map(|status| status.state.hindrance(Some(&status.report)));
+        (self.quota_wait().cloned(), hindrance.unwrap_or_default())
     }
 
     pub fn is_release_pending(&self) -> bool {
@@ -75,6 +83,16 @@ pub struct State {
 }
 
 impl State {
+    pub fn hindrance(&self, report: Option<&Report>) -> Hindrance {
+        Hindrance {
+            is_stuck: report.is_some_and(|report| {
+                report.phase == Phase::Exhausted || report.summary.reason.blocks()
+            }),
+            paused_until: self
+                .waiting_start()
+                .and_then(|round| round.attempts.turns.paused_until),
+        }
+    }
     /// The short UIDs of the pods that any round lets through the gate.
     pub fn chosen(&self) -> BTreeSet<&str> {
         self.released

@@ -46,11 +46,20 @@ pub struct QuotaWait {
     pub priority: i64,
     /// It can start with each group's `minReplicas`.
     pub may_shrink: bool,
-    /// It could not have used the quota, so it goes last.
-    pub was_stuck: bool,
+    /// It could not use the quota when it last had its pods, and goes last until then.
+    pub paused_until: Option<Moment>,
     /// By the digest of its template, what a pod was charged. Admission adds to a template.
     pub charges: BTreeMap<String, Resources>,
     pub stance: Stance,
+}
+
+/// Why a start could not use quota if it had it, and so goes last.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hindrance {
+    /// It is blocked or exhausted, until someone changes something.
+    pub is_stuck: bool,
+    /// It has found no nodes, and gives way in the queue until then.
+    pub paused_until: Option<Moment>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

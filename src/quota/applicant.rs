@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::claim::{Claim, Phase, Report, State};
-use crate::model::pod_set::{PodSet, priority};
+use crate::model::pod_set::{PodSet, pod_sets, priority};
 use crate::model::priority::Priorities;
-use crate::model::quota::{QuotaWait, Quotas, charge};
+use crate::model::quota::{Hindrance, QuotaWait, Quotas, charge};
 use crate::model::request::Answer;
 use crate::model::resources::Resources;
 use crate::model::time::Moment;
@@ -40,7 +40,7 @@ pub struct Applicant {
     pub overdue_at: Option<Moment>,
     /// It runs, or has been granted nodes.
     pub is_committed: bool,
-    pub is_stuck: bool,
+    pub hindrance: Hindrance,
     /// KubeRay is making its pods. Meanwhile they and the quota's count of them arrive in any order.
     pub has_turn: bool,
     /// By the pods that it would give up.
@@ -153,11 +153,8 @@ impl<'a> Account<'a> {
         })
     }
 
-    /// Whether it would not start even with all its pods, until someone changes something.
-    pub fn is_stuck(self) -> bool {
-        self.report.is_some_and(|report| {
-            report.phase == Phase::Exhausted || report.summary.reason.blocks()
-        })
+    pub fn hindrance(self) -> Hindrance {
+        self.state.hindrance(self.report)
     }
 
     /// Whether KubeRay has made all that a start needs.
@@ -253,7 +250,7 @@ impl<'a> Account<'a> {
         books: &Books,
         turn_lasts: impl Fn(Moment) -> bool,
     ) -> Option<Applicant> {
-        let (state, start) = (self.state, self.state.waiting_start());
+        let state = self.state;
         let is_under_way = state
             .requests()
             .any(|request| request.answer != Answer::Refused);
@@ -274,7 +271,12 @@ impl<'a> Account<'a> {
         keeps.subtract(&holds, 1);
         let mut needs = self.lacks(wait.is_some_and(|wait| wait.may_shrink), books);
         needs.add(&holds, 1);
-        let own_priority = || start.map_or(0, |round| priority(&round.pod_sets));
+        let own_priority = || {
+            let each = self
+                .live_pods()
+                .map(|pod| (pod.footprint.id.as_str(), pod.footprint.as_shape(), 1));
+            priority(&pod_sets(each))
+        };
         Some(Applicant {
             name: self.cluster.meta.name.clone(),
             created: self.cluster.meta.created,
@@ -285,7 +287,10 @@ impl<'a> Account<'a> {
                 || state
                     .requests()
                     .any(|request| request.answer == Answer::Granted),
-            is_stuck: wait.map_or(self.is_stuck(), |wait| wait.was_stuck),
+            hindrance: Hindrance {
+                paused_until: wait.map_or(self.hindrance().paused_until, |wait| wait.paused_until),
+                ..self.hindrance()
+            },
             has_turn: wait.and_then(QuotaWait::turn).is_some_and(turn_lasts),
             holds,
             needs,

@@ -4,16 +4,19 @@
 //! Every cluster of a namespace goes through the same order, and so comes to the same verdicts.
 
 mod applicant;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 pub use self::applicant::{Account, Applicant, Books, Peer};
 use crate::model::quantity::Quantity;
+use crate::model::quota::Hindrance;
 use crate::model::resources::Resources;
 use crate::model::time::Moment;
 
-/// Work that never ends may hold what a start lacks. So it holds others back for this long at a
-/// time, and then gives way for a while.
+/// A start may never get the rest of its quota, or its nodes. So it holds others back for this long
+/// at a time, and then gives way for a while.
 const COLLECTION: Duration = Duration::from_hours(1);
 const PAUSE: Duration = Duration::from_mins(15);
 
@@ -24,11 +27,8 @@ pub enum Verdict {
     Admitted,
     /// There is not, and it may keep a part.
     First(String),
-    /// Others go before it. `until` is when that may change by itself.
-    Behind {
-        limit: String,
-        until: Option<Moment>,
-    },
+    /// Others go before it.
+    Behind(String),
     TooLarge {
         limit: String,
         needs: Quantity,
@@ -36,16 +36,25 @@ pub enum Verdict {
     },
 }
 
-/// The verdict for the applicant of that name. `lasting` is what services use.
+/// The verdict for the applicant of that name, and when it may improve by itself. `lasting` is what services use.
 pub fn verdict(
     name: &str,
     mut all: Vec<Applicant>,
     books: &Books,
     lasting: &Resources,
     now: Moment,
-) -> Verdict {
+) -> (Verdict, Option<Moment>) {
     let gives_way = |one: &Applicant| one.gives_way(books, lasting, now);
-    all.sort_by_cached_key(|one| (!one.is_committed, gives_way(one), one.rank()));
+    // Nobody gives pods up for one that is stuck.
+    let waits_in_vain = |one: &Applicant| one.hindrance.is_stuck && one.since.is_some();
+    all.sort_by_cached_key(|one| {
+        (
+            !one.is_committed,
+            gives_way(one),
+            waits_in_vain(one),
+            one.rank(),
+        )
+    });
     let mut free = books.hard.clone();
     all.iter().for_each(|one| free.add(&one.holds, 1));
     free.subtract(&books.used, 1);
@@ -54,20 +63,16 @@ pub fn verdict(
     // Those that wait and do not fit, each with what it lacks; and those that wait and do.
     let (mut short, mut admitted): (Vec<(&Applicant, String)>, Vec<&Applicant>) =
         (Vec::new(), Vec::new());
-    let mut own = Verdict::Admitted;
-    for one in &all {
+    let (mut own, mut changes_at) = (Verdict::Admitted, None);
+    for (position, one) in all.iter().enumerate() {
         let holds_it_back = |(earlier, limit): &&(&Applicant, String)| {
             !gives_way(earlier) && earlier.outranks(one, now) && one.needs_any(limit)
         };
         let lacking = excess(&one.needs, &free).filter(|_| !one.has_turn);
         let verdict = if let Some(too_large) = one.too_large(books) {
             too_large
-        } else if let Some((earlier, limit)) = short.iter().find(holds_it_back) {
-            let could_start = excess(&one.needs, &at_most).is_none();
-            Verdict::Behind {
-                limit: limit.clone(),
-                until: earlier.next_pause(now).filter(|_| could_start),
-            }
+        } else if let Some((_, limit)) = short.iter().find(holds_it_back) {
+            Verdict::Behind(limit.clone())
         } else if let Some(limit) = lacking {
             let is_taken = admitted.iter().any(|other| other.needs_any(&limit));
             let is_first = !short.iter().any(|(_, theirs)| one.needs_any(theirs));
@@ -75,27 +80,36 @@ pub fn verdict(
                 // It has all its pods, and only a lowered quota is against it.
                 (false, false) => Verdict::Admitted,
                 (true, false) if is_first => Verdict::First(limit),
-                _ => Verdict::Behind { limit, until: None },
+                _ => Verdict::Behind(limit),
             }
         } else {
             free.subtract(&one.needs, 1);
             admitted.extend((one.needs != one.holds).then_some(one));
             Verdict::Admitted
         };
-        if let Verdict::First(limit) | Verdict::Behind { limit, .. } = &verdict {
+        if let Verdict::First(limit) | Verdict::Behind(limit) = &verdict {
             short.push((one, limit.clone()));
         }
         if one.name == name {
+            let could_start = verdict != Verdict::Admitted
+                && !one.hindrance.is_stuck
+                && excess(&one.needs, &at_most).is_none();
+            // It may gain when an earlier one pauses, or when its own pause ends.
+            let in_question = all[..=position]
+                .iter()
+                .filter(|other| could_start && position > 0 && !other.is_committed);
+            changes_at = in_question.map(|other| other.next_change(now)).min();
             own = verdict;
         }
     }
-    match own {
+    let own = match own {
         // A later one that may pass it needs its part.
         Verdict::First(limit) if admitted.iter().any(|other| other.needs_any(&limit)) => {
-            Verdict::Behind { limit, until: None }
+            Verdict::Behind(limit)
         }
         own => own,
-    }
+    };
+    (own, changes_at)
 }
 
 /// A limit under which `wanted` is more than `room`.
@@ -103,6 +117,14 @@ pub fn excess(wanted: &Resources, room: &Resources) -> Option<String> {
     let mut amounts = wanted.0.iter();
     let (limit, _) = amounts.find(|(limit, amount)| **amount > room.get(limit))?;
     Some(limit.clone())
+}
+
+impl Hindrance {
+    /// For a start that gives its pods up. Without them, raygate may not see that it is mended.
+    pub fn lasts_until(self, now: Moment) -> Option<Moment> {
+        self.paused_until
+            .max(self.is_stuck.then(|| now + COLLECTION))
+    }
 }
 
 impl Applicant {
@@ -132,16 +154,28 @@ impl Applicant {
     fn gives_way(&self, books: &Books, lasting: &Resources, now: Moment) -> bool {
         let mut beside_services = self.needs.clone();
         beside_services.add(lasting, 1);
-        let is_pausing = self.next_pause(now).is_some_and(|pause| pause <= now);
-        self.is_stuck
-            || is_pausing
+        let Hindrance {
+            is_stuck,
+            paused_until,
+        } = self.hindrance;
+        is_stuck
+            || paused_until.is_some_and(|until| now < until)
+            || self.next_pause(now) <= now
             || (self.since.is_some() && excess(&beside_services, &books.hard).is_some())
     }
 
     /// When its next pause begins, or its present one began.
-    fn next_pause(&self, now: Moment) -> Option<Moment> {
-        let (since, cycle) = (self.since?, (COLLECTION + PAUSE).as_secs());
-        let cycles = now.since(since).as_secs() / cycle;
-        Some(since + Duration::from_secs(cycles * cycle) + COLLECTION)
+    fn next_pause(&self, now: Moment) -> Moment {
+        let cycle = (COLLECTION + PAUSE).as_secs();
+        let cycles = now.since(self.created).as_secs() / cycle;
+        self.created + Duration::from_secs(cycles * cycle) + COLLECTION
+    }
+
+    /// When a pause next begins or ends.
+    fn next_change(&self, now: Moment) -> Moment {
+        let pause = self.next_pause(now);
+        let next = if now < pause { pause } else { pause + PAUSE };
+        let in_the_queue = self.hindrance.paused_until.filter(|until| now < *until);
+        in_the_queue.map_or(next, |until| until.min(next))
     }
 }

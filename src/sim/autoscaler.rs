@@ -161,19 +161,51 @@ impl World {
         let (pool, now) = (self.groups[group].pool, self.env.now);
         let supply = self.supply_of(pool);
         if supply == Supply::Promised {
-            return;
+            return self.note_promise(id, request);
         }
         self.sites[id].notes.purchases.push(Purchase {
             request: request.to_owned(),
             pool,
             at: now,
         });
+        let is_dead = supply == Supply::Dead || (supply == Supply::Short && self.env.one_in(3));
         self.add_machine(group, |machine| {
-            if supply == Supply::Dead {
+            if is_dead {
                 machine.health = Health::Silent(now);
             }
             change(machine);
         });
+        self.share_purchases();
+    }
+
+    /// With no right to read nodes, raygate cannot know that it is not kept.
+    pub fn note_promise(&mut self, id: usize, request: &str) {
+        self.sites[id]
+            .notes
+            .at_risk
+            .extend((!self.shows_nodes).then(|| request.to_owned()));
+    }
+
+    /// A node has no owner. It is bought for every placeholder that waits for such a node in that second.
+    pub fn share_purchases(&mut self) {
+        for site in &mut self.sites {
+            for pod in site
+                .objects
+                .placeholders
+                .iter()
+                .filter(|pod| pod.node.is_none())
+            {
+                let need = Need::of(pod.footprint.as_shape());
+                let is_for_it = |machine: &&Machine| {
+                    machine.created >= pod.meta.created.whole_seconds()
+                        && self.groups[machine.group].suits(need)
+                };
+                for machine in self.machines.iter().filter(is_for_it) {
+                    site.notes.at_risk.insert(pod.request.clone());
+                    site.notes.has_met_crowded_nodes |= machine.is_crowded;
+                }
+            }
+        }
     }
 
     /// Answers one request. It never looks at a refused one again: raygate must ask afresh.

@@ -15,7 +15,7 @@ use crate::sim::cloud::{DAEMON, Health, Provider, Supply};
 use crate::sim::pools::{Need, NodeGroup, Pool};
 use crate::sim::site::Site;
 
-const STEPS_FOR_EACH_CLUSTER: usize = 3000;
+pub const STEPS_FOR_EACH_CLUSTER: usize = 3000;
 const PASS: Duration = Duration::from_millis(20);
 
 /// Long enough for three attempts to time out, and for their classes to rest.
@@ -101,6 +101,8 @@ fn make_room(world: &mut World, is_scarce: bool) {
             .map(|need| need.load.devices)
             .sum::<i64>()
     };
+    // On a vendor's nodes, no two clusters share one.
+    let apart = if is_scarce { 0 } else { world.sites.len() - 1 };
     if !is_scarce {
         workloads = vec![workloads.concat()];
     }
@@ -111,7 +113,8 @@ fn make_room(world: &mut World, is_scarce: bool) {
     let spare = if is_scarce { 0 } else { 2 };
     for group in &mut world.groups {
         let enough = |needs: &Vec<Need>| {
-            enough_nodes(group, needs) + (spare + 1) * requests_for(group, needs)
+            let nodes = enough_nodes(group, needs);
+            nodes + if nodes == 0 { 0 } else { apart } + (spare + 1) * requests_for(group, needs)
         };
         group.max = workloads.iter().map(enough).max().unwrap_or_default() * (spare / 2 + 1);
     }
@@ -159,6 +162,8 @@ pub fn suffer(world: &mut World) -> Checked {
             Supply::Refused,
             Supply::Promised,
             Supply::Dead,
+            Supply::Short,
+            Supply::Short,
             Supply::Crowded,
             Supply::Delivered,
         ])

@@ -46,6 +46,8 @@ pub enum Supply {
     Promised,
     /// The node comes, and never turns Ready.
     Dead,
+    /// So does one in three.
+    Short,
     /// A DaemonSet that no autoscaler foresees leaves no room on a node that is bought for a placeholder.
     Crowded,
 }

@@ -108,9 +108,17 @@ impl World {
     /// As an autoscaler sees it, of the occupants that `count`. It takes a node that is booting or
     /// dead for one that will work, and one that is crowded for empty until it is up.
     pub fn layout(&self, counts: impl Fn(&Occupant) -> bool) -> Layout<'_> {
+        self.layout_of(|_| true, counts)
+    }
+
+    pub fn layout_of(
+        &self,
+        is_meant: impl Fn(&Machine) -> bool,
+        counts: impl Fn(&Occupant) -> bool,
+    ) -> Layout<'_> {
         let free = self.free_room(self.occupants().iter().filter(|occupant| counts(occupant)));
         let bin = |(machine, free): (&Machine, Load)| match machine.health {
-            _ if machine.lease.is_some() => None,
+            _ if machine.lease.is_some() || !is_meant(machine) => None,
             Health::Cordoned | Health::Tainted => None,
             Health::Booting { .. } if machine.is_crowded => {
                 Some((machine.group, self.groups[machine.group].size - DAEMON))

@@ -42,12 +42,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Checked<T = ()> = Result<T, String>;
 
 fn history(world: &mut World) -> Checked {
-    storm::blow(world)?;
-    let weather = match world.env.rng.u8(..4) {
-        0 => Weather::Trouble,
-        1 => Weather::Scarce,
+    let weather = match world.env.rng.u8(..5) {
+        0 | 1 => Weather::Trouble,
+        2 => Weather::Scarce,
         _ => Weather::Plenty,
     };
+    // After a storm most clusters have started, and trouble has to meet starts too.
+    if weather != Weather::Trouble || world.env.one_in(3) {
+        storm::blow(world)?;
+    }
     calm::begin(world, weather);
     if weather == Weather::Trouble {
         calm::suffer(world)?;

@@ -107,12 +107,21 @@ impl World {
         let options: Vec<(Who, Option<usize>)> = options.collect();
         options.into_iter().any(|(who, group)| match (who, group) {
             (Who::Placeholder(id, position), _) => self.answer_placeholder(id, position, group),
-            (Who::Pod(id, _), Some(group))
+            (Who::Pod(id, position), Some(group))
                 if !matches!(
                     self.supply_of(self.groups[group].pool),
                     Supply::Refused | Supply::Promised
                 ) =>
             {
+                // The pods of one attempt were made together.
+                let site = &mut self.sites[id];
+                site.notes.at_risk.insert(
+                    site.objects.pods[position]
+                        .meta
+                        .created
+                        .whole_seconds()
+                        .to_string(),
+                );
                 self.buy(id, "", group, |_| {});
                 true
             }
@@ -126,7 +135,10 @@ impl World {
         let (said, is_karpenters) = (pod.notices.first(), self.provider == Provider::Karpenter);
         let supply = group.map(|group| self.supply_of(self.groups[group].pool));
         let is_refusal = match (group, supply) {
-            (Some(group), Some(Supply::Delivered | Supply::Dead | Supply::Crowded)) => {
+            (
+                Some(group),
+                Some(Supply::Delivered | Supply::Dead | Supply::Short | Supply::Crowded),
+            ) => {
                 self.buy(id, &pod.request, group, |machine| {
                     machine.is_crowded = supply == Some(Supply::Crowded)
                 });
@@ -142,6 +154,9 @@ impl World {
             _ if said.is_some_and(|said| said.is_refusal) => return false,
             _ => true,
         };
+        if !is_refusal {
+            self.note_promise(id, &pod.request);
+        }
         let notice = Notice {
             pod_uid: String::new(),
             autoscaler: "autoscaler".into(),

@@ -105,8 +105,12 @@ fn watch(world: &mut World) -> Checked {
             || world.ids().any(|id| world.is_due(id))
             || world.sweep_at.is_some_and(|at| at <= world.env.now)
     };
-    while (world.env.now < end || is_busy(world)) && calm::step(world, false)? {}
-    Ok(())
+    for _ in 0..calm::STEPS_FOR_EACH_CLUSTER * world.sites.len() {
+        if (end <= world.env.now && !is_busy(world)) || !calm::step(world, false)? {
+            return Ok(());
+        }
+    }
+    Err("thrifty: it never pauses".into())
 }
 
 /// A group with accelerators, all of whose pods run as its template has them.

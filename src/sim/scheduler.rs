@@ -266,6 +266,7 @@ impl World {
             self.sites[id].notes.has_had_room(&new.request, &self.env);
             (new.stage, new.node) = (Stage::Starting, Some(node_name(node)));
         } else {
+            self.share_purchases();
             new.stage = Stage::Unschedulable;
         }
         let name = new.meta.name.clone();

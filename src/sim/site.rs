@@ -68,6 +68,7 @@ pub struct Notes {
     pub purchases: Vec<Purchase>,
     /// The requests that got room while faults could take it again.
     pub at_risk: BTreeSet<String>,
+    pub has_met_crowded_nodes: bool,
     /// An autoscaler has called one of its requests invalid.
     pub was_invalid: bool,
     /// Of all the policies that it has had: whether any had a deadline or a limit of attempts.

@@ -111,7 +111,7 @@ fn change_the_surroundings(world: &mut World) {
                     Supply::Refused,
                     Supply::Promised,
                     Supply::Dead,
-                    Supply::Dead,
+                    Supply::Short,
                 ])
                 .unwrap()
         }

@@ -45,7 +45,9 @@ pub fn random_world(seed: u64, core: Core) -> World {
     if env.one_in(3) {
         env.quota = Some(env.rng.i64(0..24));
     }
-    let strangers = if env.is_wide { env.rng.u8(..5) } else { 0 };
+    // One pool in four is full.
+    let most = if env.one_in(4) { 30 } else { 5 };
+    let strangers = if env.is_wide { env.rng.u8(..most) } else { 0 };
     world.strangers = (0..strangers).map(|_| stranger(env)).collect();
     for number in 0..workloads {
         let name = format!("c{number}");
@@ -176,7 +178,7 @@ pub fn groups(env: &mut Env) -> Vec<Group> {
     for number in 0..env.rng.u8(..3) {
         groups.push(workers(&format!("w{number}"), env));
     }
-    if env.one_in(4) {
+    if env.one_in(3) {
         let priority = env.rng.choice([1, 2, 2]).unwrap();
         groups = groups
             .into_iter()

@@ -126,8 +126,10 @@ impl Env {
     pub fn note_change(&mut self, before: &Objects, after: &Objects) {
         let wait = |objects: &'_ Objects| {
             objects
-                .status()
-                .and_then(|status| status.state.quota.clone())
+                .claim
+                .as_ref()
+                .map(|claim| claim.quota_standing())
+                .unwrap_or_default()
         };
         self.quota_used += after.gpus() - before.gpus();
         self.quota_has_changed |= after.gpus() != before.gpus()

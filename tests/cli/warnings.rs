@@ -111,14 +111,28 @@ fn a_rule_that_no_request_can_express_is_named() {
 }
 
 #[test]
-fn a_priority_that_preempts_nothing_is_named() {
-    warns(
-        &[under(
-            "check-capacity",
-            &json!({"priorityClassName": "urgent"}),
-        )],
-        "preempt nothing",
+fn a_priority_class_is_named_only_if_it_counts_on_preempting() {
+    let class = |policy| json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000, "preemptionPolicy": policy});
+    for name in ["check-capacity", "reserve", "auto"] {
+        let user = under(name, &json!({"priorityClassName": "urgent"}));
+        warns(
+            &[user.clone(), class("PreemptLowerPriority")],
+            "preempt nothing",
+        );
+        assert_eq!(warnings(&[user, class("Never")]), "");
+    }
+}
+
+#[test]
+fn a_share_of_a_gpu_that_is_only_an_annotation_is_named() {
+    let mut user = under(
+        "auto",
+        &json!({"containers": [{"name": "ray", "image": "ray", "resources": {"limits": {"cpu": 4}}}]}),
     );
+    assert_eq!(warnings(&[user.clone()]), "");
+    user["spec"]["workerGroupSpecs"][0]["template"]["metadata"]["annotations"] =
+        json!({"gpu-fraction": "0.5"});
+    warns(&[user], "sees no GPU");
 }
 
 #[test]

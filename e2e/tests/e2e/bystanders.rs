@@ -164,3 +164,26 @@ fn under_restart_status_gives_the_deadline_before_the_workers_go() {
         uids(&lane.group(&name, "g")).is_disjoint(&uids(&running))
     });
 }
+
+#[test]
+fn an_urgent_head_does_not_make_its_workers_pass_others() {
+    needs_stand_in_autoscaler!();
+    let (lane, _) = Lane::on_nodes_of_eight(1);
+    let class = lane.priority_class(1000, "Never");
+    lane.apply(auto("hog", 1, 8).class("reserve"));
+    lane.running("hog", 2);
+    lane.apply(auto("early", 1, 8).class("reserve"));
+    lane.reason("early", GRANTED, "NoCapacity");
+    lane.apply(
+        auto("late", 1, 8)
+            .class("reserve")
+            .with("/spec/headGroupSpec/template/spec/priorityClassName", class),
+    );
+    lane.until("it has a place", || {
+        !lane.status("late")["rounds"][0]["place"].is_null()
+    });
+    lane.delete(CLUSTERS, "hog");
+    let is_granted = |name: &str| lane.get(CLUSTERS, name).holds(GRANTED);
+    lane.until("one starts", || is_granted("early") || is_granted("late"));
+    assert!(is_granted("early"));
+}

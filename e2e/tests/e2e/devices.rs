@@ -187,3 +187,49 @@ fn the_gates_stay_until_the_placeholders_devices_are_freed() {
         .unwrap();
     lane.running("claimed", 3);
 }
+
+#[test]
+fn a_known_accelerator_comes_before_any_other_device_of_the_pod() {
+    needs_stand_in_autoscaler!();
+    for device in ["mellanox.com~1ib", "example.com~1widget"] {
+        let lane = Lane::new();
+        let group = gpu("g", 2).with(
+            &format!("/template/spec/containers/0/resources/limits/{device}"),
+            4,
+        );
+        lane.apply(cluster("c", &[group]));
+        lane.reason("c", GRANTED, "NoCapacity");
+        let queue = lane.raygate("queue").unwrap();
+        assert!(queue.starts_with("nvidia.com/gpu on"), "{queue}");
+        assert_says(
+            &Vec::from_iter(queue.split_whitespace()).join(" "),
+            "c NoCapacity 2 ",
+        );
+    }
+}
+
+#[test]
+fn an_extended_resource_that_a_device_class_supplies_is_no_typo() {
+    needs_stand_in_autoscaler!();
+    let Some(lane) = with_drivers(Lane::scripted()) else {
+        return;
+    };
+    lane.add_nodes(&[(CPU, 1), (GPU, 1)]);
+    let class = json!({"metadata": {"name": "supplier"}, "spec": {"extendedResourceName": "example.com/gpu"}});
+    let stored = wait(lane.sandbox.world.create(
+        kind("resource.k8s.io/v1", "DeviceClass", "deviceclasses"),
+        class,
+    ));
+    if stored["spec"]["extendedResourceName"].is_null()
+        && skipped("the API server drops extendedResourceName")
+    {
+        return;
+    }
+    let group = gpu("g", 2).with(
+        "/template/spec/containers/0/resources/limits",
+        json!({"cpu": "1", "example.com/gpu": "1"}),
+    );
+    lane.apply(cluster("c", &[group]).class("reserve"));
+    let said = lane.reason("c", GRANTED, "NoCapacity");
+    assert!(!said.contains("No node has matched"), "{said}");
+}

@@ -43,6 +43,8 @@ pub(super) struct Progress<'a> {
     pub request: &'a Request,
     pub pod_sets: Vec<&'a PodSet>,
     pub pods: Vec<&'a Placeholder>,
+    /// Those that have failed, or whose nodes have.
+    pub lost: Vec<&'a Placeholder>,
     pub fleet: &'a Fleet,
     /// How long an autoscaler may take to speak of a pod that has no node.
     pub patience: Duration,
@@ -60,6 +62,7 @@ pub fn judge(
         request,
         pod_sets: pod_sets.iter().filter(|set| request.covers(set)).collect(),
         pods: Vec::new(),
+        lost: Vec::new(),
         fleet,
         patience,
     };
@@ -86,7 +89,9 @@ pub fn judge(
             last_failure = Some(pod);
         } else {
             progress.pods.push(pod);
+            continue;
         }
+        progress.lost.push(pod);
     }
 
     let wanted = request.needs(pod_sets).pods as usize;

@@ -28,11 +28,16 @@ impl Progress<'_> {
             self.was_promised_a_node(set)
                 && self.fleet.has_gained(&set.shape, self.request.asked_at)
         };
-        self.pods.iter().any(is_on_a_new_node) || self.pod_sets.iter().any(has_come)
+        self.pods.iter().chain(&self.lost).any(is_on_a_new_node)
+            || self.pod_sets.iter().any(has_come)
     }
 
     pub fn was_promised_a_node(&self, set: &PodSet) -> bool {
-        let mut own = self.pods.iter().filter(|pod| pod.shape_id == set.shape_id);
+        let mut own = self
+            .pods
+            .iter()
+            .chain(&self.lost)
+            .filter(|pod| pod.shape_id == set.shape_id);
         own.any(|pod| pod.notices.iter().any(|notice| notice.is_of_new_node))
     }
 

@@ -6,6 +6,8 @@ use crate::model::claim::State;
 use crate::model::quota::QuotaWait;
 use crate::model::round::{HeldBy, WaitingRound};
 use crate::model::terms::{Hold, Terms, WhenExhausted};
+use crate::names::digest;
+use crate::quota::Books;
 
 pub fn suspension(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option<Write> {
     let cluster = facts.cluster;
@@ -37,7 +39,16 @@ pub fn suspension(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option
 
 /// KubeRay tries a refused pod again after up to a quarter of an hour, unless something wakes it.
 pub fn turn_for_quota(state: &State, facts: &Facts) -> Option<Write> {
-    let turn = state.quota.as_ref()?.turn()?.to_string();
+    let since = state.quota.as_ref()?.turn()?;
+    // If it has not made the pods by then, it may have tried at a moment when the quota was full.
+    let turn = if facts.is_due(since + facts.timers.dip) {
+        format!(
+            "{since} {}",
+            digest(&Books::new(&facts.snapshot.quotas).room())
+        )
+    } else {
+        since.to_string()
+    };
     let cluster = facts.cluster;
     (cluster.quota_turn.as_ref() != Some(&turn) && !cluster.marked_suspended)
         .then_some(Write::WakeKubeRay(turn))

@@ -36,13 +36,13 @@ pub fn wait(
 
     // Until they are deleted, the pods of a start that yields are still there.
     let keeps_its_place = is_waiting || state.quota.as_ref().is_some_and(QuotaWait::yields);
-    let verdict = if state.releasing {
-        Verdict::Admitted
+    let (verdict, next_change) = if state.releasing {
+        (Verdict::Admitted, None)
     } else {
         verdict(account, keeps_its_place.then_some(&wait), &books, facts)
     };
     let turn = wait.turn();
-    let mut changes_at = turn.map(|since| since + facts.timers.dip);
+    let changes_at = next_change.or(turn.map(|since| since + facts.timers.dip));
     wait.stance = match verdict {
         Verdict::Admitted | Verdict::First(_) if !is_waiting => return (None, None),
         Verdict::Admitted
@@ -52,10 +52,7 @@ pub fn wait(
         }
         Verdict::Admitted => Stance::Keeps(explain::quota_is_being_freed()),
         Verdict::First(limit) => Stance::Keeps(explain::first_for_quota(&limit)),
-        Verdict::Behind { limit, until } => {
-            changes_at = until;
-            Stance::Yields(explain::behind_for_quota(&limit))
-        }
+        Verdict::Behind(limit) => Stance::Yields(explain::behind_for_quota(&limit)),
         Verdict::TooLarge { limit, needs, hard } => {
             Stance::Yields(explain::exceeds_quota(&limit, needs, hard))
         }
@@ -94,7 +91,10 @@ fn renewed(account: Account, facts: &Facts, terms: Option<&Terms>) -> QuotaWait 
         priority: priority(&account.pod_sets(&facts.snapshot.priorities)),
         may_shrink: terms.is_some_and(|terms| terms.start == Start::Minimum)
             && advice::why_it_starts_whole(facts.lineage.kind(), facts.gang().or(gang)).is_none(),
-        was_stuck: account.is_stuck() || before.is_some_and(|wait| wait.was_stuck),
+        paused_until: before.map_or_else(
+            || account.hindrance().lasts_until(facts.now),
+            |wait| wait.paused_until,
+        ),
         charges: account.charges(),
         stance: before.map_or_else(
             || Stance::Keeps(explain::quota_is_being_freed()),
@@ -103,7 +103,12 @@ fn renewed(account: Account, facts: &Facts, terms: Option<&Terms>) -> QuotaWait 
     }
 }
 
-fn verdict(own: Account, wait: Option<&QuotaWait>, books: &Books, facts: &Facts) -> Verdict {
+fn verdict(
+    own: Account,
+    wait: Option<&QuotaWait>,
+    books: &Books,
+    facts: &Facts,
+) -> (Verdict, Option<Moment>) {
     let peers = || facts.snapshot.peers.iter().filter_map(Peer::account);
     let mut lasting = Resources::default();
     for service in peers().filter(|peer| peer.is_service && peer.state.started.is_some()) {

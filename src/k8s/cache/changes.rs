@@ -192,8 +192,16 @@ impl Cache {
         let old = self
             .claims
             .set(key, new.map(|(meta, object)| (meta, read_claim(object))));
-        let [before, after] = [old, self.claims.get(key)].map(|claim| claim?.quota_wait().cloned());
-        if after.is_some() {
+        let new = self.claims.get(key);
+        let is_waiting = new
+            .as_ref()
+            .is_some_and(|claim| claim.quota_wait().is_some());
+        let [before, after] = [old, new].map(|claim| {
+            claim
+                .map(|claim| claim.quota_standing())
+                .unwrap_or_default()
+        });
+        if is_waiting {
             self.waiting_for_quota.insert(key.clone());
         } else {
             self.waiting_for_quota.remove(key);

@@ -8,6 +8,7 @@ use crate::model::terms::WhenIncomplete;
 use crate::ray::pod::Pod;
 use crate::sim::Checked;
 use crate::sim::autoscaler::VENDOR;
+use crate::sim::cloud::{Health, Machine};
 use crate::sim::layout::{Who, priority_of};
 use crate::sim::pools::{Need, zone_of};
 use crate::sim::site::Site;
@@ -40,10 +41,13 @@ pub fn on_eviction(world: &mut World, by: Who) {
     }
 }
 
-/// Whether the cluster's released pods fit the nodes that exist, once all that they may evict has gone.
+/// Whether the cluster's released pods fit the nodes that work or boot, once all that they may evict has gone.
 fn all_will_fit(world: &World, id: usize, pod: &Pod) -> bool {
     let priority = priority_of(pod.footprint.as_shape());
-    let mut layout = world.layout(|other| other.priority >= priority && !other.is_nominated);
+    let works = |machine: &Machine| !matches!(machine.health, Health::Silent(_));
+    let mut layout = world.layout_of(works, |other| {
+        other.priority >= priority && !other.is_nominated
+    });
     layout.growth.fill(0);
     let pending = world.sites[id]
         .objects

@@ -310,8 +310,9 @@ fn every_purchase_is_counted(
             let is_kept = after.state.requests().any(|kept| kept.name == request.name);
             promise!(
                 !was_bought || is_kept || is_counted,
-                "thrifty: {} was bought and dropped, and is not counted",
-                request.name
+                "thrifty: {} was bought and dropped, and is not counted: {:?}",
+                request.name,
+                after.report.summary
             );
         }
     }

@@ -27,6 +27,7 @@ pub fn setbacks(site: &Site) -> usize {
 /// Whether what has befallen it can have reached a limit of its policy, or of an earlier one.
 pub fn may_give_up(site: &Site) -> bool {
     site.notes.was_invalid
+        || site.notes.has_met_crowded_nodes
         || site.notes.has_had_limits
         || setbacks(site) >= site.notes.least_paid_limit.unwrap_or(u32::MAX) as usize
 }

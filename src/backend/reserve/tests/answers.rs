@@ -128,6 +128,7 @@ fn karpenter_may_take_a_refusal_back_while_it_launches_nodes() {
         [&[REFUSED][..], &[("karpenter", "Nominated")]],
     );
     let launch = Launch {
+        pool: "a".into(),
         stage: LaunchStage::Done,
         created: at(1),
         requests: two.shape.total(),
