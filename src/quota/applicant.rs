@@ -40,6 +40,8 @@ pub struct Applicant {
     pub overdue_at: Option<Moment>,
     /// It runs, or has been granted nodes.
     pub is_committed: bool,
+    /// By the pods beyond its minimum, if it waits only for that.
+    pub may_take: Resources,
     pub hindrance: Hindrance,
     /// KubeRay is making its pods. Meanwhile they and the quota's count of them arrive in any order.
     pub has_turn: bool,
@@ -269,7 +271,11 @@ impl<'a> Account<'a> {
             books.cost_of(self.live_pods()),
         );
         keeps.subtract(&holds, 1);
-        let mut needs = self.lacks(wait.is_some_and(|wait| wait.may_shrink), books);
+        let may_shrink = wait.is_some_and(|wait| wait.may_shrink);
+        let mut needs = self.lacks(may_shrink, books);
+        let mut may_take = self.lacks(false, books);
+        may_take.subtract(&needs, 1);
+        may_take.0.retain(|_, amount| !amount.is_zero());
         needs.add(&holds, 1);
         let own_priority = || {
             let each = self
@@ -292,6 +298,7 @@ impl<'a> Account<'a> {
                 ..self.hindrance()
             },
             has_turn: wait.and_then(QuotaWait::turn).is_some_and(turn_lasts),
+            may_take,
             holds,
             needs,
             keeps,

@@ -73,6 +73,8 @@ pub fn verdict(
             too_large
         } else if let Some((_, limit)) = short.iter().find(holds_it_back) {
             Verdict::Behind(limit.clone())
+        } else if let Some(limit) = one.would_snatch(&admitted) {
+            Verdict::Behind(limit)
         } else if let Some(limit) = lacking {
             let is_taken = admitted.iter().any(|other| other.needs_any(&limit));
             let is_first = !short.iter().any(|(_, theirs)| one.needs_any(theirs));
@@ -129,7 +131,15 @@ impl Hindrance {
 
 impl Applicant {
     fn needs_any(&self, limit: &str) -> bool {
-        !self.needs.get(limit).is_zero()
+        !self.needs.get(limit).is_zero() || self.may_take.0.contains_key(limit)
+    }
+
+    /// KubeRay makes all the pods that it can, and not only the minimum that was counted.
+    fn would_snatch(&self, admitted: &[&Self]) -> Option<String> {
+        let mut limits = self.may_take.0.keys();
+        limits
+            .find(|limit| admitted.iter().any(|earlier| earlier.needs_any(limit)))
+            .cloned()
     }
 
     fn too_large(&self, books: &Books) -> Option<Verdict> {

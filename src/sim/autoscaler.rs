@@ -147,6 +147,14 @@ impl World {
             });
         }
         self.sites[id].notes.has_had_room(name, &self.env);
+        // A zone may be left at once, before any node shows whether the grant bought one.
+        let is_in_a_zone = self.env.has_zones
+            && request.class == ATOMIC
+            && self.sites[id].needs_of(request)[0].pool == Pool::Cpu;
+        self.sites[id]
+            .notes
+            .at_risk
+            .extend(is_in_a_zone.then(|| name.clone()));
         self.sites[id].answer(&mut self.env, name, Answer::Granted, "")
     }
 
@@ -186,22 +194,38 @@ impl World {
             .extend((!self.shows_nodes).then(|| request.to_owned()));
     }
 
-    /// A node has no owner. It is bought for every placeholder that waits for such a node in that second.
+    /// A node has no owner. It is bought for every placeholder and released pod that waits for such a node.
     pub fn share_purchases(&mut self) {
         for site in &mut self.sites {
-            for pod in site
+            let last_grant = site
+                .notes
+                .requests
+                .iter()
+                .max_by_key(|(_, record)| record.granted_at);
+            let released = site
+                .objects
+                .live_pods()
+                .filter(|pod| !pod.is_gated() && !pod.is_bound());
+            let released = released.filter_map(|pod| {
+                let (name, record) = last_grant?;
+                Some((name, record.granted_at?, &pod.footprint))
+            });
+            let placeholders = site
                 .objects
                 .placeholders
                 .iter()
-                .filter(|pod| pod.node.is_none())
+                .filter(|pod| pod.node.is_none());
+            for (request, since, footprint) in placeholders
+                .map(|pod| (&pod.request, pod.meta.created, &pod.footprint))
+                .chain(released)
             {
-                let need = Need::of(pod.footprint.as_shape());
+                let need = Need::of(footprint.as_shape());
                 let is_for_it = |machine: &&Machine| {
-                    machine.created >= pod.meta.created.whole_seconds()
+                    (machine.created >= since.whole_seconds() || !machine.is_up())
                         && self.groups[machine.group].suits(need)
                 };
                 for machine in self.machines.iter().filter(is_for_it) {
-                    site.notes.at_risk.insert(pod.request.clone());
+                    site.notes.at_risk.insert(request.clone());
                     site.notes.has_met_crowded_nodes |= machine.is_crowded;
                 }
             }
@@ -233,6 +257,8 @@ impl World {
                 let name = &request.meta.name;
                 let end = site.notes.requests[name].granted_at.unwrap() + BOOKING;
                 if end <= self.env.now {
+                    // It has kept its nodes from being removed.
+                    site.notes.at_risk.insert(name.clone());
                     site.answer(&mut self.env, name, Answer::Lapsed, "");
                 } else {
                     ends.push(end);

@@ -107,21 +107,12 @@ impl World {
         let options: Vec<(Who, Option<usize>)> = options.collect();
         options.into_iter().any(|(who, group)| match (who, group) {
             (Who::Placeholder(id, position), _) => self.answer_placeholder(id, position, group),
-            (Who::Pod(id, position), Some(group))
+            (Who::Pod(id, _), Some(group))
                 if !matches!(
                     self.supply_of(self.groups[group].pool),
                     Supply::Refused | Supply::Promised
                 ) =>
             {
-                // The pods of one attempt were made together.
-                let site = &mut self.sites[id];
-                site.notes.at_risk.insert(
-                    site.objects.pods[position]
-                        .meta
-                        .created
-                        .whole_seconds()
-                        .to_string(),
-                );
                 self.buy(id, "", group, |_| {});
                 true
             }

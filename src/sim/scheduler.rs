@@ -174,6 +174,9 @@ impl World {
         };
         let movable: Vec<usize> = (0..pods.len()).filter(can_move).collect();
         let Some(position) = self.env.rng.choice(movable) else {
+            if pods.iter().any(|pod| is_pending(pod)) {
+                self.share_purchases();
+            }
             return false;
         };
         let pod = pods[position].clone();

@@ -180,7 +180,8 @@ fn an_urgent_head_does_not_make_its_workers_pass_others() {
             .with("/spec/headGroupSpec/template/spec/priorityClassName", class),
     );
     lane.until("it has a place", || {
-        !lane.status("late")["rounds"][0]["place"].is_null()
+        ["Queued", "NoCapacity"]
+            .contains(&lane.get(CLUSTERS, "late").condition(GRANTED)["reason"].text())
     });
     lane.delete(CLUSTERS, "hog");
     let is_granted = |name: &str| lane.get(CLUSTERS, name).holds(GRANTED);

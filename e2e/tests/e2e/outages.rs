@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use nix::sys::ptrace;
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
 use raygate_e2e::proxy::{Fault, Proxy};
 
 use crate::support::*;
@@ -237,13 +240,26 @@ fn one_refusal_of_a_right_that_worked_does_not_cost_the_view_of_the_nodes() {
 fn no_pod_escapes_while_a_decision_takes_longer_than_the_webhook_may() {
     let lane = Lane::private(&[]);
     let load = lane.load();
-    // Each pair of these groups must be checked against its rules.
-    let group = |number: usize| {
-        let rule = |other: usize| json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"ray.io/group": format!("other-{other}")}}});
-        let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": (0..30).map(rule).collect::<Value>()}});
-        cpu(&format!("g{number}"), 1).with("/template/spec/affinity", affinity)
-    };
-    lane.apply(cluster("slow", &Vec::from_iter((0..100).map(group))).class("nobody.example.com"));
-    lane.until("it has asked", || !lane.all(REQUESTS).is_empty());
+    lane.settle();
+    // Decisions are made on the main thread. This stops that one alone.
+    let main_thread = Pid::from_raw(lane.sandbox.replicas.lock()[0].process.id().cast_signed());
+    if ptrace::seize(main_thread, ptrace::Options::empty()).is_err()
+        && skipped("it may not trace its own processes")
+    {
+        return;
+    }
+    ptrace::interrupt(main_thread).unwrap();
+    waitpid(main_thread, None).unwrap();
+
+    lane.apply(cluster("c", &[cpu("w", 2)]));
+    lane.until("it has its pods", || lane.pods("c").len() == 3);
+    let (gated, claims) = (lane.gated("c").len(), lane.all(CLAIMS));
+    ptrace::detach(main_thread, None).unwrap();
+    assert!(
+        claims.iter().all(|claim| claim.name() != "c"),
+        "no decision was made"
+    );
+    assert_eq!(gated, 3);
     load.finish(&lane);
+    lane.running("c", 3);
 }

@@ -41,7 +41,7 @@ pub struct Verdict {
 /// A request, its placeholders that count, and the nodes.
 pub(super) struct Progress<'a> {
     pub request: &'a Request,
-    pub pod_sets: Vec<&'a PodSet>,
+    pub pod_sets: &'a [PodSet],
     pub pods: Vec<&'a Placeholder>,
     /// Those that have failed, or whose nodes have.
     pub lost: Vec<&'a Placeholder>,
@@ -58,9 +58,15 @@ pub fn judge(
     patience: Duration,
     now: Moment,
 ) -> Verdict {
+    let own: Vec<&Arc<Placeholder>> = all
+        .iter()
+        .filter(|pod| pod.request == request.name && !pod.meta.deleting)
+        .collect();
+    let covered = pod_sets.iter().filter(|set| request.covers(set));
+    let covered: Vec<PodSet> = covered.map(|set| as_asked(set, &own)).collect();
     let mut progress = Progress {
         request,
-        pod_sets: pod_sets.iter().filter(|set| request.covers(set)).collect(),
+        pod_sets: &covered,
         pods: Vec::new(),
         lost: Vec::new(),
         fleet,
@@ -72,10 +78,7 @@ pub fn judge(
         ..Verdict::default()
     };
     let mut last_failure = None;
-    for pod in all
-        .iter()
-        .filter(|pod| pod.request == request.name && !pod.meta.deleting)
-    {
+    for pod in own {
         if progress.is_displaced(pod) {
             // The news of a pod can overtake that of its node having become ready.
             let is_certain_at = pod.moved_at() + patience / 2;
@@ -115,6 +118,17 @@ pub fn judge(
         return verdict.of(Answer::Failed, Some(words));
     }
     verdict.by_the_clock(&progress, now)
+}
+
+/// With the selectors and tolerations that its class and its domain add.
+fn as_asked(set: &PodSet, placeholders: &[&Arc<Placeholder>]) -> PodSet {
+    let mut set = set.clone();
+    if let Some(pod) = placeholders.iter().find(|pod| pod.shape_id == set.shape_id) {
+        let asked = pod.footprint.as_shape();
+        set.shape.node_selector.extend(asked.node_selector.clone());
+        set.shape.tolerations.extend(asked.tolerations.clone());
+    }
+    set
 }
 
 impl Verdict {

@@ -24,7 +24,7 @@ impl Progress<'_> {
             let node = pod.node.as_deref().and_then(|name| self.fleet.node(name));
             node.is_some_and(|node| node.created > self.request.asked_at)
         };
-        let has_come = |set: &&PodSet| {
+        let has_come = |set: &PodSet| {
             self.was_promised_a_node(set)
                 && self.fleet.has_gained(&set.shape, self.request.asked_at)
         };
@@ -43,7 +43,7 @@ impl Progress<'_> {
 
     /// An autoscaler that misjudges its nodes buys another, and another, for the same pod.
     pub fn wasted_nodes(&self) -> Option<Words> {
-        let is_homeless = |set: &&&PodSet| {
+        let is_homeless = |set: &&PodSet| {
             self.in_stage(Stage::Unschedulable)
                 .any(|pod| pod.shape_id == set.shape_id)
         };

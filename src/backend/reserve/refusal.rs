@@ -177,7 +177,7 @@ impl Progress<'_> {
         }
         // Karpenter is silent only about pods that it accepts. Cluster Autoscaler is about those
         // that it counts on a node that is on its way.
-        let is_served = |set: &&PodSet| {
+        let is_served = |set: &PodSet| {
             set.shape_id == pod.shape_id
                 && (self.was_promised_a_node(set) || !self.fleet.pools_for(&set.shape).is_empty())
         };

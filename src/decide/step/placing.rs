@@ -46,7 +46,9 @@ pub fn has_met_stock_out(round: &ReleasedRound, facts: &Facts) -> bool {
         .map(|request| request.asked_at)
         .min()
         .unwrap_or_default();
-    let has_gained = |set: &PodSet| facts.snapshot.fleet.has_gained(&set.shape, since);
+    let fleet = &facts.snapshot.fleet;
+    let has_gained =
+        |set: &PodSet| fleet.has_gained(&set.shape, since) || fleet.has_dead_node_for(&set.shape);
     requests.all(is_atomic)
         && !round.pod_sets.is_empty()
         && !contested(&round.pod_sets).any(has_gained)

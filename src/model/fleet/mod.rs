@@ -111,6 +111,13 @@ impl Fleet {
             || self.launches_for(shape).iter().any(is_new_machine)
     }
 
+    /// Whether a node for such a pod has come, and never worked. An autoscaler grants it again and again.
+    pub fn has_dead_node_for(&self, shape: &Shape) -> bool {
+        self.all_nodes().any(|node| {
+            node.is_down && node.history.usage == Usage::Nothing && node.is_of_kind_for(shape)
+        })
+    }
+
     /// How much of its scarcest resource such a pod would gain if the tenant left.
     pub fn held_against(&self, tenant: &Tenant, shape: &Shape) -> Quantity {
         let amount = tenant.shape().amount_of(shape.scarcest_resource());

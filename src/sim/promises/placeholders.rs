@@ -114,12 +114,14 @@ pub fn on_deletion(site: &Site, placeholder: &Placeholder) -> Checked {
             .any(|pod| pod.short_uid() == uid && pod.is_gated() && pod.node.is_none())
     };
     let has_heir = truth.pods.iter().any(|pod| pod.node == placeholder.node);
-    let own = round
+    let mut own = round
         .chosen_pods()
         .into_iter()
-        .flat_map(|chosen| chosen.of(&placeholder.shape_id));
+        .flat_map(|chosen| chosen.of(&placeholder.shape_id))
+        .peekable();
+    let stands_for_a_pod = own.peek().is_some() && own.all(is_waiting);
     promise!(
-        has_heir || placeholder.stage != Stage::Running || !own.into_iter().all(is_waiting),
+        has_heir || placeholder.stage != Stage::Running || !stands_for_a_pod,
         "held: {} gives up its room, and no pod is nominated for it",
         placeholder.meta.name
     );
