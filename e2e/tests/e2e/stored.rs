@@ -243,15 +243,19 @@ fn a_new_process_carries_on_from_the_queue_and_the_hand_over_that_bfd7197_stored
     for name in ["zone", "running"] {
         lane.delete(CLUSTERS, name);
     }
-    lane.until("the oldest starts at its minimum", || {
-        lane.get(CLUSTERS, "minimum").holds(GRANTED)
-    });
-    assert_eq!(
-        [lane.gated("collects").len(), lane.gated("queued").len()],
-        [8, 4]
-    );
-    lane.delete(CLUSTERS, "minimum");
-    lane.running("collects", 8);
-    lane.delete(CLUSTERS, "collects");
-    lane.running("queued", 4);
+    // No two of them fit together, and each may pass one that was refused while the room was being freed.
+    let mut waiting = vec![("minimum", 7), ("collects", 8), ("queued", 4)];
+    while !waiting.is_empty() {
+        let next = lane.find("one starts", || {
+            waiting
+                .iter()
+                .position(|(name, _)| lane.get(CLUSTERS, name).holds(GRANTED))
+        });
+        let (name, pods) = waiting.remove(next);
+        assert_says(
+            &lane.reason(name, GRANTED, "Granted"),
+            &format!("room for {pods} pods"),
+        );
+        lane.delete(CLUSTERS, name);
+    }
 }

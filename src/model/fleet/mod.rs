@@ -114,7 +114,10 @@ impl Fleet {
     /// Whether a node for such a pod has come, and never worked. An autoscaler grants it again and again.
     pub fn has_dead_node_for(&self, shape: &Shape) -> bool {
         self.all_nodes().any(|node| {
-            node.is_down && node.history.usage == Usage::Nothing && node.is_of_kind_for(shape)
+            !node.is_usable()
+                && !node.is_cordoned()
+                && node.history.usage == Usage::Nothing
+                && node.is_of_kind_for(shape)
         })
     }
 
