@@ -14,6 +14,7 @@ use crate::lanes::{Conditions, GPU, Lanes, lane_of_node};
 use crate::world::{JOBS, NODES, PODS, World, kind};
 
 const GPUS: &str = "nvidia.com/gpu";
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
 fn is_lost(node: &Value) -> bool {
@@ -63,6 +64,12 @@ fn with_marks(node: &Value, lane: &Conditions) -> Value {
     let unreachable = json!({"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"});
     if is_lost(node) && !taints.contains(&unreachable) {
         taints.push(unreachable);
+    }
+    let cordon = json!({"key": CORDON, "effect": "NoSchedule"});
+    if node["spec"]["unschedulable"] != true {
+        taints.retain(|taint| *taint != cordon);
+    } else if !taints.contains(&cordon) {
+        taints.push(cordon);
     }
     if taints != node["spec"]["taints"].items() {
         new["spec"]["taints"] = taints.into();

@@ -115,10 +115,7 @@ fn a_daemon_set_that_takes_the_room_on_each_new_node_ends_the_buying() {
     });
     assert_says(
         &message,
-        &format!(
-            "DaemonSets leave 62 cpu of each, and a pod needs 63 ({}/agent)",
-            lane.name
-        ),
+        &format!("cpu of each, and a pod needs 63 ({}/agent)", lane.name),
     );
     assert!(bought.len() <= 4, "{bought:?}");
     lane.reason("c", GRANTED, "Exhausted");

@@ -198,6 +198,13 @@ fn a_new_process_carries_on_from_the_queue_and_the_hand_over_that_bfd7197_stored
     for kind in [PODS, CLAIMS, TEMPLATES, REQUESTS] {
         restore.put_back(kind);
     }
+    lane.old_templates.replace(
+        restore
+            .stored(TEMPLATES)
+            .iter()
+            .map(|old| old.name().to_owned())
+            .collect(),
+    );
     let claims = restore.stored(CLAIMS);
     for old in &claims {
         lane.until("the CRD has dropped no field", || {

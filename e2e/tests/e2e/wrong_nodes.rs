@@ -17,6 +17,11 @@ fn is_replaced_when(befall: impl Fn(&Lane, &str)) {
             .find(|pod| pod.node() == bad && pod.holds("Ready"))
     });
 
+    let mut others = lane.placeholders();
+    others.retain(|pod| ![bad, ""].contains(&pod.node()));
+    let elsewhere = uids(&others);
+    assert_eq!(elsewhere.len(), 1);
+
     befall(&lane, bad);
     lane.until("it is made again", || {
         lane.placeholders()
@@ -24,7 +29,7 @@ fn is_replaced_when(befall: impl Fn(&Lane, &str)) {
             .any(|pod| pod.name() == old.name() && pod.uid() != old.uid())
     });
     assert!(
-        uids(&lane.placeholders()).contains(waiting[0].uid()),
+        uids(&lane.placeholders()).is_superset(&elsewhere),
         "the rest of the room is kept"
     );
     lane.add_nodes(&[(EIGHT, 1)]);

@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::model::condition::{self, Condition};
 use crate::model::meta::Meta;
 use crate::model::resources::Resources;
-use crate::model::rules::items;
 use crate::model::time::Moment;
 use crate::names::{NODE_POOL, clip};
 
@@ -83,12 +82,17 @@ impl NodeGroups {
         let text = config_map.data["data"]["status"]
             .as_str()
             .unwrap_or_default();
-        let status: Value = serde_saphyr::from_str(text).unwrap_or_default();
+        // It is rewritten in every loop, and can have a thousand groups. Only those that may matter are parsed.
         let with = |wanted: &'static str| {
-            items(status.get("nodeGroups"))
-                .filter(move |group| group["scaleUp"]["status"] == wanted)
+            let entries = text
+                .split("\n- ")
+                .skip(1)
+                .filter(move |entry| entry.contains(wanted));
+            let groups = entries
+                .filter_map(|entry| serde_saphyr::from_str::<Value>(&format!("  {entry}")).ok());
+            groups.filter(move |group| group["scaleUp"]["status"] == wanted)
         };
-        let describe = |group: &Value| {
+        let describe = |group: Value| {
             // On GCE a name is a URL.
             let name = group["name"].as_str()?.rsplit('/').next()?;
             let code = group["scaleUp"]["backoffInfo"]["errorCode"].as_str();

@@ -131,7 +131,7 @@ impl Lane {
 
     /// Runs at the end of every test.
     pub(super) fn check_promises(&self) {
-        let (mut templates, mut names) = (BTreeSet::new(), BTreeSet::new());
+        let (mut templates, mut names) = (self.old_templates.take(), BTreeSet::new());
         let mut counts = BTreeMap::new();
         for write in self.writes() {
             let is_ray_spec = write.resource.starts_with("ray")

@@ -1,6 +1,8 @@
 //! A test's own namespace and node pools: how they are opened, and cleared away.
 
 use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -38,6 +40,8 @@ pub struct Lane {
     pub sandbox: Arc<Sandbox>,
     pub name: String,
     pub may_write_specs: Cell<bool>,
+    /// The PodTemplates that an earlier version made.
+    pub old_templates: RefCell<BTreeSet<String>>,
     /// How long the audit log was when the lane opened.
     pub(super) log_start: u64,
     pub(super) sentinels: Cell<u32>,
@@ -126,6 +130,7 @@ impl Lane {
             sandbox,
             name,
             may_write_specs: Cell::new(false),
+            old_templates: RefCell::default(),
             sentinels: Cell::new(0),
             _private: private,
         }

@@ -52,13 +52,6 @@ impl Lane {
 
     /// Its kubelet stops answering.
     pub fn lose_node(&self, name: &str) {
-        self.kubectl(&[
-            "taint",
-            "node",
-            name,
-            "node.kubernetes.io/unreachable:NoSchedule",
-        ])
-        .unwrap();
         self.until("the node is lost", || {
             let old = self.node(name);
             let mut new = old.clone();
