@@ -221,15 +221,12 @@ impl<'a> Applier<'a> {
     async fn write(&self, snapshot: &Snapshot, write: &Write) -> Result<(), Failure> {
         let cluster = &snapshot.lineage.cluster.meta;
         let claim_uid = snapshot.claim.as_ref().map_or("", |claim| &claim.meta.uid);
+        let merge = |kind: Kind, object: &'_ Meta, body: Value| {
+            self.patch(kind, object.name.clone(), Patch::Merge(body))
+        };
         let hand_over = |pods: &'_ [Arc<Pod>], stays: bool| {
-            let patches = pods
-                .iter()
-                .map(|pod| (pod.meta.name.clone(), bodies::hand_over(pod, stays)));
-            for_each(
-                patches
-                    .map(|(name, body)| self.patch(Kind::Pod, name, Patch::Merge(body)))
-                    .collect(),
-            )
+            let patch = |pod: &Arc<Pod>| merge(Kind::Pod, &pod.meta, bodies::hand_over(pod, stays));
+            for_each(pods.iter().map(patch).collect())
         };
         let delete = |pods: &'_ [Arc<Pod>], unchanged: bool| {
             for_each(
@@ -301,24 +298,14 @@ impl<'a> Applier<'a> {
             Write::Discard(pods) => delete(pods, true).await,
             Write::GiveBack(pods) => delete(pods, false).await,
             Write::Suspend | Write::Resume => {
-                let patch = Patch::Merge(bodies::suspend(cluster, *write == Write::Suspend));
-                self.patch(Kind::RayCluster, cluster.name.clone(), patch)
-                    .await
+                let body = bodies::suspend(cluster, *write == Write::Suspend);
+                merge(Kind::RayCluster, cluster, body).await
             }
             Write::WakeKubeRay(turn) => {
-                let patch = Patch::Merge(bodies::quota_turn(cluster, turn));
-                self.patch(Kind::RayCluster, cluster.name.clone(), patch)
-                    .await
+                merge(Kind::RayCluster, cluster, bodies::quota_turn(cluster, turn)).await
             }
             Write::FailJob => match snapshot.lineage.parent() {
-                Some(job) => {
-                    self.patch(
-                        Kind::RayJob,
-                        job.meta.name.clone(),
-                        Patch::Merge(bodies::fail_job(&job.meta)),
-                    )
-                    .await
-                }
+                Some(job) => merge(Kind::RayJob, &job.meta, bodies::fail_job(&job.meta)).await,
                 None => Ok(()),
             },
         }

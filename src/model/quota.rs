@@ -32,7 +32,8 @@ pub struct Quota {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Scope {
-    scope_name: String,
+    #[serde(rename = "scopeName")]
+    name: String,
     operator: String,
     values: Vec<String>,
 }
@@ -99,7 +100,7 @@ impl Quota {
         let named = items(spec.get("scopes"))
             .filter_map(Value::as_str)
             .map(|name| Scope {
-                scope_name: name.to_owned(),
+                name: name.to_owned(),
                 operator: "Exists".to_owned(),
                 values: Vec::new(),
             });
@@ -113,14 +114,12 @@ impl Quota {
 
     pub fn counts(&self, priority_class: Option<&str>, charge: &Resources) -> bool {
         let is_best_effort = charge.get("cpu").is_zero() && charge.get("memory").is_zero();
-        self.scopes
-            .iter()
-            .all(|scope| match scope.scope_name.as_str() {
-                "PriorityClass" => scope.has(priority_class),
-                "BestEffort" => is_best_effort,
-                "NotBestEffort" => !is_best_effort,
-                other => other == "NotTerminating",
-            })
+        self.scopes.iter().all(|scope| match scope.name.as_str() {
+            "PriorityClass" => scope.has(priority_class),
+            "BestEffort" => is_best_effort,
+            "NotBestEffort" => !is_best_effort,
+            other => other == "NotTerminating",
+        })
     }
 }
 

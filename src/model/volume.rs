@@ -203,7 +203,7 @@ impl Storage {
             .flat_map(|volume| items(volume.nodes.get("nodeSelectorTerms")));
         let distinct: BTreeMap<String, Value> =
             terms.map(|term| (term.to_string(), term.clone())).collect();
-        Reach::anywhere_in(&Vec::from_iter(distinct.into_values()))
+        Reach::anywhere_in(&distinct.into_values().collect::<Vec<_>>())
     }
 }
 

@@ -56,7 +56,9 @@ pub fn verdict(
         )
     });
     let mut free = books.hard.clone();
-    all.iter().for_each(|one| free.add(&one.holds, 1));
+    for one in &all {
+        free.add(&one.holds, 1);
+    }
     free.subtract(&books.used, 1);
     let at_most = free.clone();
 

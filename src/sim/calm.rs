@@ -11,7 +11,7 @@ use crate::model::time::Moment;
 use crate::ray::cluster::Group;
 use crate::ray::pod::Pod;
 use crate::sim::autoscaler::CHECK_CAPACITY;
-use crate::sim::cloud::{DAEMON, Health, Provider, Supply};
+use crate::sim::cloud::{DAEMON, Health, Provider, SHORTAGES, Supply};
 use crate::sim::pools::{Need, NodeGroup, Pool};
 use crate::sim::site::Site;
 
@@ -156,18 +156,8 @@ impl World {
 /// Some hours in which no accelerator can be bought or used, or no placeholder runs.
 pub fn suffer(world: &mut World) -> Checked {
     let env = &mut world.env;
-    env.supply = env
-        .rng
-        .choice([
-            Supply::Refused,
-            Supply::Promised,
-            Supply::Dead,
-            Supply::Short,
-            Supply::Short,
-            Supply::Crowded,
-            Supply::Delivered,
-        ])
-        .unwrap();
+    let others = [Supply::Short, Supply::Crowded, Supply::Delivered];
+    env.supply = env.rng.choice([&SHORTAGES[..], &others].concat()).unwrap();
     env.pause_is_missing = env.supply == Supply::Delivered;
     // A node takes some time to come, or an autoscaler could buy them at an endless rate.
     env.boot = env.boot.max(Duration::from_secs(20));

@@ -52,6 +52,13 @@ pub enum Supply {
     Crowded,
 }
 
+pub const SHORTAGES: [Supply; 4] = [
+    Supply::Refused,
+    Supply::Promised,
+    Supply::Dead,
+    Supply::Short,
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
     Booting {

@@ -13,9 +13,7 @@ use crate::queue::{Cause, Collection, Phase, Want};
 use crate::sim::shapes::priorities;
 
 fn assert_broken(promise: &str, core: Core) {
-    let mut violations = (0..3000).filter_map(|seed| {
-        check(seed, core).inspect(|(violation, _)| println!("SEED {seed} {violation}"))
-    });
+    let mut violations = (0..3000).filter_map(|seed| check(seed, core));
     assert!(violations.any(|(violation, _)| violation.starts_with(promise)));
 }
 

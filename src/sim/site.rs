@@ -44,6 +44,7 @@ pub struct Site {
 }
 
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Notes {
     /// Every request that was ever made.
     pub requests: BTreeMap<String, Record>,

@@ -10,7 +10,7 @@ use super::writes::RIGHTS;
 use super::{Checked, promises, workloads};
 use crate::backend::reserve::Stage;
 use crate::model::request::Answer;
-use crate::sim::cloud::{Health, Supply, node_name};
+use crate::sim::cloud::{Health, SHORTAGES, Supply, node_name};
 use crate::sim::shapes::describe_groups;
 
 const STEPS_FOR_EACH_WORKLOAD: std::ops::Range<usize> = 30..120;
@@ -104,17 +104,7 @@ fn strike_a_node(world: &mut World) {
 fn change_the_surroundings(world: &mut World) {
     let env = &mut world.env;
     match env.rng.u8(..8) {
-        0 => {
-            env.supply = env
-                .rng
-                .choice([
-                    Supply::Refused,
-                    Supply::Promised,
-                    Supply::Dead,
-                    Supply::Short,
-                ])
-                .unwrap()
-        }
+        0 => env.supply = env.rng.choice(SHORTAGES).unwrap(),
         1 => env.pause_is_missing = env.rng.bool(),
         2 if env.quota.is_some() => {
             let gpus = env.rng.i64(0..24);

@@ -58,6 +58,7 @@ pub struct World {
 }
 
 #[derive(Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Env {
     pub rng: fastrand::Rng,
     pub now: Moment,

@@ -157,7 +157,7 @@ fn under_restart_status_gives_the_deadline_before_the_workers_go() {
     let deadline = jiff::Timestamp::from_second(released.as_second() + 20).unwrap();
     let status = lane.raygate("status c").unwrap();
     assert_says(
-        &Vec::from_iter(status.split_whitespace()).join(" "),
+        &status.split_whitespace().collect::<Vec<_>>().join(" "),
         &format!("by {deadline}, raygate deletes the workers"),
     );
     lane.until("they are given back", || {

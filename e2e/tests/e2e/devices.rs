@@ -202,7 +202,7 @@ fn a_known_accelerator_comes_before_any_other_device_of_the_pod() {
         let queue = lane.raygate("queue").unwrap();
         assert!(queue.starts_with("nvidia.com/gpu on"), "{queue}");
         assert_says(
-            &Vec::from_iter(queue.split_whitespace()).join(" "),
+            &queue.split_whitespace().collect::<Vec<_>>().join(" "),
             "c NoCapacity 2 ",
         );
     }

@@ -62,7 +62,7 @@ fn two_clusters_that_each_have_a_part_of_the_quota_run_in_turn() {
         );
         let queue = lane.raygate("queue").unwrap();
         assert_says(
-            &Vec::from_iter(queue.split_whitespace()).join(" "),
+            &queue.split_whitespace().collect::<Vec<_>>().join(" "),
             "second WaitingForQuota 12",
         );
 

@@ -67,6 +67,7 @@ pub enum Stage {
 
 /// An autoscaler's Event about a pod that has no node.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Notice {
     pub pod_uid: String,
     pub autoscaler: String,

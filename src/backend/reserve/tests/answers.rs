@@ -132,7 +132,6 @@ fn karpenter_may_take_a_refusal_back_while_it_launches_nodes() {
         stage: LaunchStage::Done,
         created: at(1),
         requests: two.shape.total(),
-        ..Launch::default()
     };
     let mut log = NodeLog::default();
     log.set_launch("new", Some(launch), at(1));
