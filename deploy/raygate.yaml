@@ -774,6 +774,11 @@ spec:
                     description: When later starts of its priority may no longer pass it.
                     format: date-time
                     type: string
+                  pausedUntil:
+                    description: It could not use the quota when it last had its pods, and goes last until then.
+                    format: date-time
+                    nullable: true
+                    type: string
                   priority:
                     format: int64
                     type: integer
@@ -785,9 +790,6 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
-                  wasStuck:
-                    description: It was blocked or exhausted, so it goes last.
-                    type: boolean
                   why:
                     description: Absent once it has its turn.
                     nullable: true

@@ -53,6 +53,9 @@ reserve:
   enabled: true
   # It must name a numeric user other than root. For a private mirror, add its pull secret to that namespace's default ServiceAccount.
   image: registry.k8s.io/pause:3.10
+  # Of the placeholders. Set it to that of your globalDefault PriorityClass, or any pod can take their room.
+  # To change it later, first delete the PriorityClass raygate-placeholder.
+  priority: 0
 
 webhook:
   # The namespaces in which pods are gated and opt-ins are checked. Empty means all.

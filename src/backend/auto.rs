@@ -47,7 +47,7 @@ pub fn ground(
     // A pod that is released before its node has booted evicts others, whether that node comes or not.
     let may_evict = pods
         .iter()
-        .any(|set| terms.priorities.preempting(&set.shape).is_some());
+        .any(|set| terms.priorities.may_evict(&set.shape));
     let of_pods = of_pods.or(may_evict.then_some(Ground::Preemption));
     Some(match against_requests(&atomic).or(of_pods) {
         None => Ground::RequestsServe,

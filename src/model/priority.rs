@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kube::api::DynamicObject;
 
 use super::shape::Shape;
+use crate::names::PLACEHOLDER_PRIORITY;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Priorities(BTreeMap<String, PriorityClass>);
@@ -37,9 +38,30 @@ impl Priorities {
 
     /// The priority of a pod of this class, or of none.
     pub fn value(&self, name: Option<&str>) -> i64 {
-        let default = || self.0.values().find(|class| class.is_default);
-        let class = name.map_or_else(default, |name| self.0.get(name));
-        class.map_or(0, |class| class.value)
+        self.class(name).map_or(0, |class| class.value)
+    }
+
+    /// The class that admission gives a pod that names none.
+    pub fn default_name(&self) -> Option<&str> {
+        let (name, _) = self.0.iter().find(|(_, class)| class.is_default)?;
+        Some(name)
+    }
+
+    fn class(&self, name: Option<&str>) -> Option<&PriorityClass> {
+        self.0.get(name.or(self.default_name())?)
+    }
+
+    /// Whether such a pod preempts, and there can be pods below it.
+    pub fn may_evict(&self, shape: &Shape) -> bool {
+        let name = shape.priority_class();
+        let others = self
+            .0
+            .iter()
+            .filter(|(name, _)| *name != PLACEHOLDER_PRIORITY);
+        let lowest = others
+            .map(|(_, class)| class.value)
+            .fold(self.value(None), i64::min);
+        self.class(name).is_none_or(|class| class.preempts) && lowest < self.value(name)
     }
 
     /// The class of such a pod, if it is known to evict ordinary pods.
@@ -53,5 +75,25 @@ impl Priorities {
     pub fn harmless<'s>(&self, shape: &'s Shape) -> Option<&'s str> {
         let name = shape.priority_class()?;
         (!self.0.get(name)?.preempts).then_some(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_with_no_class_may_evict_once_there_is_a_lower_one() {
+        let mut priorities = Priorities::default();
+        let mut may_evict_after = |name: &str, value: i64, is_default: bool| {
+            let class = json!({"metadata": {}, "value": value, "globalDefault": is_default});
+            priorities.set(name, Some(&serde_json::from_value(class).unwrap()));
+            priorities.may_evict(&Shape::default())
+        };
+        assert!(!may_evict_after("usual", 1000, true));
+        assert!(!may_evict_after(PLACEHOLDER_PRIORITY, 0, false));
+        assert!(may_evict_after("batch", 100, false));
     }
 }

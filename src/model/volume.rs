@@ -10,9 +10,13 @@ use serde_json::{Value, json};
 use super::quantity::Quantity;
 use super::rules::items;
 use super::shape::Shape;
-use crate::names::{ZONE, digest};
+use crate::model::rules::HOSTNAME;
+use crate::names::digest;
 
-const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
+const IS_DEFAULT: [&str; 2] = [
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
 
 /// By the key of each volume that raygate could look up.
 pub type Reaches = BTreeMap<String, Reach>;
@@ -112,10 +116,12 @@ impl StorageClass {
             json!({"matchExpressions": rules.map(one_of).collect::<Value>()})
         };
         Self {
-            is_default: object
-                .annotations()
-                .get(IS_DEFAULT)
-                .is_some_and(|value| value == "true"),
+            is_default: IS_DEFAULT.iter().any(|key| {
+                object
+                    .annotations()
+                    .get(*key)
+                    .is_some_and(|value| value == "true")
+            }),
             waits_for_a_pod: object.data["volumeBindingMode"] == "WaitForFirstConsumer",
             makes_volumes: object.data["provisioner"] != "kubernetes.io/no-provisioner",
             terms: items(object.data.get("allowedTopologies"))
@@ -135,8 +141,8 @@ impl Storage {
         })
     }
 
-    /// Of a claim that its pods share. `has_zones` is whether nodes have that label.
-    pub fn of_unbound(&self, name: &str, claim: &VolumeClaim, has_zones: bool) -> Reach {
+    /// Of a claim that its pods share.
+    pub fn of_unbound(&self, name: &str, claim: &VolumeClaim) -> Reach {
         let subject = format!("The PersistentVolumeClaim {name}");
         let Some((class_name, _)) = self
             .class_of(claim)
@@ -152,18 +158,23 @@ impl Storage {
         reach.shared_labels = rules
             .filter_map(|rule| Some(rule["key"].as_str()?.to_owned()))
             .collect();
-        // A class need not say that its disks stay in one zone.
+        // A disk is attached to one node at a time.
         let is_a_disk = !claim.modes.iter().any(|mode| mode.ends_with("Many"));
         reach
             .shared_labels
-            .extend((is_a_disk && has_zones).then(|| ZONE.to_owned()));
+            .extend(is_a_disk.then(|| HOSTNAME.to_owned()));
         reach
     }
 
     /// Of a claim that is made for each pod.
     pub fn of_ephemeral(&self, claim: &VolumeClaim) -> Reach {
         let Some((name, class)) = self.class_of(claim) else {
-            return Reach::nowhere("The StorageClass of an ephemeral volume does not exist. Create it, or correct storageClassName.".to_owned());
+            // Volumes that someone has made need no StorageClass object.
+            let name = claim.class.as_deref().unwrap_or_default();
+            return Reach {
+                is_rough: true,
+                ..self.once_bound("An ephemeral volume", claim, name)
+            };
         };
         if !class.waits_for_a_pod {
             return Reach {
@@ -192,7 +203,7 @@ impl Storage {
         free.retain(|volume| volume.could_serve(claim, class));
         if free.is_empty() {
             return Reach::nowhere(format!(
-                "{subject} has no free PersistentVolume of class {class}. Create one."
+                "{subject} has no free PersistentVolume of class {class:?}. Create one, or a StorageClass that makes them."
             ));
         }
         if free.iter().any(|volume| volume.nodes.is_null()) {

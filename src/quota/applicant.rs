@@ -25,6 +25,7 @@ pub struct Peer {
 /// All the quotas of a namespace as one. Each limit is named for its resource and its ResourceQuota.
 pub struct Books<'a> {
     quotas: &'a Quotas,
+    default_class: Option<&'a str>,
     pub hard: Resources,
     pub used: Resources,
 }
@@ -68,7 +69,7 @@ fn limit(resource: &str, quota: &str) -> String {
 }
 
 impl<'a> Books<'a> {
-    pub fn new(quotas: &'a Quotas) -> Self {
+    pub fn new(quotas: &'a Quotas, priorities: &'a Priorities) -> Self {
         let (mut hard, mut used) = (Resources::default(), Resources::default());
         for (name, quota) in quotas {
             for (resource, amount) in &quota.hard.0 {
@@ -77,7 +78,12 @@ impl<'a> Books<'a> {
                     .insert(limit(resource, name), quota.used.get(resource));
             }
         }
-        Self { quotas, hard, used }
+        Self {
+            quotas,
+            default_class: priorities.default_name(),
+            hard,
+            used,
+        }
     }
 
     /// What the API server would admit now.
@@ -88,6 +94,7 @@ impl<'a> Books<'a> {
     }
 
     fn cost(&self, priority_class: Option<&str>, charge: &Resources) -> Resources {
+        let priority_class = priority_class.or(self.default_class);
         let mut cost = Resources::default();
         for (name, quota) in self
             .quotas

@@ -14,6 +14,7 @@ use crate::model::quantity::Quantity;
 use crate::model::quota::Hindrance;
 use crate::model::resources::Resources;
 use crate::model::time::Moment;
+use crate::names::digest;
 
 /// A start may never get the rest of its quota, or its nodes. So it holds others back for this long
 /// at a time, and then gives way for a while.
@@ -52,6 +53,7 @@ pub fn verdict(
             !one.is_committed,
             gives_way(one),
             waits_in_vain(one),
+            one.lot(now),
             one.rank(),
         )
     });
@@ -174,6 +176,12 @@ impl Applicant {
             || paused_until.is_some_and(|until| now < until)
             || self.next_pause(now) <= now
             || (self.since.is_some() && excess(&beside_services, &books.hard).is_some())
+    }
+
+    /// Those that were created together pause together. Each time they do so in another order.
+    fn lot(&self, now: Moment) -> Option<String> {
+        let pause = self.next_pause(now);
+        (pause <= now).then(|| digest(&(&self.name, pause)))
     }
 
     /// When its next pause begins, or its present one began.

@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::model::priority::Priorities;
 use crate::model::quota::{Quota, Quotas};
 
 const LIMIT: &str = "requests.nvidia.com/gpu of ResourceQuota team";
@@ -35,7 +36,7 @@ fn verdicts(all: &[Applicant], used: u32, services: u32, minute: u64) -> String 
     let of = |one: &Applicant| match verdict(
         &one.name,
         all.to_vec(),
-        &Books::new(&quotas),
+        &Books::new(&quotas, &Priorities::default()),
         &gpus(services),
         at(minute),
     )
@@ -83,6 +84,13 @@ fn one_that_has_its_pods_and_finds_no_nodes_does_not_keep_the_quota_for_ever() {
     assert_eq!(verdicts(&both, 16, 0, 60), "behind admitted");
     both[0].hindrance.paused_until = Some(at(40));
     assert_eq!(verdicts(&both, 16, 0, 30), "behind admitted");
+}
+
+#[test]
+fn of_two_that_were_created_together_the_second_gets_its_chance() {
+    let both = [waiting("a", 0, 0, 12), waiting("b", 0, 0, 12)];
+    let mut pauses = (0..8).map(|cycle| verdicts(&both, 0, 0, 75 * cycle + 60));
+    assert!(pauses.any(|verdicts| verdicts == "behind admitted"));
 }
 
 #[test]

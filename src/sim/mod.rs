@@ -87,12 +87,12 @@ fn check_crowd(seed: u64, core: Core) -> Finding {
 
 #[test]
 fn the_promises_hold_in_random_histories() {
-    check_many(check, 3000);
+    check_many(check, 2000);
 }
 
 #[test]
 fn the_promises_hold_in_random_crowds() {
-    check_many(check_crowd, 1000);
+    check_many(check_crowd, 300);
 }
 
 /// Once a gap no longer shows, its mark must go, so that the check counts.

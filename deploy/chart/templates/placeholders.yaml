@@ -18,7 +18,7 @@ metadata:
   name: raygate-placeholder
   labels: {{- include "raygate.labels" . | nindent 4 }}
 description: For raygate's placeholders, which evict nothing.
-value: 0
+value: {{ int .Values.reserve.priority }}
 preemptionPolicy: Never
 ---
 apiVersion: rbac.authorization.k8s.io/v1

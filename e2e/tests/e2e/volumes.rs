@@ -76,3 +76,28 @@ fn pods_with_ephemeral_volumes_are_held_for_where_those_can_be() {
         4,
     );
 }
+
+#[test]
+fn pods_that_share_an_unbound_disk_are_held_for_one_node() {
+    needs_stand_in_autoscaler!();
+    let (lane, _) = Lane::on_nodes_of_eight(2);
+    lane.create(&json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": lane.name},
+        "provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer",
+    }));
+    let spec = claim_spec(&lane).with("/accessModes/0", "ReadWriteOnce");
+    lane.create(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec}));
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    lane.apply(
+        cluster(
+            "c",
+            &[workers(2, 8).with("/template/spec/volumes", volumes)],
+        )
+        .class("auto"),
+    );
+    lane.until("it is refused or released", || {
+        let granted = lane.get(CLUSTERS, "c").condition(GRANTED).clone();
+        granted["reason"] == "NoCapacity" || granted["status"] == "True"
+    });
+    assert_eq!(lane.gated("c").len(), 3);
+}

@@ -49,7 +49,7 @@ impl Progress<'_> {
         };
         self.pod_sets
             .iter()
-            .filter(is_homeless)
+            .filter(|set| is_homeless(set) && self.was_promised_a_node(set))
             .find_map(|set| self.wasted_on(set))
     }
 

@@ -75,7 +75,7 @@ impl Progress<'_> {
         let arrivals = self
             .fleet
             .all_nodes()
-            .filter_map(|node| self.expected_until(node, &set.shape, is_silence));
+            .filter_map(|node| self.expected_until(node, set, is_silence));
         refused.at = arrivals.fold(refused.at, Moment::max);
         Some(refused)
     }
@@ -188,11 +188,17 @@ impl Progress<'_> {
 
     /// Until when a new node may yet take such a pod. Cluster Autoscaler allows for one that is
     /// booting, and without the cloud's GPU label not for one that lacks its driver.
-    fn expected_until(&self, node: &Node, shape: &Shape, is_silence: bool) -> Option<Moment> {
+    fn expected_until(&self, node: &Node, set: &PodSet, is_silence: bool) -> Option<Moment> {
+        let shape = &set.shape;
         if !node.has_labels_for(shape) || !shape.tolerates(&node.taints) || node.is_cordoned() {
             return None;
         }
-        let is_to_come = !node.is_of_kind_for(shape) || (is_silence && !node.is_usable());
+        // With no sign that it is meant for such pods, a node that lacks their accelerator has none.
+        let is_meant = self.was_promised_a_node(set)
+            || !node.taints.is_empty()
+            || !shape.required_labels().is_empty();
+        let is_to_come =
+            (is_meant && !node.is_of_kind_for(shape)) || (is_silence && !node.is_usable());
         if is_to_come && node.history.usage == Usage::Nothing {
             return Some(node.created + self.patience * LONGEST_BOOT);
         }

@@ -7,7 +7,6 @@ use crate::model::quota::QuotaWait;
 use crate::model::round::{HeldBy, WaitingRound};
 use crate::model::terms::{Hold, Terms, WhenExhausted};
 use crate::names::digest;
-use crate::quota::Books;
 
 pub fn suspension(state: &State, facts: &Facts, terms: Option<&Terms>) -> Option<Write> {
     let cluster = facts.cluster;
@@ -42,10 +41,7 @@ pub fn turn_for_quota(state: &State, facts: &Facts) -> Option<Write> {
     let since = state.quota.as_ref()?.turn()?;
     // If it has not made the pods by then, it may have tried at a moment when the quota was full.
     let turn = if facts.is_due(since + facts.timers.dip) {
-        format!(
-            "{since} {}",
-            digest(&Books::new(&facts.snapshot.quotas).room())
-        )
+        format!("{since} {}", digest(&facts.books().room()))
     } else {
         since.to_string()
     };

@@ -31,7 +31,7 @@ use crate::model::terms::WhenIncomplete;
 use crate::model::time::Moment;
 use crate::names::digest;
 use crate::queue::{Collection, Standing};
-use crate::quota::Account;
+use crate::quota::{Account, Books};
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Lineage;
 use crate::ray::pod::Pod;
@@ -135,6 +135,10 @@ impl<'a> Facts<'a> {
         } else {
             None
         }
+    }
+
+    pub fn books(&self) -> Books<'a> {
+        Books::new(&self.snapshot.quotas, &self.snapshot.priorities)
     }
 
     pub fn account<'s>(&self, state: &'s State) -> Account<'s>

@@ -101,9 +101,6 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
             Some(Ground::RequestsServe) if is_present && takes_freed_room(round, facts, terms) => {
                 Some(Ground::FreedRoom)
             }
-            Some(Ground::Preemption) if placeholders_have_failed(round) => {
-                Some(Ground::RequestsServe)
-            }
             ground => ground,
         };
         match Plan::new(&round.pod_sets, &auto::taken(&class, ground), terms) {

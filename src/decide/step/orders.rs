@@ -1,5 +1,7 @@
 //! `raygate retry` and `raygate release`, which reach the controller as annotations on the claim.
 
+use std::collections::BTreeMap;
+
 use super::journal::Journal;
 use crate::decide::explain;
 use crate::decide::observe::{Facts, HeldPods};
@@ -12,6 +14,14 @@ use crate::model::round::{Asking, Waiting, WaitingRound};
 pub fn take_new(mut state: State, facts: &Facts, journal: &mut Journal) -> State {
     let given = &facts.claim.orders;
     let is_new = |given: &Option<String>, taken: &Option<String>| given.is_some() && given != taken;
+    if let Some(wait) = state
+        .quota
+        .as_mut()
+        .filter(|_| is_new(&given.retry, &state.orders.retry))
+    {
+        // What admission adds to a pod may have changed.
+        (wait.charges, wait.paused_until) = (BTreeMap::new(), None);
+    }
     if is_new(&given.retry, &state.orders.retry) && !state.waiting.is_empty() {
         let rounds = state.waiting.into_iter();
         state.waiting = rounds.map(|round| retry(round, facts)).collect();

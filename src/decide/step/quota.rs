@@ -25,7 +25,7 @@ pub fn wait(
     if has_no_quota || has_no_pods_by_choice || has_started {
         return (None, None);
     }
-    let (account, books) = (facts.account(state), Books::new(&facts.snapshot.quotas));
+    let (account, books) = (facts.account(state), facts.books());
     let mut wait = renewed(account, facts, terms);
     let has_room = excess(&account.lacks(wait.may_shrink, &books), &books.room()).is_none();
     // KubeRay makes a pod whose claim the quota refuses, and says nothing.
@@ -60,12 +60,12 @@ pub fn wait(
     (Some(wait), changes_at)
 }
 
-/// A start that has ended never uses its gated pods, and KubeRay would keep them for ever. They go
-/// once another cluster waits for quota.
+/// A start that has ended never uses its gated pods, and KubeRay would keep them for ever. They are
+/// kept away while another cluster waits for quota, and no longer: without raygate they would return with no gate.
 pub fn after_the_end(state: &State, facts: &Facts) -> Option<QuotaWait> {
     let why = why_finished(facts.lineage).filter(|_| state.started.is_none())?;
     let mut peers = facts.snapshot.peers.iter().filter_map(Peer::account);
-    let is_wanted = state.quota.is_some() || peers.any(|peer| peer.state.quota.is_some());
+    let is_wanted = peers.any(|peer| peer.state.quota.is_some());
     is_wanted.then(|| QuotaWait {
         stance: Stance::Yields(why),
         ..renewed(facts.account(state), facts, None)

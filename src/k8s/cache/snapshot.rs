@@ -12,7 +12,7 @@ use crate::model::meta::Key;
 use crate::model::meta::Meta;
 use crate::model::shape::Shape;
 use crate::model::volume::{Reaches, VolumeClaim};
-use crate::names::{PLACEHOLDER_NAMESPACE, ZONE};
+use crate::names::PLACEHOLDER_NAMESPACE;
 use crate::quota::Peer;
 
 impl Cache {
@@ -104,18 +104,12 @@ impl Cache {
         let (claims, storage) = (self.volume_claims.within(namespace), &self.storage);
         let can_foresee =
             self.is_listed(Kind::StorageClass) && self.is_listed(Kind::PersistentVolume);
-        let has_zones = self
-            .surroundings
-            .seen_on_nodes
-            .values_of(ZONE)
-            .next()
-            .is_some();
         let of_claim = |name: &str| {
             let claim = claims.get(name)?;
             let reach = if claim.is_bound() {
                 storage.of_bound(claim)
             } else {
-                can_foresee.then(|| storage.of_unbound(name, claim, has_zones))
+                can_foresee.then(|| storage.of_unbound(name, claim))
             };
             Some((name.to_owned(), reach?))
         };
