@@ -60,8 +60,6 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 
-pub const ZONE: &str = "topology.kubernetes.io/zone";
-
 pub const RAY_CLUSTER: &str = "ray.io/cluster";
 pub const RAY_GROUP: &str = "ray.io/group";
 /// Shared by the hosts of a multi-host replica. KubeRay draws it at random.

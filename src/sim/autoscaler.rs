@@ -8,6 +8,7 @@ use super::world::{Env, World};
 use crate::backend::RequestObject;
 use crate::model::request::{Answer, Words};
 use crate::model::time::Moment;
+use crate::sim::Weather;
 use crate::sim::cloud::{Health, Machine, Supply};
 use crate::sim::layout::{Layout, Occupant};
 use crate::sim::pools::{Need, Pool};
@@ -111,14 +112,14 @@ impl World {
         })
     }
 
-    /// How many of its nodes are in use, or belong to a vendor's request.
+    /// How many of its nodes a vendor cannot sell.
     fn busy_in(&self, group: usize) -> usize {
         let occupants = self.occupants();
         let is_busy = |machine: &&Machine| {
-            machine.lease.is_some()
-                || occupants
-                    .iter()
-                    .any(|occupant| occupant.node == machine.number)
+            let is_used = occupants
+                .iter()
+                .any(|occupant| occupant.node == machine.number);
+            machine.lease.is_some() || (is_used && self.env.weather != Weather::Plenty)
         };
         self.machines
             .iter()
@@ -141,20 +142,19 @@ impl World {
             return false;
         };
         let name = &request.meta.name;
+        // A grant does not say that it bought nothing, and a zone may be left before any node shows it.
+        let is_in_doubt =
+            groups.is_empty() || (self.env.has_zones && self.groups[groups[0]].pool == Pool::Cpu);
+        self.sites[id]
+            .notes
+            .at_risk
+            .extend(is_in_doubt.then(|| name.clone()));
         for group in groups {
             self.buy(id, name, group, |machine| {
                 machine.lease = (request.class == VENDOR).then(|| name.clone())
             });
         }
         self.sites[id].notes.has_had_room(name, &self.env);
-        // A zone may be left at once, before any node shows whether the grant bought one.
-        let is_in_a_zone = self.env.has_zones
-            && request.class == ATOMIC
-            && self.sites[id].needs_of(request)[0].pool == Pool::Cpu;
-        self.sites[id]
-            .notes
-            .at_risk
-            .extend(is_in_a_zone.then(|| name.clone()));
         self.sites[id].answer(&mut self.env, name, Answer::Granted, "")
     }
 

@@ -13,7 +13,7 @@ use crate::model::claim::Phase;
 use crate::model::terms::{Class, Terms};
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::pod::Pod;
-use crate::sim::cloud::Stranger;
+use crate::sim::cloud::{Stranger, node_number};
 use crate::sim::pools::{Load, Pool};
 
 const WATCHED_FOR: Duration = Duration::from_secs(40);
@@ -21,7 +21,7 @@ const WATCHED_FOR: Duration = Duration::from_secs(40);
 pub fn lose_a_worker(world: &mut World) -> Checked {
     let found = world
         .ids()
-        .find_map(|id| Some((id, running_group(&world.sites[id])?)));
+        .find_map(|id| Some((id, running_group(&world.sites[id], world)?)));
     let Some((id, workers)) = found else {
         return Ok(());
     };
@@ -114,7 +114,7 @@ fn watch(world: &mut World) -> Checked {
 }
 
 /// A group with accelerators, all of whose pods run as its template has them.
-fn running_group(site: &Site) -> Option<Group> {
+fn running_group(site: &Site, world: &World) -> Option<Group> {
     let objects = &site.objects;
     objects
         .status()
@@ -125,7 +125,18 @@ fn running_group(site: &Site) -> Option<Group> {
             consumes.class == VENDOR && objects.request(&consumes.request).is_none()
         })
     };
-    if objects.live_pods().any(has_lost_its_lease) {
+    // Nor has one that a failed attempt left on a vendor's node.
+    let is_left_on_a_lease = |pod: &Arc<Pod>| {
+        let machine = pod
+            .node
+            .as_deref()
+            .and_then(|name| world.machine(node_number(name)));
+        pod.consumes.is_none() && machine.is_some_and(|machine| machine.lease.is_some())
+    };
+    if objects
+        .live_pods()
+        .any(|pod| has_lost_its_lease(pod) || is_left_on_a_lease(pod))
+    {
         return None;
     }
     let is_whole = |workers: &&Group| {

@@ -169,7 +169,7 @@ impl World {
             }
             pod => {
                 (pod.progress == Progress::Bound || pod.meta.deleting)
-                    && self.is_up(pod.node.as_ref())
+                    && (pod.node.is_none() || self.is_up(pod.node.as_ref()))
             }
         };
         let movable: Vec<usize> = (0..pods.len()).filter(can_move).collect();

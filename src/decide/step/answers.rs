@@ -21,6 +21,7 @@ pub fn read(mut state: State, facts: &Facts) -> State {
                 .requests
                 .retain(|request| request.answer != Answer::Withdrawn);
         }
+        super::domains::note_purchases(round);
     }
     for round in &mut state.released {
         update_all(&mut round.requests, &round.pod_sets, facts);

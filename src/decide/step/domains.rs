@@ -21,12 +21,11 @@ fn is_granted_purchase(request: &Request) -> bool {
         && !is_reserving(request)
 }
 
-pub fn note_purchases(mut round: WaitingRound) -> WaitingRound {
+pub fn note_purchases(round: &mut WaitingRound) {
     let has_bought = |request: &Request| request.has_bought || is_granted_purchase(request);
     if round.attempts.current.domain.is_some() && round.requests().iter().any(has_bought) {
         round.attempts.current.has_bought_in_domain = true;
     }
-    round
 }
 
 pub fn follow_turn(

@@ -76,7 +76,7 @@ fn try_a_class(
         skipped.retain(|class| class.until.is_none_or(|until| !facts.is_due(until)));
     }
 
-    let round = domains::follow_turn(domains::note_purchases(round), facts, terms, journal);
+    let round = domains::follow_turn(round, facts, terms, journal);
     let round = match classes::choose(&round, facts, terms) {
         Choice::Usable(usable) => {
             let mut round = classes::switch_to(round, &usable, facts, terms, journal);

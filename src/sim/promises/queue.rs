@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::thrift::setbacks;
 use super::{Gap, unless_wide};
 use crate::decide::{Decision, Write};
-use crate::model::terms::Retry;
+use crate::model::terms::{Retry, Start};
 use crate::model::time::Moment;
+use crate::ray::cluster::Group;
 use crate::sim::Checked;
 use crate::sim::layout::{Who, priority_of};
 use crate::sim::pools::{Need, POOLS, Pool, ZONE};
@@ -193,7 +194,9 @@ fn quota_does_not_idle(world: &World, next: Moment) -> Checked {
         let is_asleep = site
             .kuberay_retries_at(&world.env)
             .is_some_and(|at| at <= next && world.env.now + PROMPTLY < at);
-        let has_started = site.running_since.is_some() || !site.objects.cluster.may_have_pods();
+        let has_started = site.running_since.is_some()
+            || has_its_minimum(site)
+            || !site.objects.cluster.may_have_pods();
         let lacks = amount(site, Pool::Gpu) - site.objects.gpus();
         promise!(
             !is_asleep
@@ -207,6 +210,21 @@ fn quota_does_not_idle(world: &World, next: Moment) -> Checked {
         );
     }
     Ok(())
+}
+
+/// Whether its policy lets it start with the pods that it has.
+fn has_its_minimum(site: &Site) -> bool {
+    let objects = &site.objects;
+    let is_there = |group: &Group| {
+        objects
+            .live_pods()
+            .filter(|pod| pod.group == group.name)
+            .count() as u64
+            >= group.min_pods
+    };
+    site.terms()
+        .is_some_and(|terms| terms.start == Start::Minimum)
+        && objects.cluster.groups.iter().all(is_there)
 }
 
 /// A partial grant counts as room that is being collected.

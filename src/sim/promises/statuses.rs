@@ -298,7 +298,8 @@ fn every_purchase_is_counted(
                 || from.domain == to.domain
                 || !old.requests().iter().any(is_granted)
                 || new.attempts.failures.paid > 0,
-            "thrifty: nodes are left in a domain, and nothing is counted"
+            "thrifty: nodes are left in a domain, and nothing is counted: {:?}",
+            (&new.state, &new.why)
         );
         for request in old.requests() {
             // A scale-up that a refusal halves goes on to use the nodes.
