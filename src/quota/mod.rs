@@ -125,12 +125,15 @@ pub fn excess(wanted: &Resources, room: &Resources) -> Option<String> {
     Some(limit.clone())
 }
 
-impl Hindrance {
-    /// For a start that gives its pods up. Without them, raygate may not see that it is mended.
-    pub fn lasts_until(self, now: Moment) -> Option<Moment> {
-        self.paused_until
-            .max(self.is_stuck.then(|| now + COLLECTION))
-    }
+/// Until when a start goes last that has waited for nodes `since` then, and now gives its pods up.
+/// The longer it has tried, the longer: otherwise a few that never fit could pass the quota round among themselves.
+pub fn pause_after(hindrance: Hindrance, since: Option<Moment>, now: Moment) -> Option<Moment> {
+    let tried_for = since.map(|since| now.since(since)).unwrap_or_default();
+    // Without its pods, raygate may not see that one that is stuck has been mended.
+    let has_had_its_chance = hindrance.is_stuck || tried_for >= COLLECTION;
+    hindrance
+        .paused_until
+        .max(has_had_its_chance.then(|| now + tried_for.max(COLLECTION)))
 }
 
 impl Applicant {

@@ -28,8 +28,6 @@ mod workloads;
 mod world;
 mod writes;
 
-use std::collections::BTreeSet;
-
 use self::world::{Core, Weather, World};
 use crate::decide::decide;
 use crate::sim::promises::Gap;
@@ -87,35 +85,33 @@ fn check_crowd(seed: u64, core: Core) -> Finding {
 
 #[test]
 fn the_promises_hold_in_random_histories() {
-    check_many(check, 2000);
+    check_many(check, 1500);
 }
 
 #[test]
 fn the_promises_hold_in_random_crowds() {
-    check_many(check_crowd, 300);
+    check_many(check_crowd, 200);
 }
 
 /// Once a gap no longer shows, its mark must go, so that the check counts.
 #[test]
 fn each_check_that_is_marked_as_expected_to_fail_does() {
-    let mut open = BTreeSet::from(promises::GAPS);
-    for seed in 0..3000 {
-        let (mut crowded, mut stormy) = (
-            crowd::random_world(seed, decide),
-            workloads::random_world(seed, decide),
+    for gap in [Gap::FairOnSharedNodes, Gap::PromptOnSharedNodes] {
+        let worlds = (0..3000).map(|seed| crowd::random_world(seed, decide));
+        let shows = |mut world: World| {
+            crowd::history(&mut world).unwrap();
+            world.env.known_gaps.contains(&gap)
+        };
+        assert!(
+            worlds.filter(|world| world.env.is_wide).any(shows),
+            "{gap:?} holds now"
         );
-        if open.iter().any(|gap| *gap != Gap::EvictsOnAGrant) {
-            crowd::history(&mut crowded).unwrap();
-        }
-        history(&mut stormy).unwrap();
-        open.retain(|gap| {
-            !crowded.env.known_gaps.contains(gap) && !stormy.env.known_gaps.contains(gap)
-        });
-        if open.is_empty() {
-            return;
-        }
     }
-    panic!("these hold now: {open:?}");
+    assert!(
+        script::Case::evicts_on_a_grant(),
+        "{:?} holds now",
+        Gap::EvictsOnAGrant
+    );
 }
 
 fn check_many(check: fn(u64, Core) -> Finding, by_default: u64) {

@@ -3,18 +3,42 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::autoscaler::ATOMIC;
 use super::world::Core;
-use super::{check, check_crowd};
+use super::world::World;
+use super::{check_crowd, history, workloads};
 use crate::decide::{Decision, Snapshot, Write, decide};
 use crate::model::request::Answer;
-use crate::model::terms::{WhenExhausted, WhenIncomplete};
+use crate::model::terms::{Terms, WhenExhausted, WhenIncomplete};
 use crate::model::time::Moment;
 use crate::queue::{Cause, Collection, Phase, Want};
 use crate::sim::shapes::priorities;
 
 fn assert_broken(promise: &str, core: Core) {
-    let mut violations = (0..3000).filter_map(|seed| check(seed, core));
-    assert!(violations.any(|(violation, _)| violation.starts_with(promise)));
+    assert_broken_where(|_| true, promise, core);
+}
+
+/// Running a history takes far longer than making its world, so only those that can show the fault are run.
+fn assert_broken_where(is_apt: fn(&World) -> bool, promise: &str, core: Core) {
+    let worlds = (0..30_000).map(|seed| workloads::random_world(seed, core));
+    let mut violations = worlds
+        .filter(is_apt)
+        .take(3000)
+        .filter_map(|mut world| history(&mut world).err());
+    assert!(violations.any(|violation| violation.starts_with(promise)));
+}
+
+/// Its one cluster is a RayCluster of several workers, under atomic requests and the default `whenIncomplete`.
+fn may_start_in_part(world: &World) -> bool {
+    let [site] = &world.sites[..] else {
+        return false;
+    };
+    let is_apt = |terms: &Terms| {
+        terms.classes[0].name == ATOMIC && terms.when_incomplete == WhenIncomplete::RestartIfUnused
+    };
+    site.objects.owner.is_none()
+        && site.objects.cluster.pods() > 3
+        && site.terms().is_some_and(is_apt)
 }
 
 #[test]
@@ -69,18 +93,22 @@ fn harmless_fails_if_the_head_is_given_back_with_the_workers() {
 
 #[test]
 fn harmless_fails_if_a_placeholder_has_its_pods_priority_class() {
-    assert_broken("harmless: c", |snapshot, settings, now| {
-        let snapshot = Snapshot {
-            priorities: priorities(false),
-            ..snapshot.clone()
-        };
-        decide(&snapshot, settings, now)
-    });
+    assert_broken_where(
+        World::invites_preemption,
+        "harmless: c",
+        |snapshot, settings, now| {
+            let snapshot = Snapshot {
+                priorities: priorities(false),
+                ..snapshot.clone()
+            };
+            decide(&snapshot, settings, now)
+        },
+    );
 }
 
 #[test]
 fn harmless_fails_if_restart_is_the_default() {
-    assert_broken("harmless:", |snapshot, settings, now| {
+    assert_broken_where(may_start_in_part, "harmless:", |snapshot, settings, now| {
         let mut snapshot = snapshot.clone();
         if let Some(Ok(policy)) = snapshot.policy.as_mut().map(Arc::make_mut)
             && policy.terms.when_incomplete == WhenIncomplete::RestartIfUnused
@@ -125,16 +153,20 @@ fn thrifty_fails_if_a_placeholder_that_cannot_start_is_waited_for() {
 
 #[test]
 fn never_stuck_in_silence_fails_if_quota_is_not_taken_in_turn() {
-    assert_broken("never stuck in silence:", |snapshot, settings, now| {
-        decide(
-            &Snapshot {
-                peers: Vec::new(),
-                ..snapshot.clone()
-            },
-            settings,
-            now,
-        )
-    });
+    assert_broken_where(
+        |world| world.env.quota.is_some() && world.sites.len() > 1,
+        "never stuck in silence:",
+        |snapshot, settings, now| {
+            decide(
+                &Snapshot {
+                    peers: Vec::new(),
+                    ..snapshot.clone()
+                },
+                settings,
+                now,
+            )
+        },
+    );
 }
 
 #[test]

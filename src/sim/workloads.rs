@@ -63,6 +63,22 @@ pub fn random_world(seed: u64, core: Core) -> World {
     world
 }
 
+impl World {
+    /// Whether an urgent cluster that may preempt meets many pods that are not Ray's.
+    pub fn invites_preemption(&self) -> bool {
+        let is_urgent = |site: &Site| {
+            let mut shapes = site
+                .objects
+                .cluster
+                .groups
+                .iter()
+                .map(|group| group.footprint.as_shape());
+            shapes.any(|shape| shape.has_accelerators() && shape.priority_class() == Some("p2"))
+        };
+        self.env.urgent_preempts && self.strangers.len() > 8 && self.sites.iter().any(is_urgent)
+    }
+}
+
 /// The largest nodes of each pool come first.
 fn groups_of_nodes(env: &mut Env) -> Vec<NodeGroup> {
     let size = if env.is_wide { 8 } else { 2 };

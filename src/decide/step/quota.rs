@@ -80,6 +80,7 @@ fn lasts(turn: Moment, facts: &Facts) -> bool {
 fn renewed(account: Account, facts: &Facts, terms: Option<&Terms>) -> QuotaWait {
     let before = account.state.quota.as_ref();
     let since = before.map_or(facts.now, |wait| wait.since);
+    let opened_at = account.state.waiting_start().map(|round| round.opened_at);
     let gang = facts
         .cluster
         .groups
@@ -92,7 +93,7 @@ fn renewed(account: Account, facts: &Facts, terms: Option<&Terms>) -> QuotaWait 
         may_shrink: terms.is_some_and(|terms| terms.start == Start::Minimum)
             && advice::why_it_starts_whole(facts.lineage.kind(), facts.gang().or(gang)).is_none(),
         paused_until: before.map_or_else(
-            || account.hindrance().lasts_until(facts.now),
+            || quota::pause_after(account.hindrance(), opened_at, facts.now),
             |wait| wait.paused_until,
         ),
         charges: account.charges(),

@@ -46,12 +46,6 @@ pub enum Gap {
     EvictsOnAGrant,
 }
 
-pub const GAPS: [Gap; 3] = [
-    Gap::FairOnSharedNodes,
-    Gap::PromptOnSharedNodes,
-    Gap::EvictsOnAGrant,
-];
-
 /// In a wide world the violation is only noted.
 fn unless_wide(world: &mut World, gap: Gap, outcome: Checked) -> Checked {
     if outcome.is_err() && world.env.is_wide {

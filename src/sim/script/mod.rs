@@ -21,7 +21,10 @@ use crate::model::time::Span;
 use crate::ray::cluster::Cluster;
 use crate::ray::lineage::Owner;
 use crate::ray::pod::{Pod, Progress};
-use crate::sim::pools::{Pool, node_groups, zone_of};
+use crate::sim::Gap;
+use crate::sim::cloud::Stranger;
+use crate::sim::pools::{Load, Pool, node_groups, zone_of};
+use crate::sim::shapes::with_priority;
 
 pub struct Case(World);
 
@@ -77,6 +80,28 @@ impl Case {
         while case.0.boots() || case.0.move_pod(0) {}
         case.kuberay().settle();
         case
+    }
+
+    /// Whether urgent pods evict another, when their request is granted and its nodes never work.
+    pub fn evicts_on_a_grant() -> bool {
+        let mut case = Self::new("classes: [{name: atomic-scale-up}]");
+        case.0.env.let_the_urgent_preempt();
+        case.gpus(1)
+            .with_its_nodes()
+            .gpus(3)
+            .when_nodes_are(Supply::Dead);
+        let load = Load { devices: 1, cpu: 1 };
+        case.0.strangers.push(Stranger {
+            pool: Pool::Gpu,
+            load,
+            is_balloon: false,
+            node: None,
+            ends_at: None,
+        });
+        case.0.move_stranger();
+        case.edit(|cluster| cluster.groups[1] = with_priority(cluster.groups[1].clone(), 2))
+            .run();
+        case.0.env.known_gaps.contains(&Gap::EvictsOnAGrant)
     }
 
     /// Calls `decide` once, carries the decision out, and prints it.
