@@ -18,7 +18,7 @@ metadata:
   name: raygate-placeholder
   labels: {{- include "raygate.labels" . | nindent 4 }}
 description: For raygate's placeholders, which evict nothing.
-value: {{ int .Values.reserve.priority }}
+value: {{ dig "priority" 0 (.Values.reserve | default dict) | int }}
 preemptionPolicy: Never
 ---
 apiVersion: rbac.authorization.k8s.io/v1
