@@ -102,6 +102,8 @@ async fn start(without_raygate: bool) -> Result<Sandbox> {
     );
     Sandbox::start(Options {
         without_raygate,
+        // Users' pods select no lane, so a real autoscaler would grow the pools of all of them.
+        has_lanes: false,
         ..Options::new(std::env::current_exe()?)
     })
     .await

@@ -164,8 +164,6 @@ pub async fn start_autoscaler(
             &format!("{:?}", options.scan.unwrap_or(SCAN)),
         ),
         ("scale-down-enabled", "false"),
-        // The kwok provider takes a group's size from a cache. A loop that follows a scale-up at once would exceed the maximum.
-        ("frequent-loops-enabled", "false"),
         // Five minutes by default, and more each time.
         ("initial-node-group-backoff-duration", "20s"),
         ("max-node-group-backoff-duration", "20s"),
