@@ -9,7 +9,7 @@ data:
     local blocked = {
       CannotRun = true, ClassNotAllowed = true, CrdMissing = true, Exhausted = true, InvalidOptIn = true,
       InvalidSpec = true, LimitExceeded = true, NoDomain = true, NoUsableClass = true, PolicyMissing = true,
-      PolicyNotAllowed = true, RequestApiMissing = true, Unsupported = true, VolumeMissing = true, WriteRefused = true,
+      PolicyNotAllowed = true, RequestApiMissing = true, Unsupported = true, UpgradeStalled = true, VolumeMissing = true, WriteRefused = true,
     }
     local ends = {Complete = "Healthy", Failed = "Degraded", ValidationFailed = "Degraded", Suspended = "Suspended"}
     -- Each of raygate's conditions, with the status that it has while pods wait.

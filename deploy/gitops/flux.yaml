@@ -14,7 +14,7 @@ spec:
         || status.?rayClusterStatus.orValue(status).?conditions.orValue([]).exists(c,
         c.type in ['CapacityGranted', 'PodsPlaced', 'ScaleUpPending'] && c.reason in [
         'CannotRun', 'ClassNotAllowed', 'CrdMissing', 'Exhausted', 'InvalidOptIn', 'InvalidSpec', 'LimitExceeded', 'NoDomain',
-        'NoUsableClass', 'PolicyMissing', 'PolicyNotAllowed', 'RequestApiMissing', 'Unsupported', 'VolumeMissing', 'WriteRefused'])
+        'NoUsableClass', 'PolicyMissing', 'PolicyNotAllowed', 'RequestApiMissing', 'Unsupported', 'UpgradeStalled', 'VolumeMissing', 'WriteRefused'])
       current: status.?state.orValue('') == 'ready' || (status.?state.orValue('') == 'suspended'
         && status.conditions.all(c, c.type != 'CapacityGranted' || c.reason == 'Suspended'))
     - apiVersion: ray.io/v1

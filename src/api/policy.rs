@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::rules;
 use crate::api::policy::terms::{Hold, ReleaseMode, ScaleUp, Start, WhenExhausted};
 use crate::model::time::{Span, SpanOrZero};
+use crate::model::upgrade::MaxUnavailable;
 use crate::model::{Strings, terms};
 
 /// How to ask for a Ray cluster's capacity, and what to do when it does not come.
@@ -64,6 +65,10 @@ pub struct PolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rules::up_to(LONGEST_YIELD))]
     pub yield_after_finish: Option<Span>,
+    /// How many of a RayService's old workers its upgrade may evict when no node can be bought: a number, or a
+    /// percentage that is rounded down. By default 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_unavailable: Option<MaxUnavailable>,
     /// What happens at scheduleTimeout to a start that was never ready. Restart gives back all its workers,
     /// and the head of an autoscaled cluster, and asks again. Keep asks again only for the pods that have no node.
     /// By default Restart where no work can have begun, and else Keep.

@@ -10,6 +10,7 @@ use crate::model::domain::{MAX_DOMAINS, Topology};
 use crate::model::parse;
 use crate::model::terms::{Class, Policy, Retry, Terms, WhenIncomplete};
 use crate::model::time::Span;
+use crate::model::upgrade::MaxUnavailable;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -43,6 +44,7 @@ pub fn read_policy(object: &DynamicObject) -> Result<Policy, String> {
             spec.yield_after_finish,
             stored::LONGEST_YIELD,
         )?,
+        max_unavailable: spec.max_unavailable.unwrap_or(MaxUnavailable::NONE),
         when_incomplete: match spec.when_incomplete {
             Some(stored::WhenIncomplete::Keep) => WhenIncomplete::Keep,
             Some(stored::WhenIncomplete::Restart) if is_written(object, "whenIncomplete") => {

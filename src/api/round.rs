@@ -99,7 +99,7 @@ pub struct Release {
     at: Moment,
     /// Placing: pods wait for nodes. Placed: a vendor request is kept while its pods live. Replacing: the
     /// attempt failed and pods with no node are deleted. Restarting: it failed and all its workers are. Stalled: pods
-    /// that cannot run are.
+    /// that cannot run are. GivingBack: those of an upgrade are, for the old cluster.
     stage: Stage,
     /// Present if the pods replace lost ones, and go back to their room without a request.
     #[serde(skip_serializing_if = "is_default")]
@@ -113,6 +113,7 @@ enum Stage {
     Replacing,
     Restarting,
     Stalled,
+    GivingBack,
 }
 
 fn shapes(pod_sets: &[pod_set::PodSet], chosen: Option<&ChosenPods>) -> Vec<PodSet> {
@@ -169,6 +170,7 @@ impl From<&ReleasedRound> for Round {
             ),
             Released::Leased => (Stage::Placed, None, None),
             Released::Stalled(_) => (Stage::Stalled, None, None),
+            Released::GivingBack(_) => (Stage::GivingBack, None, None),
             Released::Unwinding(Unwinding::PodsWithoutNode) => (Stage::Replacing, None, None),
             Released::Unwinding(Unwinding::AllWorkers) => (Stage::Restarting, None, None),
         };
@@ -265,6 +267,7 @@ impl Round {
                 }),
                 (Stage::Placed, _) => Released::Leased,
                 (Stage::Stalled, _) => Released::Stalled(chosen),
+                (Stage::GivingBack, _) => Released::GivingBack(chosen),
                 (Stage::Replacing, _) => Released::Unwinding(Unwinding::PodsWithoutNode),
                 (Stage::Restarting, _) => Released::Unwinding(Unwinding::AllWorkers),
             },

@@ -8,6 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::time::{Moment, Span, SpanOrZero};
+use crate::model::upgrade::MaxUnavailable;
 
 impl JsonSchema for Moment {
     fn schema_name() -> Cow<'static, str> {
@@ -49,6 +50,20 @@ fn duration(rule: &str, what: &str) -> Schema {
         "maxLength": 32,
         "x-kubernetes-validations": [{"rule": rule, "message": message}],
     })
+}
+
+impl JsonSchema for MaxUnavailable {
+    fn schema_name() -> Cow<'static, str> {
+        "MaxUnavailable".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let rule = "type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')";
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "x-kubernetes-validations": [{"rule": rule, "message": Self::RULE}],
+        })
+    }
 }
 
 impl JsonSchema for Quantity {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::ledger::Missing;
+use crate::ledger::Tenure;
 use crate::model::attempts::Attempts;
 use crate::model::claim::Status;
 use crate::model::condition::Condition;
@@ -37,10 +37,8 @@ pub struct Decision {
     pub wake_at: Option<Moment>,
     /// What it tells the planner.
     pub wants: Vec<Want>,
-    /// The room of so many lost pods is still held for it.
-    pub missing: Missing,
-    /// From when its accelerator workers go to whoever waits.
-    pub offer: Option<Moment>,
+    /// What it tells the ledger.
+    pub tenure: Tenure,
     /// By class, the accelerators that are granted to it and cannot work yet.
     pub idle: Vec<(ClassName, u32)>,
 }
@@ -108,6 +106,10 @@ pub enum Write {
     Discard(Vec<Arc<Pod>>),
     /// Deletes the pods of a failed start or an ended job, wherever they are.
     GiveBack(Vec<Arc<Pod>>),
+    /// Evicts these workers of its service's old cluster, one after the other.
+    Evict(Vec<Arc<Pod>>),
+    /// Makes KubeRay forget the pending cluster, which is this one.
+    CancelUpgrade,
     Suspend,
     Resume,
     FailJob,
@@ -142,7 +144,7 @@ impl Write {
     }
 
     pub fn deletes_pods(&self) -> bool {
-        matches!(self, Self::Discard(_) | Self::GiveBack(_))
+        matches!(self, Self::Discard(_) | Self::GiveBack(_) | Self::Evict(_))
     }
 }
 

@@ -32,12 +32,14 @@ use std::time::Duration;
 
 pub use self::decision::{ClassName, Decision, Measure, Nomination, Ungate, Write};
 pub use self::effects::rank;
+pub use self::explain::upgrade::{CANNOT_FORESEE, NONE_WOULD_DO, needs_more};
 use self::observe::Facts;
-pub use self::observe::why_finished;
+pub use self::observe::{Succession, why_finished};
 pub use self::report::service_condition;
 pub use self::snapshot::{Denial, Settings, Snapshot, Timers};
 use self::step::Stepped;
 pub use self::undo::{Ending, undo};
+use crate::ledger::Tenure;
 use crate::model::claim::Status;
 use crate::model::condition;
 use crate::model::kind::Kind;
@@ -79,7 +81,10 @@ fn decide_once(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decisio
 
     let facts = Facts::new(snapshot, claim, settings.timers, now);
     let terms = terms_of(opt_in, snapshot, settings);
-    match (observe::why_inactive(lineage), terms) {
+    let is_revert = observe::is_revert(snapshot);
+    let why_inactive =
+        observe::why_inactive(lineage).or_else(|| is_revert.then(|| reverted(snapshot)));
+    match (why_inactive, terms) {
         (Some(why), terms) => inactive(&facts, terms.as_ref().ok(), why),
         (None, Ok(terms)) => active(
             &facts,
@@ -88,6 +93,14 @@ fn decide_once(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decisio
         ),
         (None, Err(why)) => active(&facts, None, Some(&why)),
     }
+}
+
+fn reverted(snapshot: &Snapshot) -> Explanation {
+    let refused = snapshot
+        .refusal
+        .as_ref()
+        .map(|refusal| explain::write_refused(&refusal.message).message);
+    explain::upgrade::reverted().and_maybe(refused)
 }
 
 fn terms_of(
@@ -141,11 +154,16 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
         measures,
         quota_changes_at,
     } = step::active(facts, terms, obstacle);
+    let obstacle = state.halt().or(obstacle);
     let narrowed = terms.map(|terms| observe::with_domains(terms, &state, facts));
     let terms = narrowed.as_deref();
     let writes = effects::writes(&state, &pods, facts, terms);
     let wants = effects::wants(&state, &writes, facts, terms);
-    let missing = effects::missing(&state, facts);
+    let tenure = Tenure {
+        missing: effects::missing(&state, facts),
+        spare_room: effects::upgrade::spare_room(facts),
+        offer: None,
+    };
     let (report, events) = report::active(&state, &pods, facts, terms, obstacle, &writes, events);
     let status = Status { state, report };
 
@@ -160,7 +178,7 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
     Decision {
         wake_at: effects::wake_at(&status, &pods, facts, terms, quota_changes_at),
         wants,
-        missing,
+        tenure,
         idle: effects::idle(&status.state, facts),
         events,
         measures,
@@ -189,7 +207,9 @@ fn inactive(facts: &Facts, terms: Option<&Terms>, why: Explanation) -> Decision 
     let aftermath = terms
         .map(|terms| ended::aftermath(facts, terms))
         .unwrap_or_default();
-    let mut writes = effects::withdrawals(&state, facts);
+    let mut writes = effects::upgrade::returns(&state, facts);
+    writes.extend(effects::withdrawals(&state, facts));
+    writes.extend((why.reason == Reason::UpgradeCancelled).then_some(Write::CancelUpgrade));
     writes.extend(Write::for_pods(Write::Discard, pods.unwanted));
     writes.extend(aftermath.writes);
     if let Some(event) = aftermath.event {
@@ -204,7 +224,10 @@ fn inactive(facts: &Facts, terms: Option<&Terms>, why: Explanation) -> Decision 
     Decision {
         events,
         measures,
-        offer: aftermath.offer,
+        tenure: Tenure {
+            offer: aftermath.offer,
+            ..Tenure::default()
+        },
         wake_at: aftermath.wake_at,
         ..storing(Status { state, report }, writes, facts)
     }

@@ -1,6 +1,6 @@
 //! Everything that a decision may depend on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use crate::model::priority::Priorities;
 use crate::model::quota::Quotas;
 use crate::model::request::Words;
 use crate::model::terms::Policy;
+use crate::model::upgrade::Budget;
 use crate::model::volume::Reaches;
 use crate::provision::RequestObject;
 use crate::provision::auto::Attention;
@@ -46,6 +47,10 @@ pub struct Snapshot {
     pub quotas: Arc<Quotas>,
     /// The other clusters of the namespace. Empty unless one of them, or this one, waits for quota.
     pub peers: Vec<Peer>,
+    /// The other clusters of its RayService.
+    pub siblings: Vec<Peer>,
+    /// The PodDisruptionBudgets of the namespace, by name.
+    pub budgets: Arc<BTreeMap<String, Budget>>,
     /// The names of the placeholders whose devices have yet to be freed.
     pub device_holders: BTreeSet<String>,
     /// The ResourceClaimTemplates of the namespace. `None` if raygate cannot read them.
@@ -123,6 +128,7 @@ pub struct Denial {
     pub request: Option<String>,
     /// It was the claim that could not be created.
     pub is_of_claim: bool,
+    pub is_of_eviction: bool,
     pub message: String,
 }
 

@@ -114,7 +114,7 @@ pub async fn retry(args: &RetryArgs, connection: &Connection) -> Result<ExitCode
     let has_round = |claim: &Claim| {
         claim
             .stored()
-            .is_some_and(|status| !status.state.waiting.is_empty())
+            .is_some_and(|status| !status.state.waiting.is_empty() || status.state.halt().is_some())
     };
     clusters.retain(|snapshot| snapshot.claim.as_deref().is_some_and(has_round));
     ensure!(

@@ -38,6 +38,7 @@ use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::nodes::SeenOnNodes;
+use crate::model::resources::Resources;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::model::{Strings, replace};
@@ -50,6 +51,8 @@ pub struct Ledger {
     pub vacancies: Vacancies,
     /// By the cluster of a job that has ended: from when its accelerator workers go to whoever waits.
     pub offers: BTreeMap<Key, Moment>,
+    /// By the old cluster of an upgrade.
+    pub spare_room: BTreeMap<Key, SpareRoom>,
     /// The clusters whose head cannot run.
     stuck_heads: BTreeSet<Key>,
     pub seen_on_nodes: Arc<SeenOnNodes>,
@@ -63,6 +66,19 @@ pub struct Ledger {
     port_users: BTreeMap<(Kind, Key), PortUser>,
     /// Made when it is needed, and dropped by any change to its parts.
     fleet: OnceLock<Arc<Fleet>>,
+}
+
+/// By node, what an upgrade has taken from the old cluster and does not use. It may have to go back.
+pub type SpareRoom = BTreeMap<String, Resources>;
+
+/// What a cluster says of its room, beyond what its pods show.
+#[derive(Clone, Debug, Default)]
+pub struct Tenure {
+    /// The room of so many lost pods is still held for it.
+    pub missing: Missing,
+    /// From when its accelerator workers go to whoever waits.
+    pub offer: Option<Moment>,
+    pub spare_room: SpareRoom,
 }
 
 impl Ledger {
@@ -226,9 +242,14 @@ impl Ledger {
     }
 
     /// Takes what a cluster's decision says of its room. Returns whether that may free some.
-    pub fn post(&mut self, cluster: &Key, missing: Missing, offer: Option<Moment>) -> bool {
-        let has_freed = self.vacancies.keep(cluster, missing);
-        replace(&mut self.offers, cluster, offer) || has_freed
+    pub fn post(&mut self, cluster: &Key, tenure: Tenure) -> bool {
+        let spare = Some(tenure.spare_room).filter(|room| !room.is_empty());
+        [
+            self.vacancies.keep(cluster, tenure.missing),
+            replace(&mut self.offers, cluster, tenure.offer),
+            replace(&mut self.spare_room, cluster, spare),
+        ]
+        .contains(&true)
     }
 
     /// Who has the accelerators of a node: a use, a namespace and a count for each pod.

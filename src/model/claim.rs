@@ -18,6 +18,7 @@ use crate::model::attempts::Setback;
 use crate::model::is_default;
 use crate::model::pod_set::count_pods;
 use crate::model::quota::{Hindrance, QuotaWait};
+use crate::model::upgrade::Upgrade;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
@@ -108,6 +109,9 @@ pub struct State {
     /// Present after pods could not run.
     #[serde(skip_serializing_if = "is_default")]
     pub setback: Option<Setback>,
+    /// Present while the cluster is the pending one of a RayService that has an active one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upgrade: Option<Upgrade>,
     /// Paid failures that wait for the next round of their group.
     #[serde(skip_serializing_if = "is_default")]
     pub paid_failures: Vec<PaidFailures>,
@@ -142,12 +146,27 @@ impl State {
             }),
         }
     }
+    /// Why its upgrade has given the old cluster's room back, if it has.
+    pub fn halt(&self) -> Option<&Explanation> {
+        Some(&self.upgrade.as_ref()?.halt.as_ref()?.why)
+    }
+
     /// The short UIDs of the pods that any round lets through the gate.
     pub fn chosen(&self) -> BTreeSet<&str> {
         self.released
             .iter()
             .flat_map(ReleasedRound::chosen)
             .collect()
+    }
+
+    /// How many pods of a worker group have had room, whether they have it now or not.
+    pub fn had(&self, group: &str) -> u32 {
+        let homes = self
+            .homes
+            .iter()
+            .filter(|home| home.group.as_deref() == Some(group));
+        let lost_from = self.short_groups.get(group).copied().unwrap_or_default();
+        lost_from.max(homes.map(|home| home.pods).sum())
     }
 
     /// How many pods a group has lost the room of, and has not been granted again.

@@ -22,6 +22,7 @@ pub enum Kind {
     StorageClass,
     PriorityClass,
     ResourceQuota,
+    PodDisruptionBudget,
     DeviceClass,
     Pod,
     /// Any other pod on a node.
@@ -94,6 +95,7 @@ impl Kind {
             | Self::PodTemplate => ("", "v1"),
             Self::NodePool | Self::NodeClaim => ("karpenter.sh", "v1"),
             Self::StorageClass => ("storage.k8s.io", "v1"),
+            Self::PodDisruptionBudget => ("policy", "v1"),
             Self::PriorityClass => ("scheduling.k8s.io", "v1"),
             Self::ResourceClaimTemplate | Self::ResourceClaim | Self::DeviceClass => {
                 ("resource.k8s.io", "v1")

@@ -30,6 +30,7 @@ pub mod rules;
 pub mod shape;
 pub mod terms;
 pub mod time;
+pub mod upgrade;
 pub mod volume;
 
 use std::collections::BTreeMap;

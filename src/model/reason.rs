@@ -33,6 +33,8 @@ pub enum Reason {
     CapacityRevoked,
     GrantUnused,
     CannotRun,
+    UpgradeStalled,
+    TakenForUpgrade,
     Exhausted,
     // Something must be edited first.
     InvalidOptIn,
@@ -51,6 +53,7 @@ pub enum Reason {
     Suspended,
     JobEnded,
     Superseded,
+    UpgradeCancelled,
     // How the start ended.
     Granted,
     ReleasedWithoutGrant,
@@ -124,6 +127,8 @@ impl Reason {
                 | Self::Retried
                 | Self::StartReduced
                 | Self::Yielded
+                | Self::TakenForUpgrade
+                | Self::UpgradeCancelled
                 | Self::Other(_)
         )
     }
@@ -145,6 +150,7 @@ impl Reason {
                 | Self::CrdMissing
                 | Self::LimitExceeded
                 | Self::CannotRun
+                | Self::UpgradeStalled
         )
     }
 

@@ -201,6 +201,8 @@ pub enum Released {
     Unwinding(Unwinding),
     /// The pods cannot run, and are deleted for the same reason. They may be of any earlier rounds.
     Stalled(ChosenPods),
+    /// The pods are an upgrade's, and are deleted wherever they run, so that the old cluster has its room again.
+    GivingBack(ChosenPods),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -238,9 +240,22 @@ impl ReleasedRound {
         match &self.state {
             Released::Placing(Placing { chosen, .. })
             | Released::Returning(Returning { chosen, .. })
-            | Released::Stalled(chosen) => Some(chosen),
+            | Released::Stalled(chosen)
+            | Released::GivingBack(chosen) => Some(chosen),
             Released::Leased | Released::Unwinding(_) => None,
         }
+    }
+
+    /// Whether one of its requests names a node for that pod.
+    pub fn has_seat_for(&self, short_uid: &str) -> bool {
+        let mut shape_ids = self
+            .requests
+            .iter()
+            .flat_map(|request| request.seats.keys());
+        shape_ids.any(|id| {
+            self.chosen_pods()
+                .is_some_and(|pods| pods.of(id).any(|uid| uid == short_uid))
+        })
     }
 
     /// Whether it has requests, and all of them still book room.

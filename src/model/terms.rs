@@ -13,6 +13,7 @@ use super::accelerators::Accelerators;
 use super::domain::{Domain, Topology};
 use super::time::Span;
 use crate::model::priority::Priorities;
+use crate::model::upgrade::MaxUnavailable;
 use crate::names::digest;
 
 /// A CapacityPolicy: terms, and who may use them.
@@ -33,6 +34,7 @@ pub struct Terms {
     pub schedule_timeout: Span,
     pub start_error_timeout: Span,
     pub yield_after_finish: Option<Span>,
+    pub max_unavailable: MaxUnavailable,
     pub when_incomplete: WhenIncomplete,
     pub scale_up: ScaleUp,
     pub hold: Hold,
@@ -61,6 +63,7 @@ impl Default for Terms {
             schedule_timeout: Span::seconds(20 * 60),
             start_error_timeout: Span::seconds(10 * 60),
             yield_after_finish: None,
+            max_unavailable: MaxUnavailable::NONE,
             when_incomplete: WhenIncomplete::RestartIfUnused,
             scale_up: ScaleUp::Request,
             hold: Hold::Gate,

@@ -20,6 +20,7 @@ use crate::names::{self, digest};
 
 pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
 
+const SPEC_HASH: &str = "ray.io/hash-without-replicas-and-workers-to-delete";
 const MAX_PODS: u64 = 20_000;
 const MAX_GROUPS: usize = 500;
 
@@ -48,6 +49,8 @@ pub struct Cluster {
     pub marked_suspended: bool,
     /// The value of `raygate.dev/quota-turn`.
     pub quota_turn: Option<String>,
+    /// By this KubeRay tells whether a RayService's spec is the one that the cluster was made from.
+    pub spec_hash: Option<String>,
     pub kueue: bool,
     /// Whether all its pods have run together since it last resumed. `RayClusterProvisioned` would
     /// not do: it is true once the pods that exist run, however few.
@@ -169,6 +172,7 @@ impl Cluster {
             spec: switches,
             marked_suspended: object.annotations().get(names::SUSPENDED) == Some(&meta.uid),
             quota_turn: object.annotations().get(names::QUOTA_TURN).cloned(),
+            spec_hash: object.annotations().get(SPEC_HASH).cloned(),
             kueue: object.labels().contains_key("kueue.x-k8s.io/queue-name")
                 || templates.iter().any(|template| {
                     template["metadata"]["labels"]["kueue.x-k8s.io/podset"].is_string()

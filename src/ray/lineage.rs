@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use super::cluster::{Cluster, MULTIKUEUE};
 use crate::model::Strings;
 use crate::model::claim::Role;
-use crate::model::condition::Condition;
 use crate::model::footprint::Footprint;
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, OwnerRef};
 use crate::model::opt_in::OptIn;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
+use crate::ray::service::Service;
 
 /// Nodes are collected under a job that has ended only if its pods go within this time.
 const SOON: Duration = Duration::from_mins(10);
@@ -46,16 +46,6 @@ pub struct Job {
     pub submitter: Option<Shape>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Service {
-    pub active: Option<String>,
-    pub pending: Option<String>,
-    pub incremental: bool,
-    pub pending_has_traffic: bool,
-    pub suspended: bool,
-    pub conditions: Vec<Condition>,
-}
-
 impl Owner {
     pub fn read(kind: Kind, object: &DynamicObject) -> Self {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
@@ -82,16 +72,7 @@ impl Owner {
                 end_time: Moment::deserialize(&status["endTime"]).ok(),
                 submitter: submitter(spec),
             }),
-            service: (kind == Kind::RayService).then(|| Service {
-                active: text(&status["activeServiceStatus"]["rayClusterName"]),
-                pending: text(&status["pendingServiceStatus"]["rayClusterName"]),
-                incremental: spec["upgradeStrategy"]["type"] == "NewClusterWithIncrementalUpgrade",
-                pending_has_traffic: status["pendingServiceStatus"]["trafficRoutedPercent"]
-                    .as_i64()
-                    > Some(0),
-                suspended: spec["suspend"] == true,
-                conditions: Condition::read_all(&object.data),
-            }),
+            service: (kind == Kind::RayService).then(|| Service::read(&object.data)),
         }
     }
 }
@@ -144,12 +125,6 @@ impl Job {
         [self.deployment_status.as_str(), self.status.as_str()]
             .into_iter()
             .find(|state| ends.contains(state))
-    }
-}
-
-impl Service {
-    pub fn is_upgrading_incrementally(&self) -> bool {
-        self.incremental && self.active.is_some() && self.pending.is_some()
     }
 }
 
@@ -257,6 +232,7 @@ impl Lineage {
                 l.cluster.generation,
                 l.opt_in().is_some(),
                 l.is_in_use(),
+                l.role(),
             )
         };
         facts(self) == facts(other)

@@ -4,5 +4,6 @@ pub mod cluster;
 pub mod lineage;
 pub mod pod;
 pub mod predict;
+pub mod service;
 pub mod stall;
 pub mod workload;

@@ -34,6 +34,8 @@ pub struct Pod {
     pub progress: Progress,
     pub stall: Option<Stall>,
     pub has_run_ray: bool,
+    /// A container of it is not ready. A service's worker is ready only while it has a Serve proxy.
+    pub is_unready: bool,
     /// Why its kubelet would not admit it.
     pub rejection: Option<String>,
     /// The node that it is bound to, or else nominated for.
@@ -125,6 +127,7 @@ impl Pod {
             progress,
             stall: Stall::read(&object.data),
             has_run_ray: has_run_ray(&object.data),
+            is_unready: items(status.get("containerStatuses")).any(|own| own["ready"] == false),
             started: Moment::deserialize(&status["startTime"]).ok(),
             rejection: status["reason"]
                 .as_str()
@@ -174,6 +177,10 @@ impl Pod {
                 .stall
                 .as_ref()
                 .is_some_and(|stall| stall.words.is_some())
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.is_live() && self.is_placed() && self.has_run_ray && !self.is_unready
     }
 
     pub fn is_accelerator_worker(&self) -> bool {

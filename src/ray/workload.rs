@@ -15,6 +15,7 @@ use crate::model::gang::Gang;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::pod_set::{PodSet, pod_sets};
+use crate::model::rules::items;
 use crate::names::{self, is_dns_name};
 use crate::ray::lineage::{has_deletion_rule, submitter};
 
@@ -32,6 +33,8 @@ pub struct Workload {
     pub upgrade: Upgrade,
     /// It is a job, and nothing deletes its cluster when it ends.
     pub outlives_its_job: bool,
+    /// The worker groups whose Ray container does not finish its requests when it is stopped.
+    pub undrained_groups: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -39,8 +42,14 @@ pub enum Upgrade {
     None,
     NewCluster,
     /// With the pods that the pending cluster starts with.
-    Incremental(Vec<Predicted>),
+    Incremental {
+        first_step: Vec<Predicted>,
+        surge_percent: u32,
+    },
 }
+
+/// Without it `ray start` kills its Serve replicas on SIGTERM. KubeRay 1.7 does not set it.
+pub const DRAIN_TIMEOUT: &str = "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S";
 
 impl Workload {
     /// The error starts with the path of the field that is wrong.
@@ -68,6 +77,7 @@ impl Workload {
             upgrade: Upgrade::None,
             notes: Vec::new(),
             outlives_its_job: false,
+            undrained_groups: Vec::new(),
         };
         let (parent_path, field) = cluster_spec_path(kind, &object.data);
         let parent = object.data.pointer(parent_path).unwrap_or(&Value::Null);
@@ -99,11 +109,17 @@ impl Workload {
                 .extend(annotations.unwrap_or_default());
         }
         if kind == Kind::RayService {
+            workload.undrained_groups = undrained_groups(&spec);
             workload.upgrade = match parent["upgradeStrategy"]["type"].as_str() {
                 Some("None") => Upgrade::None,
                 Some("NewClusterWithIncrementalUpgrade") => {
                     drop_from_groups(&mut spec, "replicas", |_| true);
-                    Upgrade::Incremental(workload.predict(&path, &spec, false)?.1)
+                    let surge =
+                        &parent["upgradeStrategy"]["clusterUpgradeOptions"]["maxSurgePercent"];
+                    Upgrade::Incremental {
+                        first_step: workload.predict(&path, &spec, false)?.1,
+                        surge_percent: u32::deserialize(surge).unwrap_or(100).clamp(1, 100),
+                    }
                 }
                 _ => Upgrade::NewCluster,
             };
@@ -149,7 +165,7 @@ impl Workload {
     /// Adds the accelerators that its pods claim by these templates.
     pub fn count_devices(&mut self, templates: &ClaimTemplates) {
         let first_step = match &mut self.upgrade {
-            Upgrade::Incremental(pods) => pods.as_mut_slice(),
+            Upgrade::Incremental { first_step, .. } => first_step.as_mut_slice(),
             Upgrade::None | Upgrade::NewCluster => &mut [],
         };
         for group in self.pods.iter_mut().chain(first_step) {
@@ -193,6 +209,19 @@ fn cluster_spec_path(kind: Kind, object: &Value) -> (&'static str, &'static str)
 fn groups(spec: &Value) -> impl Iterator<Item = &Value> {
     let workers = spec["workerGroupSpecs"].as_array().into_iter().flatten();
     workers.chain([&spec["headGroupSpec"]])
+}
+
+/// A ConfigMap or a Secret may have any variable.
+fn undrained_groups(spec: &Value) -> Vec<String> {
+    let drains = |ray: &Value| {
+        items(ray.get("env")).any(|variable| variable["name"] == DRAIN_TIMEOUT)
+            || items(ray.get("envFrom")).next().is_some()
+    };
+    let undrained =
+        groups(spec).filter(|group| !drains(&group["template"]["spec"]["containers"][0]));
+    undrained
+        .filter_map(|group| Some(group["groupName"].as_str()?.to_owned()))
+        .collect()
 }
 
 fn drop_from_groups(spec: &mut Value, field: &str, when: impl Fn(&Value) -> bool) {

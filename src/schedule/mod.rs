@@ -5,6 +5,7 @@
 mod board;
 mod limits;
 mod market;
+mod old_cluster;
 mod order;
 mod pack;
 pub(crate) mod quota;
@@ -15,6 +16,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod victims;
 mod walk;
 mod want;
 
@@ -22,6 +24,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use self::board::{Board, Verdicts};
+pub use self::old_cluster::{Allowance, OldCluster, OldReplica, OldWorker};
 pub use self::order::sets_of_rivals;
 use self::survey::Survey;
 pub use self::verdict::{Cause, Holder, Lack, Limit, Place, Seating, Shortage, Verdict, Wait};

@@ -15,6 +15,8 @@ pub enum Verdict {
     Place(Seating),
     /// It does not, and nothing says that buying is in vain. The seats are for the part that fits.
     Buy(Seating),
+    /// It is an upgrade, and fits once the old workers with these names are gone.
+    Take(Seating, Vec<String>),
     /// Later rounds keep off these nodes, until it fits there.
     Collect(Vec<String>, Wait),
     Wait(Wait),
@@ -40,6 +42,8 @@ pub struct Wait {
     pub place: Place,
     /// What the nodes lack. `None` if the ledger cannot tell, or the round has yet to ask.
     pub lack: Option<Lack>,
+    /// For an upgrade: the old workers without which it would fit, if any would do.
+    pub would_take: Option<Vec<String>>,
 }
 
 /// Some pods of one shape, for which the nodes that suit them have no room.
@@ -120,7 +124,7 @@ pub struct Place(u32);
 impl Verdict {
     pub fn seating(&self) -> Option<&Seating> {
         match self {
-            Self::Place(seating) | Self::Buy(seating) => Some(seating),
+            Self::Place(seating) | Self::Buy(seating) | Self::Take(seating, _) => Some(seating),
             Self::Collect(..) | Self::Wait(_) => None,
         }
     }
@@ -128,7 +132,7 @@ impl Verdict {
     pub fn wait(&self) -> Option<&Wait> {
         match self {
             Self::Collect(_, wait) | Self::Wait(wait) => Some(wait),
-            Self::Place(_) | Self::Buy(_) => None,
+            Self::Place(_) | Self::Buy(_) | Self::Take(..) => None,
         }
     }
 
@@ -137,6 +141,14 @@ impl Verdict {
             nodes
         } else {
             &[]
+        }
+    }
+
+    pub fn victims(&self) -> Option<&[String]> {
+        if let Self::Take(_, workers) = self {
+            Some(workers)
+        } else {
+            None
         }
     }
 
@@ -160,7 +172,7 @@ impl Verdict {
     pub fn is_like(&self, other: &Self) -> bool {
         match self.seating().zip(other.seating()) {
             Some((a, b)) => {
-                self.fits() == other.fits()
+                (self.fits(), self.victims()) == (other.fits(), other.victims())
                     && (&a.domain, &a.seats, a.is_binding, a.eviction, &a.deferred)
                         == (&b.domain, &b.seats, b.is_binding, b.eviction, &b.deferred)
             }

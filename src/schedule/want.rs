@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::old_cluster::OldCluster;
 use crate::model::domain::Domain;
 use crate::model::meta::Key;
 use crate::model::pod_set::PodSet;
@@ -32,6 +33,8 @@ pub struct Want {
     pub ways: Vec<Way>,
     /// Present for a service with several workers: the nodes of those that run.
     pub service_nodes: Option<Vec<String>>,
+    /// Present for a service's upgrade, unless it has yet to hear whether nodes can be bought.
+    pub old_cluster: Option<OldCluster>,
 }
 
 /// The least goes first.

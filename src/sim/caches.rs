@@ -50,8 +50,16 @@ impl Caches {
         self.reached = [self.newest_version(); KINDS];
     }
 
-    /// Each kind catches up, or not. The claim may even go back in time.
+    /// The same, and the claim may even go back in time.
     pub fn lag(&mut self, rng: &mut Rng) {
+        self.fall_behind(rng);
+        if rng.u8(..20) == 0 {
+            self.reached[CLAIM] = rng.usize(..=self.newest_version());
+        }
+    }
+
+    /// Each kind catches up, or not.
+    pub fn fall_behind(&mut self, rng: &mut Rng) {
         let newest = self.newest_version();
         for reached in &mut self.reached {
             *reached = if rng.u8(..4) == 0 {
@@ -59,9 +67,6 @@ impl Caches {
             } else {
                 newest
             };
-        }
-        if rng.u8(..20) == 0 {
-            self.reached[CLAIM] = rng.usize(..=newest);
         }
     }
 

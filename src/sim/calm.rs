@@ -203,6 +203,10 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
         timers.extend(let_workloads_end(world));
         timers.extend(world.let_workloads_arrive());
     }
+    if world.rollout.is_some() {
+        timers.extend(let_workloads_end(world));
+        timers.extend(world.advance_rollout());
+    }
     timers.extend(world.let_machines_age());
     timers.extend(
         world
@@ -226,6 +230,7 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
         && world.env.changes.is_empty()
         && !world.env.nodes_have_changed
         && !world.env.quota_has_changed
+        && world.env.changed_services.is_empty()
     {
         timers.extend(world.sites.iter().filter_map(|site| site.task.wake_at));
         timers.extend(

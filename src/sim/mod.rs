@@ -17,6 +17,7 @@ mod placeholders;
 mod pools;
 mod promises;
 mod rival;
+mod rollout;
 mod sabotage;
 mod scheduler;
 pub mod script;
@@ -25,6 +26,7 @@ pub mod shapes;
 mod shell;
 mod site;
 mod storm;
+mod upgrade;
 mod workloads;
 mod world;
 mod writes;
@@ -81,6 +83,17 @@ fn check_crowd(seed: u64, core: Core) -> Finding {
     let mut world = crowd::random_world(seed, core);
     let violation = crowd::history(&mut world).err()?;
     Some((violation, world.env.trace))
+}
+
+fn check_upgrade(seed: u64, core: Core) -> Finding {
+    let mut world = upgrade::random_world(seed, core);
+    let violation = upgrade::history(&mut world).err()?;
+    Some((violation, world.env.trace))
+}
+
+#[test]
+fn the_promises_hold_in_random_upgrades() {
+    check_many(check_upgrade, 300);
 }
 
 #[test]

@@ -362,7 +362,11 @@ fn harmless_fails_if_an_ended_job_yields_to_nobody() {
             ..snapshot.clone()
         };
         let mut decision = decide(&eager, settings, now);
-        decision.wake_at = decision.offer.filter(|at| *at > now).or(decision.wake_at);
+        decision.wake_at = decision
+            .tenure
+            .offer
+            .filter(|at| *at > now)
+            .or(decision.wake_at);
         decision
     });
 }

@@ -7,7 +7,8 @@ use super::site::Site;
 use super::world::World;
 use crate::model::claim::Role;
 use crate::ray::cluster::{Cluster, Group};
-use crate::ray::lineage::Service;
+use crate::ray::service::Service;
+use super::rollout::Rollout;
 
 impl World {
     /// Makes a pending cluster for the service of cluster `id`. An earlier one is abandoned.
@@ -36,6 +37,9 @@ impl World {
     /// Promotes a pending cluster that is ready, or deletes one that the service no longer names.
     /// Returns whether there was anything to do.
     pub fn advance_service(&mut self, id: usize) -> bool {
+        if self.rollout.as_ref().is_some_and(Rollout::has_begun) {
+            return false;
+        }
         let site = &self.sites[id];
         let lineage = site.objects.lineage();
         match lineage.service().map(|_| lineage.role()) {
@@ -52,7 +56,7 @@ impl World {
         true
     }
 
-    fn change_service(&mut self, workload: usize, line: &str, change: impl Fn(&mut Service)) {
+    pub fn change_service(&mut self, workload: usize, line: &str, change: impl Fn(&mut Service)) {
         self.change_workload(workload, line, |objects| {
             change(objects.owner_mut().unwrap().service.as_mut().unwrap())
         });

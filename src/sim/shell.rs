@@ -1,6 +1,7 @@
 //! The controller as the simulation models it: guarded writes that may fail, and crashes between
 //! them.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use crate::model::meta::Key;
 use crate::model::parse;
 use crate::model::quota::{Quota, Quotas};
 use crate::model::time::Moment;
+use crate::model::upgrade::Budget;
 use crate::schedule::Board;
 use crate::schedule::quota::Peer;
 use crate::sim::pools::GPU;
@@ -55,11 +57,7 @@ impl World {
     }
 
     pub fn post(&mut self, cluster: &Key, decision: &Decision) {
-        if self
-            .env
-            .ledger
-            .post(cluster, decision.missing.clone(), decision.offer)
-        {
+        if self.env.ledger.post(cluster, decision.tenure.clone()) {
             self.env.changes.push(Change::Freed);
         }
         if self
@@ -104,12 +102,16 @@ impl World {
         let of_nodes = std::mem::take(&mut self.env.nodes_have_changed);
         let of_quota =
             std::mem::take(&mut self.env.quota_has_changed) && self.any_waits_for_quota();
+        let of_services = take(&mut self.env.changed_services);
         for site in &mut self.sites {
             let is_a_start = site
                 .objects
                 .status()
                 .is_some_and(|status| status.state.started.is_none());
-            if (of_nodes && !site.objects.placeholders.is_empty()) || (of_quota && is_a_start) {
+            if (of_nodes && !site.objects.placeholders.is_empty())
+                || (of_quota && is_a_start)
+                || of_services.contains(&site.workload)
+            {
                 site.task.decided = None;
             }
         }
@@ -155,6 +157,31 @@ impl World {
             .collect()
     }
 
+    fn siblings_of(&self, id: usize) -> Vec<Peer> {
+        let peer = |site: &Site| {
+            let view = site.caches.view();
+            Some(Peer {
+                claim: view.claim?,
+                cluster: view.cluster,
+                pods: view.pods,
+            })
+        };
+        let own = &self.sites[id];
+        let others = self
+            .sites
+            .iter()
+            .filter(|other| other.workload == own.workload && other.name != own.name);
+        others.filter_map(peer).collect()
+    }
+
+    fn budgets(&self) -> BTreeMap<String, Budget> {
+        let budget = |allowed: u64| {
+            let object = json!({"metadata": {}, "spec": {"selector": {}}, "status": {"disruptionsAllowed": allowed}});
+            ("budget".to_owned(), Budget::read(&parse(&object).unwrap()))
+        };
+        self.disruptions_allowed().map(budget).into_iter().collect()
+    }
+
     pub fn snapshot(&self, id: usize) -> Snapshot {
         let site = &self.sites[id];
         let view = site.caches.view();
@@ -164,6 +191,8 @@ impl World {
             priorities: self.env.priorities.clone(),
             quotas: self.quotas(),
             peers: self.peers_of(id),
+            siblings: self.siblings_of(id),
+            budgets: self.budgets().into(),
             copied_claim_templates: view.copied_claim_templates().into(),
             lineage: view.lineage(),
             policy: view.policy,
@@ -186,6 +215,7 @@ impl World {
         let view = self.snapshot(id);
         let decision = (self.core)(&view, &Settings::default(), self.env.now);
         promises::on_decision(&view, &decision)?;
+        promises::on_evictions(self, &decision)?;
         self.post(&key, &decision);
         if self.env.weather == Weather::Crowd {
             promises::on_asking(self, id, &decision)?;
@@ -245,7 +275,7 @@ impl World {
                 if self.env.weather == Weather::Storm && self.env.one_in(12) {
                     return Err(Failure::TryAgain);
                 }
-                self.sites[id].write(&mut self.env, view, &write)
+                self.write(id, view, &write)
             });
         if let Some(conditions) = &decision.conditions
             && !matches!(written, Err(Failure::Crash | Failure::Violation(_)))

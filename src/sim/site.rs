@@ -205,6 +205,10 @@ impl Site {
         self.objects.live_pods().all(|pod| pod.is_gated())
     }
 
+    pub fn look_again(&mut self) {
+        self.task = Task::default();
+    }
+
     pub fn key(&self) -> Key {
         Key::of(&self.objects.cluster.meta)
     }
@@ -219,6 +223,8 @@ impl Site {
             backoff.until = env.now;
         }
         self.notes.ever_opted_in |= self.objects.is_opted_in();
+        env.changed_services
+            .extend(self.objects.lineage().service().map(|_| self.workload));
         self.note_terms();
         self.caches.record(&self.objects);
         true

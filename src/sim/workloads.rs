@@ -20,7 +20,8 @@ use crate::model::terms::{
 };
 use crate::model::time::{Moment, Span};
 use crate::ray::cluster::{Cluster, Group};
-use crate::ray::lineage::{Job, Owner, Service};
+use crate::ray::lineage::{Job, Owner};
+use crate::ray::service::Service;
 use crate::sim::cloud::{PROVIDERS, Provider, Stranger};
 use crate::sim::pools::{GPU, Load, NodeGroup, Pool, ZONE, ZONES, node_groups};
 use crate::sim::shapes::with_priority;

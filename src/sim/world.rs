@@ -1,5 +1,6 @@
 //! All the clusters, and what they share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::model::time::Moment;
 use crate::schedule::{Board, Pacing};
 use crate::sim::cloud::{Machine, Provider, Stranger, Supply};
 use crate::sim::pools::{NodeGroup, ZONES};
+use super::rollout::Rollout;
 use crate::sim::shapes::priorities;
 
 /// `decide`, or a broken version of it.
@@ -53,6 +55,8 @@ pub struct World {
     /// When the planner makes its next pass.
     pub plan_at: Option<Moment>,
     pub shown_strangers: Vec<Stranger>,
+    /// Present in the history of an upgrade.
+    pub rollout: Option<Rollout>,
 }
 
 #[derive(Clone)]
@@ -80,6 +84,8 @@ pub struct Env {
     /// Since raygate last looked: the quota, a cluster or a wait for it; and a node.
     pub quota_has_changed: bool,
     pub nodes_have_changed: bool,
+    /// The services of which a cluster has.
+    pub changed_services: BTreeSet<usize>,
     /// In raygate's memory.
     pub ledger: Ledger,
     /// Of the ledger, since the planner last looked.
@@ -163,6 +169,7 @@ impl World {
             quota_used: 0,
             quota_has_changed: false,
             nodes_have_changed: false,
+            changed_services: BTreeSet::new(),
             ledger: Ledger::default(),
             changes: Vec::new(),
             violation: None,
@@ -184,6 +191,7 @@ impl World {
             board: Board::new(PACING, [], beginning()),
             plan_at: None,
             shown_strangers: Vec::new(),
+            rollout: None,
         }
     }
 
@@ -195,6 +203,7 @@ impl World {
     pub fn remove(&mut self, id: usize) {
         let site = self.sites.remove(id);
         self.env.log(&site.name, "is deleted");
+        self.env.changed_services.insert(site.workload);
         self.env.note_change(&site.objects, &Objects::default());
         if let Err(violation) = promises::on_removal(self, &site.objects) {
             self.env.violation = Some(violation);

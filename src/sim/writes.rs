@@ -13,6 +13,7 @@ use crate::model::meta::Meta;
 use crate::model::shape::Shape;
 use crate::provision::{NewRequest, RequestObject};
 use crate::ray::pod::Pod;
+use super::world::World;
 
 /// Why a pass ends early.
 pub enum Failure {
@@ -62,7 +63,65 @@ pub fn one_by_one(write: &Write) -> Vec<Write> {
         Write::LetGo(pods) => each(pods, Write::LetGo),
         Write::Discard(pods) => each(pods, Write::Discard),
         Write::GiveBack(pods) => each(pods, Write::GiveBack),
+        Write::Evict(pods) => each(pods, Write::Evict),
         other => vec![other.clone()],
+    }
+}
+
+impl World {
+    /// `write` names at most one pod. Those of an upgrade reach beyond the cluster `id`.
+    pub fn write(&mut self, id: usize, view: &Snapshot, write: &Write) -> Result<(), Failure> {
+        match write {
+            Write::Evict(pod) => self.evict_for_upgrade(&pod[0]),
+            Write::CancelUpgrade if view.lineage.service() != Some(&self.service()) => {
+                Err(Failure::TryAgain)
+            }
+            Write::CancelUpgrade => {
+                self.change_service(0, "raygate cancels the upgrade", |service| {
+                    service.pending = None
+                });
+                Ok(())
+            }
+            Write::GiveBack(pod) if promises::is_on_trial(self, &self.sites[id], &pod[0]) => {
+                self.sites[id]
+                    .delete_pods(&mut self.env, |other| other.meta.uid == pod[0].meta.uid);
+                self.sites[id].commit(&mut self.env, format!("raygate: {}", describe(write)));
+                Ok(())
+            }
+            Write::Nominate(patch) => {
+                let owner = self.named(&patch[0].pod.cluster().name).unwrap_or(id);
+                self.sites[owner].write(&mut self.env, view, write)
+            }
+            _ => self.sites[id].write(&mut self.env, view, write),
+        }
+    }
+
+    fn evict_for_upgrade(&mut self, pod: &Pod) -> Result<(), Failure> {
+        let id = self.named("old").ok_or(Failure::TryAgain)?;
+        let Some(truth) = self.sites[id]
+            .objects
+            .pod(&pod.meta.uid)
+            .filter(|pod| pod.is_live())
+        else {
+            return Ok(());
+        };
+        if truth.has_run_ray && self.disruptions_allowed() == Some(0) {
+            return Err(Failure::Refused(Denial {
+                request: None,
+                is_of_claim: false,
+                is_of_eviction: true,
+                message: "the budget forbids it".into(),
+            }));
+        }
+        self.rollout.as_mut().unwrap().has_evicted = true;
+        let site = &mut self.sites[id];
+        site.delete_pods(&mut self.env, |other| other.meta.uid == pod.meta.uid);
+        site.commit(&mut self.env, format!("raygate evicts {}", pod.meta.name));
+        // Ray's autoscaler may launch it again, on top of KubeRay's replacement.
+        if site.objects.cluster.is_autoscaled() && self.env.one_in(3) {
+            self.resize("old", |group| group.pods + u64::from(group.hosts));
+        }
+        Ok(())
     }
 }
 
@@ -74,12 +133,12 @@ impl Site {
         Err(Failure::Refused(Denial {
             request: request.cloned(),
             is_of_claim: right == Right::Claims && self.objects.claim.is_none(),
+            is_of_eviction: false,
             message: "forbidden".into(),
         }))
     }
 
-    /// `write` names at most one pod.
-    pub fn write(&mut self, env: &mut Env, view: &Snapshot, write: &Write) -> Result<(), Failure> {
+    fn write(&mut self, env: &mut Env, view: &Snapshot, write: &Write) -> Result<(), Failure> {
         match write {
             Write::CreateClaim | Write::DeleteClaim => self.needs_right(Right::Claims, None),
             Write::CreateTemplate(new) => self.needs_right(Right::Templates, Some(&new.request)),
@@ -224,6 +283,7 @@ impl Site {
             Write::WakeKubeRay(turn) => {
                 self.change_cluster(env, |cluster| cluster.quota_turn = Some(turn.clone()))
             }
+            Write::Evict(_) | Write::CancelUpgrade => unreachable!("the world makes these"),
             Write::FailJob => {
                 let job = self
                     .objects

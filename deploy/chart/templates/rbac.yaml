@@ -13,6 +13,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   # To nominate a gated pod for a node.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # For the policy option maxUnavailable.
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}

@@ -32,6 +32,7 @@ pub fn about_workload(
     warnings.extend(unmanaged_accelerators(&pods, terms));
     warnings.extend(requests::unseen_gpus(workload));
     warnings.extend(start::keeps_its_accelerators(workload, terms));
+    warnings.extend(start::fails_requests(workload, terms));
     let volumes = volumes.map(|known| known | &workload.volumes_made_by_kuberay());
     warnings.extend(volumes.and_then(|known| missing_volume(&pods, &known)));
     warnings.extend(

@@ -4,8 +4,9 @@ use crate::model::gang::Gang;
 use crate::model::kind::Kind;
 use crate::model::pod_set::Needs;
 use crate::model::terms::{ReleaseMode, Start, Terms};
+use crate::names::clip;
 use crate::provision::Plan;
-use crate::ray::workload::Workload;
+use crate::ray::workload::{DRAIN_TIMEOUT, Upgrade, Workload};
 
 /// What keeps `start: Minimum` from applying. `workload` is the kind that makes the cluster.
 pub fn why_it_starts_whole(workload: Kind, gang: Option<&Gang>) -> Option<String> {
@@ -48,4 +49,13 @@ pub fn keeps_its_accelerators(workload: &Workload, terms: &Terms) -> Option<Stri
     (workload.outlives_its_job && terms.yield_after_finish.is_none() && !held.is_empty()).then(
         || format!("The job keeps its {held} after it ends. Set shutdownAfterJobFinishes: true."),
     )
+}
+
+pub fn fails_requests(workload: &Workload, terms: &Terms) -> Option<String> {
+    let groups = &workload.undrained_groups;
+    let is_at_stake =
+        !terms.max_unavailable.is_zero() && !matches!(workload.upgrade, Upgrade::None);
+    (is_at_stake && !groups.is_empty()).then(|| {
+        format!("An upgrade may evict workers of group {} (maxUnavailable), which then fail their requests in flight. Set {DRAIN_TIMEOUT} in their Ray container.", clip(&groups.join(", "), 100))
+    })
 }

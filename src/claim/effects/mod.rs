@@ -6,6 +6,7 @@ mod placeholders;
 mod pods;
 mod ray_objects;
 mod requests;
+pub mod upgrade;
 mod wake;
 mod wants;
 
@@ -23,7 +24,8 @@ use crate::model::terms::Terms;
 
 /// Old requests go before new ones come, and both before any pod is touched.
 pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Terms>) -> Vec<Write> {
-    let mut writes = withdrawals(state, facts);
+    let mut writes = upgrade::returns(state, facts);
+    writes.extend(withdrawals(state, facts));
     if let Some(terms) = terms {
         writes.extend(requests::creations(state, facts, terms));
     }
@@ -39,6 +41,7 @@ pub fn writes(state: &State, held: &HeldPods, facts: &Facts, terms: Option<&Term
     writes.extend(ray_objects::suspension(state, facts, terms));
     writes.extend(ray_objects::turn_for_quota(state, facts));
     writes.extend(terms.and_then(|terms| ray_objects::job_failure(state, facts, terms)));
+    writes.extend(terms.and_then(|terms| upgrade::evictions(state, facts, terms)));
     writes
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::claim::decision::{Nomination, Write};
+use crate::claim::observe::Succession;
 use crate::claim::observe::{Facts, setting, tally};
 use crate::claim::snapshot::Snapshot;
 use crate::model::claim::State;
@@ -46,7 +47,16 @@ pub fn withdrawals(state: &State, facts: &Facts) -> Vec<Write> {
     let unlisted = delete(facts.snapshot, |pod| {
         !kept.contains(&pod.request) || useless.contains(&pod.meta.uid)
     });
-    let void = void_nominations(facts.snapshot, &state.chosen());
+    // An upgrade nominates the replacements as it gives their room back, before its claim may show that.
+    let mut awaited = state.chosen();
+    awaited.extend(
+        facts
+            .taker()
+            .iter()
+            .flat_map(Succession::old_workers)
+            .map(|pod| pod.short_uid()),
+    );
+    let void = void_nominations(facts.snapshot, &awaited);
     unlisted.into_iter().chain(void).collect()
 }
 

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::placeholders::awaits_devices;
+use super::upgrade::in_the_way;
 use crate::claim::decision::{Ungate, Write};
-use crate::claim::observe::{Facts, Fate, HeldPods, consumers, fates, members, settled};
+use crate::claim::observe::{
+    Facts, Fate, HeldPods, awaits_upgrade_until, consumers, fates, members, settled,
+};
 use crate::claim::snapshot::Snapshot;
 use crate::model::claim::State;
 use crate::model::condition::{self, CAPACITY_GRANTED};
@@ -74,8 +77,17 @@ pub fn releases(
         let gated: BTreeMap<&str, &Arc<Pod>> = gated.map(|pod| (pod.short_uid(), pod)).collect();
         for round in &state.released {
             patches.extend(match &round.state {
+                Released::Returning(_)
+                    if awaits_upgrade_until(round, facts).is_some_and(|end| !facts.is_due(end)) =>
+                {
+                    Vec::new()
+                }
                 Released::Returning(returning) => returns(round, returning, &gated, facts, terms),
-                _ if awaits_devices(round, facts) => Vec::new(),
+                _ if awaits_devices(round, facts)
+                    || !in_the_way(round, state, facts).is_empty() =>
+                {
+                    Vec::new()
+                }
                 _ => patches_of(round, &gated),
             });
         }

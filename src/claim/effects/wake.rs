@@ -1,8 +1,9 @@
 //! When to look again if nothing else happens. Every timer that a step reads is listed here, and
 //! the simulation stalls if one is not.
 
-use crate::claim::observe::{Facts, HeldPods, occupied_until, stalls, tally};
-use crate::claim::step::collected_at;
+use crate::claim::observe::Succession;
+use crate::claim::observe::{Facts, HeldPods, awaits_upgrade_until, occupied_until, stalls, tally};
+use crate::claim::step::{collected_at, upgrade_deadline};
 use crate::model::claim::Status;
 use crate::model::request::{Answer, Request};
 use crate::model::round::{HeldBy, Released, ReleasedRound, Waiting, WaitingRound};
@@ -35,6 +36,12 @@ pub fn wake_at(
         timers.extend(terms.map(|terms| stalls::deadline(stall, terms)));
     }
 
+    if let Some(succession) = Succession::of_new(facts.snapshot, Some(state)) {
+        timers.extend(upgrade_deadline(
+            &succession,
+            terms.unwrap_or(&Terms::default()),
+        ));
+    }
     let mut pods_missing_since = report.waiting_since;
     if state.started.is_some() {
         timers.extend(
@@ -117,12 +124,16 @@ fn of_released(round: &ReleasedRound, facts: &Facts, terms: Option<&Terms>) -> V
             terms.map(|terms| terms.schedule_timeout),
         ),
         Released::Returning(returning) => (returning.free_since, None),
-        Released::Leased | Released::Unwinding(_) | Released::Stalled(_) => return Vec::new(),
+        Released::Leased
+        | Released::Unwinding(_)
+        | Released::Stalled(_)
+        | Released::GivingBack(_) => return Vec::new(),
     };
     if let Some(since) = dip_began {
         return vec![since + facts.timers.dip];
     }
     let mut timers = vec![round.released_at + facts.timers.hand_over];
+    timers.extend(awaits_upgrade_until(round, facts));
     timers.extend(occupied_until(round, facts).filter(|_| round.placing().is_none()));
     timers.extend(timeout.map(|timeout| round.released_at + timeout.0));
     timers

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::claim::Nomination;
 use crate::claim::decision::Write;
-use crate::claim::observe::{Facts, is_committed, members, question, tally};
+use crate::claim::observe::{Facts, is_committed, members, old_cluster, question, tally};
 use crate::claim::step::{after_its_rest, current_plan, plan_in, unfailed};
+use crate::claim::{Nomination, Succession};
 use crate::ledger::Missing;
 use crate::model::claim::State;
 use crate::model::domain::Domain;
@@ -147,6 +147,8 @@ fn of_waiting(
         overtake_for: terms.overtake_for,
         has_evicted: asking.evicts_work(),
         service_nodes: is_spread.then(|| workers.filter_map(|pod| pod.node.clone()).collect()),
+        old_cluster: Succession::of_new(facts.snapshot, Some(state))
+            .and_then(|succession| old_cluster::offered_to(round, &succession, facts, terms)),
         footing,
         means,
         ways,
@@ -328,9 +330,19 @@ pub fn missing(state: &State, facts: &Facts) -> Missing {
             || !has_all_pods
             || state.released.iter().any(is_returning)
     });
+    // The replacement of a worker that an upgrade has taken needs no room yet.
+    let taken_groups = facts.taker().map(|taker| taker.caps()).unwrap_or_default();
+    let chosen = state.chosen();
+    let is_set_aside = |pod: &Pod| {
+        pod.is_held(&chosen)
+            && pod
+                .group
+                .as_deref()
+                .is_some_and(|group| taken_groups.contains_key(group))
+    };
     for pod in facts
         .live_pods()
-        .filter(|pod| pod.holds_node() && !is_new(pod))
+        .filter(|pod| (pod.holds_node() && !is_new(pod)) || is_set_aside(pod))
     {
         if let Some(count) = missing.get_mut(&pod.group) {
             *count = count.saturating_sub(1);

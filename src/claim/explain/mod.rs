@@ -7,6 +7,7 @@ mod held;
 mod lack;
 mod released;
 mod stalled;
+pub mod upgrade;
 mod waiting;
 
 pub use self::failing::*;

@@ -15,7 +15,7 @@ fn container(pod: &Pod, stall: &Stall) -> String {
     format!("Container {} of {owner}", stall.container)
 }
 
-fn finding(pod: &Pod, stall: &Stall) -> String {
+pub(super) fn finding(pod: &Pod, stall: &Stall) -> String {
     let (container, words) = (container(pod, stall), stall.words.as_ref());
     match words.map(|words| format!("{}: {}", words.reason, words.message.trim_end_matches('.'))) {
         Some(words) if stall.is_error => {

@@ -1,6 +1,9 @@
 //! Clusters for which nothing is to be asked.
 
-use crate::claim::explain;
+use super::succession::active_sibling;
+use crate::claim::{Snapshot, explain};
+use crate::model::claim::Claim;
+use crate::model::claim::Role;
 use crate::model::reason::Explanation;
 use crate::model::resources::Resources;
 use crate::ray::lineage::Lineage;
@@ -14,6 +17,21 @@ pub fn why_finished(lineage: &Lineage) -> Option<Explanation> {
     let is_going =
         lineage.cluster.meta.deleting || lineage.owners.iter().any(|owner| owner.meta.deleting);
     (is_abandoned || is_going).then(explain::superseded)
+}
+
+/// KubeRay answers a revert with one more pending cluster, like the active one. This is such a cluster, and wholly held.
+pub fn is_revert(snapshot: &Snapshot) -> bool {
+    let (lineage, stored) = (
+        &snapshot.lineage,
+        snapshot.claim.as_deref().and_then(Claim::stored),
+    );
+    let hash = &lineage.cluster.spec_hash;
+    lineage.role() == Some(Role::Pending)
+        && active_sibling(snapshot)
+            .is_some_and(|active| hash.is_some() && active.cluster.spec_hash == *hash)
+        && snapshot.pods.iter().all(|pod| pod.is_gated())
+        && stored
+            .is_none_or(|status| status.state.started.is_none() && status.state.released.is_empty())
 }
 
 /// Why the cluster cannot use nodes, if it cannot.

@@ -173,6 +173,22 @@ impl<'a> HeldPods<'a> {
         fewest
     }
 
+    /// Leaves out the replacements of workers whose room an upgrade has. They ask for nothing.
+    pub fn without_the_taken(mut self, facts: &Facts) -> Self {
+        let caps = facts.taker().map(|taker| taker.caps()).unwrap_or_default();
+        for own in &mut self.groups {
+            if let Some(cap) = own.group.name.as_deref().and_then(|name| caps.get(name)) {
+                let mut room = cap.saturating_sub(own.out);
+                own.waiting.retain(|replica| {
+                    room.checked_sub(replica.len())
+                        .map(|rest| room = rest)
+                        .is_some()
+                });
+            }
+        }
+        self
+    }
+
     /// Gives up the pods of a start that yields its quota.
     pub fn yield_quota(mut self, state: &State, facts: &Facts<'a>) -> Self {
         if !state.quota.as_ref().is_some_and(QuotaWait::yields) {

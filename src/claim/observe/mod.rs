@@ -3,22 +3,25 @@
 mod activity;
 mod domains;
 mod held_pods;
+pub mod old_cluster;
 mod released_pods;
 mod replicas;
 mod reservations;
 pub mod stalls;
+mod succession;
 
 use std::sync::Arc;
 
-pub use self::activity::{why_finished, why_inactive, why_unmanageable};
+pub use self::activity::{is_revert, why_finished, why_inactive, why_unmanageable};
 pub use self::domains::{open_domains, settled, skip_of, suitable, why_no_domain, with_domains};
 pub use self::held_pods::{GroupPods, HeldPods};
 pub use self::released_pods::{
-    Fate, being_deleted, consumers, fates, has_returned_in_vain, is_on_its_way, members,
-    occupied_until,
+    Fate, awaits_upgrade_until, being_deleted, consumers, fates, has_returned_in_vain,
+    is_on_its_way, members, occupied_until,
 };
 pub use self::replicas::Replica;
 pub use self::reservations::{is_committed, setting, tally};
+pub use self::succession::Succession;
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
 use crate::model::gang::Gang;
@@ -69,6 +72,16 @@ impl<'a> Facts<'a> {
         round: &WaitingRound,
     ) -> Option<&'a Verdict> {
         self.snapshot.verdicts.get(&question(class_key, round))
+    }
+
+    /// As it was stored, if this is the new cluster of an upgrade.
+    pub fn succession(&self) -> Option<Succession<'a>> {
+        Succession::of_new(self.snapshot, self.stored_state())
+    }
+
+    /// The upgrade that has some of this cluster's room.
+    pub fn taker(&self) -> Option<Succession<'a>> {
+        Succession::of_old(self.snapshot).find(Succession::stands)
     }
 
     pub fn gang(&self) -> Option<&'a Gang> {

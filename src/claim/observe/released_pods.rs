@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Facts;
+use super::Succession;
 use crate::model::claim::State;
 use crate::model::request::Request;
 use crate::model::round::{Released, ReleasedRound, Unwinding};
@@ -69,6 +70,7 @@ pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>,
             }
         },
         Released::Unwinding(_) => &|pod| of_late_pod(pod, facts),
+        Released::GivingBack(_) => &|_| Some(Fate::GiveBack),
         Released::Stalled(_) => &|pod| super::stalls::may_go(pod, facts).then_some(Fate::Discard),
         Released::Returning(returning) if has_returned_in_vain(round, facts) => &|pod| {
             // Nobody can add a node to a lease, so there a replica with a host missing asks whole.
@@ -116,6 +118,27 @@ pub fn occupied_until(round: &ReleasedRound, facts: &Facts) -> Option<Moment> {
         .iter()
         .filter(|pod| pod.group == round.group);
     let leaving = pods.filter(|pod| pod.meta.deleting && pod.holds_node());
+    patience_with(leaving, round, facts).max(awaits_upgrade_until(round, facts))
+}
+
+/// The same for the pods of an upgrade that gives the room back. Its replacements stay gated meanwhile, or the
+/// scheduler would drop their nominations.
+pub fn awaits_upgrade_until(round: &ReleasedRound, facts: &Facts) -> Option<Moment> {
+    let has_taken = |taker: &Succession| {
+        round
+            .group
+            .as_ref()
+            .is_some_and(|group| taker.upgrade.taken_from(group).next().is_some())
+    };
+    let takers = Succession::of_old(facts.snapshot).filter(has_taken);
+    patience_with(takers.flat_map(|taker| taker.giving_way()), round, facts)
+}
+
+fn patience_with<'p>(
+    leaving: impl Iterator<Item = &'p Arc<Pod>>,
+    round: &ReleasedRound,
+    facts: &Facts,
+) -> Option<Moment> {
     let grace_ends = leaving
         .map(|pod| pod.grace_ends.unwrap_or_default())
         .max()?;

@@ -1,5 +1,6 @@
 //! The phase, and the three conditions.
 
+use crate::claim::effects::upgrade::in_the_way;
 use crate::claim::observe::{Facts, HeldPods, stalls};
 use crate::claim::step::restarts;
 use crate::claim::{Terms, explain};
@@ -199,6 +200,13 @@ fn placement(state: &State, pods: &HeldPods, facts: &Facts) -> Verdict {
             },
         );
     }
+    let victims: usize = state
+        .placing()
+        .map(|round| in_the_way(round, state, facts).len())
+        .sum();
+    if victims > 0 {
+        return (false, explain::upgrade::awaits_victims(victims));
+    }
     if state
         .released
         .iter()
@@ -219,6 +227,13 @@ fn growth(
     facts: &Facts,
     obstacle: Option<&Explanation>,
 ) -> Option<Explanation> {
+    if let Some(why) = state.halt() {
+        return Some(why.clone());
+    }
+    let owed = facts.taker().map_or(0, |taker| taker.owed().len());
+    if owed > 0 && state.waiting.is_empty() {
+        return Some(explain::upgrade::made_way(owed));
+    }
     // A request outlives its pods for a moment, in case they come back.
     if pods.is_complete() && facts.oldest_held_worker(state).is_none() {
         return None;

@@ -6,7 +6,7 @@ use crate::model::condition::PODS_PLACED;
 use crate::model::condition::{self, CAPACITY_GRANTED, Condition, SCALE_UP_PENDING, TYPES};
 use crate::model::reason::Reason;
 use crate::model::time::Moment;
-use crate::ray::lineage::Service;
+use crate::ray::service::Service;
 
 /// raygate's conditions on the service, if they must change. The reports are those of the clusters
 /// that it names.

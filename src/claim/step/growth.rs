@@ -13,7 +13,7 @@ use crate::model::request::Answer;
 use crate::model::round::{ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::{ScaleUp, Terms};
 use crate::model::time::Moment;
-use crate::ray::lineage::Service;
+use crate::ray::service::Service;
 use crate::schedule::Verdict;
 
 /// Further scale-ups of a group wait for one of these, so that its requests stay few.
@@ -72,7 +72,9 @@ fn step_group(
 ) -> State {
     let rounds = rounds_of(&state, group);
     let (mut shares, mut rest) = share_out(&rounds, group, pods);
-    let not_asking = rounds.iter().position(|round| round.asking().is_none());
+    let not_asking = rounds.iter().position(|round| {
+        round.asking().is_none() || (is_one_step(facts, terms) && was_refused(round))
+    });
     let without_pods = shares.iter().position(Vec::is_empty);
     if let Some(position) = not_asking.or(without_pods) {
         shares[position].append(&mut rest);
@@ -161,11 +163,18 @@ fn is_refused(round: &WaitingRound) -> bool {
         .any(|request| request.answer == Answer::Refused)
 }
 
+fn was_refused(round: &WaitingRound) -> bool {
+    round.attempts.current.refusals > 0 || is_refused(round)
+}
+
 /// While a group is sold out, its new pods wait behind those that were refused.
 fn may_open_another(rounds: &[&WaitingRound]) -> bool {
-    let was_refused =
-        |round: &&WaitingRound| round.attempts.current.refusals > 0 || is_refused(round);
-    rounds.len() < MAX_WAITING_ROUNDS && !rounds.iter().any(was_refused)
+    rounds.len() < MAX_WAITING_ROUNDS && !rounds.iter().any(|round| was_refused(round))
+}
+
+/// An upgrade that may take old workers asks for a group's new ones together. KubeRay moves no traffic to a part.
+fn is_one_step(facts: &Facts, terms: &Terms) -> bool {
+    !terms.max_unavailable.is_zero() && facts.succession().is_some()
 }
 
 /// When the group's pods that are in no round yet may open one.
@@ -203,7 +212,7 @@ fn step_round(
     let mut round = edits::notice(round, &group.group.template.digest, size, facts, terms);
     let has_no_room =
         is_refused(&round) || facts.verdict(&round).is_some_and(Verdict::finds_no_room);
-    if replicas.len() > 1 && has_no_room && facts.gang().is_none() {
+    if replicas.len() > 1 && has_no_room && facts.gang().is_none() && !is_one_step(facts, terms) {
         replicas.truncate(replicas.len() / 2);
         round.attempts.current.refusals = round.attempts.current.refusals.max(1);
         round = waiting::with_pod_sets(round, pods.pod_sets(&replicas));

@@ -6,12 +6,15 @@ use crate::model::attempts::Attempts;
 use crate::model::claim::Numbers;
 use crate::model::reason::Explanation;
 use crate::model::round::WaitingRound;
+use crate::model::upgrade::Taken;
 use crate::names::{self, short_uid};
 
-/// Steps only add to it. None reads it.
+/// Steps only add to it. None goes by what it has.
 pub struct Journal {
     pub events: Vec<Explanation>,
     pub measures: Vec<(ClassName, Measure)>,
+    /// The old workers whose room a round has been granted.
+    pub taken: Vec<Taken>,
     pub numbers: Numbers,
 }
 
@@ -20,6 +23,7 @@ impl Journal {
         Self {
             events: Vec::new(),
             measures: Vec::new(),
+            taken: Vec::new(),
             numbers,
         }
     }

@@ -24,6 +24,7 @@ mod start;
 mod submitter;
 mod suspension;
 mod unwinding;
+mod upgrade;
 mod waiting;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,7 @@ pub use self::domains::unfailed;
 pub use self::growth::collected_at;
 use self::journal::Journal;
 pub use self::unwinding::restarts;
+pub use self::upgrade::deadline as upgrade_deadline;
 use super::decision::{ClassName, Measure};
 use super::observe::{Facts, HeldPods, members, why_finished, with_domains};
 use crate::model::claim::State;
@@ -84,6 +86,10 @@ pub fn active<'a>(
     let state = answers::read(state, facts);
     let state = orders::take_new(state, facts, &mut journal);
 
+    let state = upgrade::step(state, facts, terms, &mut journal);
+    let halt = state.halt().cloned();
+    let obstacle = halt.as_ref().or(obstacle);
+
     // Pods that have been released.
     let (mut state, failed) = released_rounds(state, facts, terms, &mut journal);
     if let Some(terms) = terms {
@@ -93,7 +99,7 @@ pub fn active<'a>(
     let (state, vacancies) = homes::update(state, facts);
 
     // Held pods that have room already.
-    let pods = HeldPods::sort(&state, facts);
+    let pods = HeldPods::sort(&state, facts).without_the_taken(facts);
     let state = returning::fill(state, &vacancies, &pods, facts, &mut journal);
     let pods = pods.still_waiting(&state);
     let state = refill::vacant_places(state, &pods, facts);
@@ -117,6 +123,7 @@ pub fn active<'a>(
         obstacle,
         &mut journal,
     );
+    let state = upgrade::note_takings(state, facts, &mut journal);
     let state = purchases::count_dropped(state, &failed, facts, terms, &mut journal);
     let bypass = obstacle.is_none() && terms.is_some_and(|terms| growth::is_bypassed(facts, terms));
     let pods = without_request(pods.still_waiting(&state), &state, facts, bypass);
@@ -189,7 +196,9 @@ fn released_rounds(
             Released::Placing(placing) => placing::step(round, placing, homes, facts, journal),
             Released::Returning(returning) => returning::step(round, returning, facts),
             Released::Leased => placing::lease(round, homes, facts, journal),
-            Released::Unwinding(_) | Released::Stalled(_) => unwinding::step(round, facts, journal),
+            Released::Unwinding(_) | Released::Stalled(_) | Released::GivingBack(_) => {
+                unwinding::step(round, facts, journal)
+            }
         });
     }
     for (legacy, terms) in legacies {

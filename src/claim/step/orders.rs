@@ -27,6 +27,9 @@ pub fn take_new(mut state: State, facts: &Facts, journal: &mut Journal) -> State
         state.waiting = rounds.map(|round| retry(round, facts)).collect();
         journal.event(&explain::retried());
     }
+    if is_new(&given.retry, &state.orders.retry) && state.halt().is_some() {
+        journal.event(&explain::retried());
+    }
     state
         .setback
         .take_if(|_| is_new(&given.retry, &state.orders.retry));

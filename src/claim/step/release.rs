@@ -92,6 +92,9 @@ pub fn explain_grant(
     terms: &Terms,
     journal: &mut Journal,
 ) -> Explanation {
+    if let Some(victims) = facts.verdict(round).and_then(Verdict::victims) {
+        return explain::upgrade::takes(victims.len());
+    }
     let all = Needs::of(&round.pod_sets);
     if round.requests().is_empty() {
         let mistake = advice::unmanaged_accelerators(&round.pod_sets, terms);

@@ -12,7 +12,7 @@ use crate::claim::observe::{Facts, being_deleted, stalls};
 use crate::model::attempts::{Attempts, Setback};
 use crate::model::claim::State;
 use crate::model::pod_set::pod_sets;
-use crate::model::reason::Reason;
+use crate::model::reason::{Explanation, Reason};
 use crate::model::round::{ChosenPods, Released, ReleasedRound, WaitingRound};
 use crate::model::terms::Terms;
 use crate::ray::pod::Pod;
@@ -35,7 +35,7 @@ pub fn step(mut state: State, facts: &Facts, terms: &Terms, journal: &mut Journa
     let Some(setback) = setback.filter(|_| !pods.is_empty()) else {
         return state;
     };
-    let round = giving_back(&pods, &setback, facts, journal);
+    let round = giving_back(&pods, Released::Stalled, &setback.why, facts, journal);
     journal.event(&setback.why);
     journal.measure(&round.attempts, Measure::Evicted(Reason::CannotRun));
     state.released.push(round);
@@ -106,9 +106,11 @@ fn was_bought_for(pod: &Pod, facts: &Facts, terms: &Terms) -> bool {
         })
 }
 
-fn giving_back(
+/// A round that lasts until these pods have been deleted.
+pub fn giving_back(
     pods: &[&Arc<Pod>],
-    setback: &Setback,
+    stage: fn(ChosenPods) -> Released,
+    why: &Explanation,
     facts: &Facts,
     journal: &mut Journal,
 ) -> ReleasedRound {
@@ -125,8 +127,8 @@ fn giving_back(
                 .map(|pod| (&*pod.footprint.id, pod.footprint.as_shape(), 1)),
         ),
         attempts: Attempts::default(),
-        state: Released::Stalled(chosen),
-        why: setback.why.clone(),
+        state: stage(chosen),
+        why: why.clone(),
         released_at: facts.now,
         requests: Vec::new(),
     }

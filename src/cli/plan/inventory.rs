@@ -1,13 +1,14 @@
 //! The objects of the input that matter to a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::input::Document;
+use super::input::{self, Document};
 use crate::api::read_policy;
 use crate::model::devices::{ClaimTemplate, ClaimTemplates};
 use crate::model::kind::Kind;
@@ -35,19 +36,35 @@ pub struct Inventory {
 
 impl Inventory {
     /// `namespace` is for objects that name none.
-    pub fn add(&mut self, document: Document, namespace: Option<&str>) {
+    pub fn read(paths: &[PathBuf], recursive: bool, namespace: Option<&str>) -> Result<Self> {
+        let mut inventory = Self::default();
+        for (name, bytes) in input::read(&input::files(paths, recursive)?)? {
+            let read = input::objects(&name, &bytes, |document| inventory.add(document, namespace));
+            inventory.errors.extend(read.err());
+        }
+        Ok(inventory)
+    }
+
+    /// A dump has a namespace, and a manifest often has none.
+    pub fn namesake_of(&self, workload: &Workload) -> Option<&Workload> {
+        let all = self.workloads.iter().map(|(_, other)| other);
+        all.filter(|other| other.kind == workload.kind && other.meta.name == workload.meta.name)
+            .min_by_key(|other| other.meta.namespace != workload.meta.namespace)
+    }
+
+    fn add(&mut self, document: Document, namespace: Option<&str>) {
         let Document { mut place, object } = document;
         if let (Some(kind), Some(name)) =
             (object["kind"].as_str(), object["metadata"]["name"].as_str())
         {
             place = format!("{place} ({}/{})", clip(kind, 63), clip(name, 253));
         }
-        if let Err(error) = self.read(&place, object, namespace) {
+        if let Err(error) = self.sort_in(&place, object, namespace) {
             self.errors.push(error.context(place));
         }
     }
 
-    fn read(&mut self, place: &str, mut raw: Value, namespace: Option<&str>) -> Result<()> {
+    fn sort_in(&mut self, place: &str, mut raw: Value, namespace: Option<&str>) -> Result<()> {
         let Some(kind) = kind(&raw)? else {
             return Ok(());
         };

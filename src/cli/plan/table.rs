@@ -153,7 +153,7 @@ fn totals(plan: &WorkloadPlan) -> Vec<Row> {
     match &plan.workload.upgrade {
         Upgrade::None => {}
         Upgrade::NewCluster => rows.push(sum(["Upgrade", "peak", ""], &[pods, pods])),
-        Upgrade::Incremental(first_step) => {
+        Upgrade::Incremental { first_step, .. } => {
             rows.push(sum(["Upgrade", "first step", ""], &[pods, first_step]));
             rows.push(sum(["Upgrade", "peak at most", ""], &[pods, pods]));
         }

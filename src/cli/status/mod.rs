@@ -6,6 +6,7 @@ mod progress;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod upgrade;
 
 use std::process::ExitCode;
 

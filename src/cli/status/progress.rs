@@ -121,6 +121,8 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
             Reason::Placed
             | Reason::JobEnded
             | Reason::Superseded
+            | Reason::UpgradeCancelled
+            | Reason::TakenForUpgrade
             | Reason::Suspended
             | Reason::Other(_),
             _,
@@ -129,6 +131,9 @@ pub fn next_step(snapshot: &Snapshot, status: &Status, now: Moment) -> Option<St
         }
         (Reason::Exhausted, _) => {
             format!("edit the cluster, or an administrator runs raygate retry {named}.")
+        }
+        (Reason::UpgradeStalled, _) => {
+            format!("edit the RayService, or an administrator runs raygate retry {named}.")
         }
         (Reason::NoAnswer, _) => {
             "run raygate doctor. If it finds no fault, check that the autoscaler knows this class."

@@ -6,7 +6,7 @@ use crate::claim::Snapshot;
 use crate::cli::output::{self, BAD, GOOD, WAITING, duration, paint, safe};
 use crate::cli::target::Target;
 use crate::model::attempts::Attempt;
-use crate::model::claim::{Phase, Role, Round, Status};
+use crate::model::claim::{Phase, Round, Status};
 use crate::model::kind::Kind;
 use crate::model::pod_set::{Needs, PodSet};
 use crate::model::request::{Answer, Request};
@@ -90,12 +90,13 @@ pub fn render(target: &Target, clusters: &[Snapshot], detail: Detail, now: Momen
         });
     }
     if target.kind != Kind::RayCluster {
-        let details = nodes
-            .is_empty()
-            .then(|| NO_CLUSTER.to_owned())
-            .or_else(|| upgrade(clusters));
+        let details = if nodes.is_empty() {
+            vec![NO_CLUSTER.to_owned()]
+        } else {
+            super::upgrade::progress(clusters, now)
+        };
         nodes = vec![Node {
-            details: details.into_iter().collect(),
+            details,
             ..Node::named(target.to_string(), nodes)
         }];
     }
@@ -104,22 +105,6 @@ pub fn render(target: &Target, clusters: &[Snapshot], detail: Detail, now: Momen
         node.draw("", "", &mut text);
     }
     text
-}
-
-fn upgrade(clusters: &[Snapshot]) -> Option<String> {
-    let needs = |role: Role| {
-        let mut reports = clusters
-            .iter()
-            .filter_map(|own| Some(&own.claim.as_ref()?.stored()?.report));
-        reports
-            .find(|report| report.role == Some(role))?
-            .needs
-            .as_ref()
-    };
-    let both = needs(Role::Active)?.plus(needs(Role::Pending)?);
-    Some(format!(
-        "It is being upgraded. Together the two clusters need {both}."
-    ))
 }
 
 fn cluster(snapshot: &Snapshot, detail: Detail, now: Moment) -> Node {
@@ -204,7 +189,7 @@ fn round(round: Round, now: Moment) -> Node {
         Round::Waiting(_) if class.is_empty() => "not asked yet".into(),
         Round::Waiting(_) => format!("attempt {} with {class}", attempts.number()),
         Round::Released(ReleasedRound {
-            state: Released::Unwinding(_) | Released::Stalled(_),
+            state: Released::Unwinding(_) | Released::Stalled(_) | Released::GivingBack(_),
             ..
         }) => "failed, and its pods are being replaced".into(),
         Round::Released(round) => {

@@ -166,6 +166,9 @@ fn said(ledger: &Ledger, wants: &[Want]) -> Vec<String> {
         }
         Verdict::Place(seating) => format!("evict {:?} {}", seating.eviction, nodes(seating)),
         Verdict::Buy(seating) => format!("buy {}", nodes(seating)).trim().to_owned(),
+        Verdict::Take(seating, victims) => {
+            format!("take {} for {}", victims.join(" "), nodes(seating))
+        }
         Verdict::Collect(nodes, _) => format!("collect {}", nodes.concat()),
         Verdict::Wait(Wait {
             cause: Cause::Limit(_),

@@ -52,12 +52,14 @@ impl<'a> Walk<'a> {
 
     /// Whether it has been refused in every domain, or would be.
     pub(super) fn cannot_buy(&mut self, want: &'a Want) -> bool {
+        !want.is_under_way() && self.is_buying_in_vain(want)
+    }
+
+    pub(super) fn is_buying_in_vain(&mut self, want: &'a Want) -> bool {
         let is_in_vain = |outlook| matches!(outlook, Outlook::Due | Outlook::Refused);
-        !want.is_under_way()
-            && want
-                .ways
-                .iter()
-                .all(|way| is_in_vain(self.outlook_or_limit(want, way)))
+        want.ways
+            .iter()
+            .all(|way| is_in_vain(self.outlook_or_limit(want, way)))
     }
 
     pub(super) fn outlook_or_limit(&mut self, want: &Want, way: &Way) -> Outlook {

@@ -106,6 +106,23 @@ impl<'a> Walk<'a> {
             ..Task::new(&way.demands)
         }
         .within(Horizon::Eventually, Eviction::Balloons);
+        let victims = self.will_take(want, task);
+        self.packer.vacate(&victims, 1);
+        let is_proved = want.means.has_placeholders || !victims.is_empty();
+        let prospect = self.prospect_of(want, way, task, is_asking, is_proved);
+        self.packer.vacate(&victims, -1);
+        prospect
+    }
+
+    /// `is_proved` says that it needs no autoscaler's word for room that is there.
+    fn prospect_of(
+        &mut self,
+        want: &'a Want,
+        way: &'a Way,
+        task: Task,
+        is_asking: bool,
+        is_proved: bool,
+    ) -> Option<Prospect<'a>> {
         let missing = self.missing(want, task);
         let bid = Bid {
             want,
@@ -115,7 +132,7 @@ impl<'a> Walk<'a> {
         };
         let fits = missing.iter().all(|pods| *pods == 0);
         let has_means = fits || want.means.buys_nodes || !self.can_measure(want, way);
-        let is_sure = fits && want.means.is_exact && want.means.has_placeholders;
+        let is_sure = fits && want.means.is_exact && is_proved;
         let has_hope = is_sure || self.market.outlook(bid) == Outlook::Open;
         if !has_means || !has_hope || self.limits.exceeded(bid).is_some() {
             return None;

@@ -5,6 +5,7 @@ mod buy;
 mod collect;
 mod diagnose;
 mod place;
+mod take;
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -41,6 +42,8 @@ struct Walk<'a> {
     /// By territory, column and the priority below which pods make way.
     shares: HashMap<(usize, usize, Option<i64>), Vec<diagnose::Shares>>,
     yielding: BTreeSet<Key>,
+    /// The clusters that take old workers in this pass.
+    taking: BTreeSet<&'a Key>,
     now: Moment,
 }
 
@@ -79,6 +82,7 @@ pub fn run<'a>(
         tentative: Vec::new(),
         shares: HashMap::new(),
         yielding: BTreeSet::new(),
+        taking: BTreeSet::new(),
         now,
     };
     let mut outcomes: Vec<Option<Outcome>> = wants
@@ -219,15 +223,15 @@ impl<'a> Walk<'a> {
         for (cluster, vacancy) in survey.ledger.vacancies.at(self.now) {
             self.has_passed(vacancy.until);
             clusters.insert(cluster);
-            let amounts = survey.amounts(&vacancy.lost.load.resources).into_iter();
-            if let Some(site) = survey.site(&vacancy.lost.node) {
-                self.packer.room.take(
-                    site,
-                    &amounts.enumerate().collect::<Vec<_>>(),
-                    1,
-                    Hold::Kept,
-                );
-            }
+            self.packer.take_on(
+                &vacancy.lost.node,
+                &vacancy.lost.load.resources,
+                1,
+                Hold::Kept,
+            );
+        }
+        for (node, room) in survey.ledger.spare_room.values().flatten() {
+            self.packer.take_on(node, room, 1, Hold::Kept);
         }
         for (want, outcome) in wants.iter().zip(outcomes) {
             if want.footing == Footing::Returning && clusters.contains(&want.cluster) {
@@ -359,6 +363,7 @@ impl<'a> Walk<'a> {
                 let place = places.next(survey, want);
                 Wait {
                     lack: self.diagnose(want, &cause, place),
+                    would_take: self.would_take(want, &cause),
                     cause,
                     place,
                 }
@@ -368,6 +373,7 @@ impl<'a> Walk<'a> {
                     cause,
                     place: places.next(survey, want),
                     lack: None,
+                    would_take: None,
                 }),
                 Some(Outcome::Short(cause, nodes)) if nodes.is_empty() => {
                     Verdict::Wait(wait(cause))
@@ -375,7 +381,7 @@ impl<'a> Walk<'a> {
                 Some(Outcome::Short(cause, nodes)) => Verdict::Collect(nodes, wait(cause)),
                 Some(Outcome::Go(verdict)) => {
                     // One that asks again keeps its place, or every repeat would move those behind it.
-                    if !verdict.fits() && !is_committed(want) {
+                    if matches!(verdict, Verdict::Buy(_)) && !is_committed(want) {
                         places.next(survey, want);
                     }
                     verdict

@@ -28,6 +28,14 @@ impl<'a> Walk<'a> {
             if horizon == Horizon::Yielded && !may_take_offers {
                 continue;
             }
+            // An upgrade takes its own old workers before anybody's work.
+            if eviction == Eviction::Work
+                && !want.has_evicted
+                && let Some(outcome) = self.take(want)
+            {
+                self.guard_its_seats(want);
+                return Some(outcome);
+            }
             for way in &want.ways {
                 let task = Task::new(&way.demands).within(horizon, eviction);
                 if let Some(outcome) = self.try_to_place(want, way, task) {
@@ -136,7 +144,13 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn hold(&mut self, want: &Want, way: &'a Way, packing: &Packing, cause: Cause) -> Outcome {
+    pub(super) fn hold(
+        &mut self,
+        want: &Want,
+        way: &'a Way,
+        packing: &Packing,
+        cause: Cause,
+    ) -> Outcome {
         self.count_as_tentative(want, way, packing);
         self.packer.take(&way.demands, packing, 1, hold_of(want));
         self.watched.extend(packing.iter().flatten());

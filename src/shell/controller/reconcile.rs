@@ -127,12 +127,11 @@ async fn cluster(
 
 /// Tells the rest of the process what the cluster wants and holds.
 fn publish(controller: &Controller, key: &Key, decision: &mut Decision) {
-    let missing = take(&mut decision.missing);
     let may_free = controller
         .cache
         .write()
         .ledger
-        .post(key, missing, decision.offer);
+        .post(key, take(&mut decision.tenure));
     if may_free {
         controller.planner.note(&Change::Freed);
     }

@@ -27,9 +27,10 @@ use crate::model::meta::{Key, Meta};
 use crate::model::reason::Explanation;
 use crate::names::{MANAGER, PLACEHOLDER_NAMESPACE};
 use crate::provision::reserve::{NewPlaceholder, Placeholder};
-use crate::ray::lineage::Lineage;
+use crate::ray::lineage::{Lineage, Owner};
 use crate::ray::pod::Pod;
 use crate::shell::clock::now;
+use crate::shell::k8s::failure::amend;
 
 const POD_CONCURRENCY: usize = 32;
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -239,7 +240,7 @@ impl<'a> Applier<'a> {
                 let created = self
                     .create(Kind::CapacityClaim, bodies::claim(cluster))
                     .await;
-                super::failure::amend(created, |refusal| refusal.is_of_claim = true)
+                amend(created, |refusal| refusal.is_of_claim = true)
             }
             Write::DeleteClaim => {
                 self.delete(Kind::CapacityClaim, &cluster.name, Some(claim_uid))
@@ -303,6 +304,8 @@ impl<'a> Applier<'a> {
             Write::WakeKubeRay(turn) => {
                 merge(Kind::RayCluster, cluster, bodies::quota_turn(cluster, turn)).await
             }
+            Write::Evict(pods) => self.evict(pods).await,
+            Write::CancelUpgrade => self.cancel_upgrade(&snapshot.lineage).await,
             Write::FailJob => match snapshot.lineage.parent() {
                 Some(job) => merge(Kind::RayJob, &job.meta, bodies::fail_job(&job.meta)).await,
                 None => Ok(()),
@@ -336,6 +339,40 @@ impl<'a> Applier<'a> {
         self.send_and_record(Kind::Pod, write).await?;
         debug!(pod = name, node = nomination.node, "nominated");
         Ok(())
+    }
+
+    /// Evictions that share a budget would only make each other try again.
+    async fn evict(&self, pods: &[Arc<Pod>]) -> Result<(), Failure> {
+        for Pod { meta, .. } in pods.iter().map(Arc::as_ref) {
+            let body = bodies::eviction(meta).to_string().into();
+            let write =
+                self.calls(Kind::Pod)
+                    .create_subresource("eviction", &meta.name, &post(), body);
+            let evicted = call(
+                self.client
+                    .request_text(write.map_err(kube::Error::BuildRequest)?),
+            )
+            .await;
+            amend(unless_stale(evicted.map(drop)), |refusal| {
+                refusal.is_of_eviction = true
+            })?;
+            debug!(pod = meta.name, "evicted");
+        }
+        Ok(())
+    }
+
+    async fn cancel_upgrade(&self, lineage: &Lineage) -> Result<(), Failure> {
+        let Some(Owner { meta, .. }) = lineage.parent() else {
+            return Ok(());
+        };
+        let patch = Patch::Merge(bodies::cancel_upgrade(meta));
+        let write = self.calls(Kind::RayService).patch_subresource(
+            "status",
+            &meta.name,
+            &patching(),
+            &patch,
+        );
+        self.send_and_record(Kind::RayService, write).await
     }
 
     async fn patch(&self, kind: Kind, name: String, patch: Patch<Value>) -> Result<(), Failure> {

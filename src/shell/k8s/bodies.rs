@@ -174,6 +174,21 @@ pub fn fail_job(job: &Meta) -> Value {
     json!({"metadata": {"resourceVersion": job.version}, "spec": {"activeDeadlineSeconds": 1}})
 }
 
+/// The admission policy knows raygate's evictions by the label.
+pub fn eviction(pod: &Meta) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "labels": {names::MANAGED_BY: names::MANAGER}},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    })
+}
+
+/// The resourceVersion keeps it from hitting a cluster that KubeRay has named meanwhile.
+pub fn cancel_upgrade(service: &Meta) -> Value {
+    json!({"metadata": {"resourceVersion": service.version}, "status": {"pendingServiceStatus": null}})
+}
+
 pub fn event(kind: Kind, about: &Meta, what: &Explanation, now: Moment) -> Value {
     json!({
         "apiVersion": "v1",

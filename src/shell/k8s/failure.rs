@@ -24,6 +24,7 @@ impl Failure {
         Self::Refused(Denial {
             request: None,
             is_of_claim: false,
+            is_of_eviction: false,
             message: clip(message, 600),
         })
     }
@@ -38,7 +39,7 @@ impl From<kube::Error> for Failure {
         let kube::Error::Api(status) = &error else {
             return Self::Unavailable(error.to_string());
         };
-        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let causes = || status.details.iter().flat_map(|details| &details.causes);
         let mut details = status.details.iter();
         let lacks_namespace = details.any(|details| details.kind == "namespaces");
         match status.code {
@@ -46,13 +47,12 @@ impl From<kube::Error> for Failure {
             404 | 409 => Self::Stale,
             // A failed test of a JSON Patch names no cause, and a changed UID names only that.
             422 if status.message.contains("the server rejected our request") => Self::Stale,
-            422 if causes
-                .into_iter()
-                .any(|cause| cause.field == "metadata.uid") =>
-            {
-                Self::Stale
-            }
+            422 if causes().any(|cause| cause.field == "metadata.uid") => Self::Stale,
             400 | 403 | 413 | 422 => Self::refused(&status.message),
+            // An eviction that a PodDisruptionBudget forbids. The cause names that budget.
+            429 if let Some(cause) = causes().find(|cause| cause.reason == "DisruptionBudget") => {
+                Self::refused(&cause.message)
+            }
             _ => Self::Unavailable(clip(&status.message, 600)),
         }
     }

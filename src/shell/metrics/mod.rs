@@ -104,7 +104,12 @@ impl Metrics {
 
     /// An alert on an increase would miss the first of a series.
     fn with_no_eviction(self) -> Self {
-        for cause in [Reason::Preempting, Reason::Yielded, Reason::CannotRun] {
+        for cause in [
+            Reason::Preempting,
+            Reason::Yielded,
+            Reason::CannotRun,
+            Reason::TakenForUpgrade,
+        ] {
             self.evictions_for(&cause);
         }
         self

@@ -21,6 +21,7 @@ mod queue;
 mod rest;
 mod statuses;
 mod thrift;
+mod upgrades;
 mod writes;
 
 pub use self::decisions::on_decision;
@@ -31,6 +32,7 @@ pub use self::queue::{before_waiting, everybody_starts, on_asking, who_could_sta
 pub use self::rest::{at_rest, same_result};
 pub use self::statuses::on_status;
 pub use self::thrift::in_trouble;
+pub use self::upgrades::{is_on_trial, on_evictions, upgraded_or_old_and_whole};
 pub use self::writes::on_write;
 use super::Checked;
 use super::world::World;
@@ -40,6 +42,7 @@ use crate::ray::lineage::Lineage;
 
 pub fn always(world: &World) -> Checked {
     world.env.violation.clone().map_or(Ok(()), Err)?;
+    upgrades::the_old_cluster_keeps_its_floor(world)?;
     for site in &world.sites {
         let pods = || site.objects.live_pods();
         for consumes in pods().filter_map(|pod| pod.consumes.as_ref()) {

@@ -245,6 +245,7 @@ fn zone_asked_in(write: &Write, decision: &Decision, site: &Site) -> Option<Stri
 pub fn before_waiting(world: &mut World, next: Moment) -> Checked {
     quota_does_not_idle(world, next)?;
     super::giving_back::nothing_stays_stuck(world, next)?;
+    super::upgrades::what_is_taken_is_used(world)?;
     if world.env.weather != Weather::Crowd {
         return Ok(());
     }

@@ -68,7 +68,8 @@ pub fn on_status(
         );
     }
     for round in status.state.released.iter().filter(|round| {
-        round.chosen().next().is_some() && !matches!(round.state, Released::Stalled(_))
+        round.chosen().next().is_some()
+            && !matches!(round.state, Released::Stalled(_) | Released::GivingBack(_))
     }) {
         let mut released_before = before.iter().flat_map(|old| &old.state.released);
         if !released_before.any(|old| old.id == round.id) {
@@ -112,7 +113,14 @@ fn on_release(
         return Ok(());
     }
     stays_in_one_domain(site, view, terms, status, round)?;
-    if round.attempts.current.class == RESERVE {
+    // A step of an upgrade has no grant. `upgrades` judges whether it gets its room.
+    let is_of_upgrade = world.rollout.is_some()
+        && view
+            .verdicts
+            .values()
+            .any(|verdict| verdict.victims().is_some());
+    if is_of_upgrade {
+    } else if round.attempts.current.class == RESERVE {
         placeholders::on_release(world, view, terms, round)?;
     } else {
         has_room_for_its_pods(site, view, terms, round)?;

@@ -93,6 +93,7 @@ pub fn round_title(round: Round) -> String {
             Released::Returning(_) => "Returning",
             Released::Unwinding(_) => "Unwinding",
             Released::Stalled(_) => "Stalled",
+            Released::GivingBack(_) => "GivingBack",
         },
     };
     let what = round
@@ -167,6 +168,8 @@ pub fn describe(write: &Write) -> String {
         Write::LetGo(pods) => format!("let go of {}", names(pods)),
         Write::Discard(pods) => format!("discard {}", names(pods)),
         Write::GiveBack(pods) => format!("give back {}", names(pods)),
+        Write::Evict(pods) => format!("evict {}", names(pods)),
+        Write::CancelUpgrade => "cancel the upgrade".into(),
         Write::CreateClaim => "create the claim".into(),
         Write::DeleteClaim => "delete the claim".into(),
         Write::Suspend => "suspend the cluster".into(),

@@ -4,6 +4,7 @@ mod causes;
 mod progress;
 mod refusal;
 mod remarks;
+mod taking;
 
 pub use self::progress::{is_granted, node_selector};
 pub use self::refusal::take_in as take_in_refusal;
@@ -60,13 +61,17 @@ pub fn step(
     if let Some(wait) = verdict.and_then(Verdict::wait) {
         stand_back(&mut round, &mut asking, wait, plan, facts, journal);
     }
+    round.state = Waiting::Asking(asking.clone());
+    if let Some(taken) = taking::grant(&round, plan, facts, terms, journal) {
+        round.state = Waiting::Asking(taken);
+        return (round, Outcome::Granted(plan.class.clone()));
+    }
     let granted = asking
         .requests
         .iter()
         .filter(|request| is_granted(request, &plan.class, facts))
         .count();
     if granted == plan.requests.len() && plan.lets_go(verdict, terms) {
-        round.state = Waiting::Asking(asking);
         return (round, Outcome::Granted(plan.class.clone()));
     }
 
@@ -85,6 +90,7 @@ pub fn step(
     }
 
     let why = progress::explain(&round, &asking, plan, facts, terms);
+    let why = why.and_maybe(taking::hindrance(&round, facts, terms));
     let why = with_remarks(why, &round, plan, facts, terms);
     let why = why.and_maybe(advice::lacks_timeout(
         terms,
@@ -136,10 +142,9 @@ fn ask(
     facts: &Facts,
     journal: &mut Journal,
 ) {
-    let Some(seating) = verdict
-        .seating()
-        .filter(|seating| seating.domain == round.attempts.current.domain)
-    else {
+    let Some(seating) = verdict.seating().filter(|seating| {
+        seating.domain == round.attempts.current.domain && verdict.victims().is_none()
+    }) else {
         return;
     };
     asking

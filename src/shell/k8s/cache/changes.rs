@@ -16,6 +16,7 @@ use crate::model::meta::{Key, Meta};
 use crate::model::pod_set::PodSet;
 use crate::model::quota::Quota;
 use crate::model::replace;
+use crate::model::upgrade::Budget;
 use crate::model::volume::{StorageClass, Volume, VolumeClaim};
 use crate::names::PLACEHOLDER_NAMESPACE;
 use crate::provision::RequestObject;
@@ -95,6 +96,10 @@ impl Cache {
                 self.quotas.set(key, object.map(Quota::read));
                 self.rivals_for_quota(&key.namespace)
             }
+            Kind::PodDisruptionBudget => {
+                let has_changed = self.budgets.set(key, object.map(Budget::read));
+                self.clusters_whose(|state| has_changed && state.upgrade.is_some())
+            }
             Kind::ResourceClaim => {
                 let is_freed = self.placeholders.set_device_claim(&key.name, object);
                 self.clusters_whose(|state| is_freed && !state.released.is_empty())
@@ -133,6 +138,7 @@ impl Cache {
         let after = self.clusters.get(key).as_deref().map(going);
         let changed = before.iter().chain(&after).filter(|_| before != after);
         let mut work: Vec<Concerned> = changed.flat_map(|(uid, _)| self.lodge_again(uid)).collect();
+        work.extend(old.iter().flat_map(|old| self.siblings_of(&old.meta)));
         work.extend(self.cluster_and_its_service(key));
         work.extend(self.rivals_for_quota(&key.namespace));
         work
@@ -217,6 +223,13 @@ impl Cache {
         let (old, new) = (old.as_deref(), self.pods.get(key));
         let mut work = owning_clusters([old.map(|pod| &pod.meta), meta.as_ref()]);
         work.extend(self.lodge(key, new.as_deref(), old));
+        if let Some(cluster) = new
+            .as_deref()
+            .or(old)
+            .and_then(|pod| self.clusters.get(&pod.cluster()))
+        {
+            work.extend(self.siblings_of(&cluster.meta));
+        }
 
         // Its workers can run only if it does.
         let is_stuck_head = |pod: &Pod| pod.is_head() && pod.cannot_run();
@@ -368,17 +381,26 @@ impl Cache {
         keys.cloned().map(Concerned::Cluster).collect()
     }
 
-    fn cluster_and_its_service(&self, key: &Key) -> Vec<Concerned> {
-        let parent = self
-            .clusters
-            .get(key)
-            .and_then(|cluster| cluster.meta.owner.clone());
-        let service = parent.filter(|parent| parent.kind == Kind::RayService);
-        let service =
-            service.map(|service| Concerned::Service(Key::new(&key.namespace, &service.name)));
-        service
-            .into_iter()
-            .chain([Concerned::Cluster(key.clone())])
+    fn siblings_of(&self, cluster: &Meta) -> Vec<Concerned> {
+        self.siblings(cluster)
+            .map(|(key, _)| Concerned::Cluster(key.clone()))
             .collect()
+    }
+
+    fn cluster_and_its_service(&self, key: &Key) -> Vec<Concerned> {
+        let mut work = Vec::new();
+        if let Some(cluster) = self.clusters.get(key) {
+            let service = cluster
+                .meta
+                .owner
+                .iter()
+                .filter(|parent| parent.kind == Kind::RayService);
+            work.extend(
+                service.map(|service| Concerned::Service(Key::new(&key.namespace, &service.name))),
+            );
+            work.extend(self.siblings_of(&cluster.meta));
+        }
+        work.push(Concerned::Cluster(key.clone()));
+        work
     }
 }

@@ -28,6 +28,7 @@ use crate::model::meta::{Key, Meta};
 use crate::model::priority::Priorities;
 use crate::model::quota::Quota;
 use crate::model::terms::Policy;
+use crate::model::upgrade::Budget;
 use crate::model::volume::{Storage, VolumeClaim};
 use crate::provision::RequestObject;
 use crate::provision::auto::Attention;
@@ -65,6 +66,7 @@ pub struct Cache {
     pub ledger: Ledger,
     priorities: Arc<Priorities>,
     quotas: Namespaced<Quota>,
+    budgets: Namespaced<Budget>,
     claim_templates: Namespaced<ClaimTemplate>,
     volume_claims: Namespaced<VolumeClaim>,
     storage: Storage,
@@ -156,6 +158,16 @@ impl Cache {
             conditions,
             ..Report::default()
         })
+    }
+
+    /// The other clusters of a cluster's RayService.
+    fn siblings<'c>(&'c self, own: &'c Meta) -> impl Iterator<Item = (&'c Key, &'c Arc<Cluster>)> {
+        let service = own
+            .owner
+            .iter()
+            .filter(|owner| owner.kind == Kind::RayService);
+        let all = service.flat_map(|service| self.clusters.owned_by(&service.uid));
+        all.filter(|(key, _)| key.name != own.name)
     }
 
     pub fn all_clusters(&self) -> Vec<Concerned> {

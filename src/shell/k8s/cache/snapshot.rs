@@ -1,7 +1,6 @@
 //! Gathers all that one cluster's decision may depend on.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::Cache;
 use crate::claim::Snapshot;
@@ -45,6 +44,11 @@ impl Cache {
             absent: absent.copied().collect(),
             priorities: self.priorities(),
             quotas: self.quotas.within(&key.namespace),
+            budgets: self.budgets.within(&key.namespace),
+            siblings: self
+                .siblings(cluster)
+                .filter_map(|(key, _)| self.peer(key))
+                .collect(),
             claim_templates: self.claim_templates_in(&key.namespace),
             copied_claim_templates: self.claim_templates.within(PLACEHOLDER_NAMESPACE),
             nodes: self
@@ -92,20 +96,23 @@ impl Cache {
         snapshot
     }
 
+    fn peer(&self, key: &Key) -> Option<Peer> {
+        let (cluster, claim) = (self.clusters.get(key)?, self.claims.get(key)?);
+        let is_current = claim.meta.is_owned_by(&cluster.meta) && !cluster.meta.deleting;
+        is_current.then(|| Peer {
+            pods: self.pods.of_cluster(&cluster.meta),
+            claim,
+            cluster,
+        })
+    }
+
     fn peers_of(&self, own: &Meta) -> Vec<Peer> {
-        let peer = |claim: &Arc<Claim>| {
-            let cluster = self.clusters.get(&Key::of(&claim.meta))?;
-            let is_current = claim.meta.is_owned_by(&cluster.meta) && !cluster.meta.deleting;
-            is_current.then(|| Peer {
-                pods: self.pods.of_cluster(&cluster.meta),
-                claim: claim.clone(),
-                cluster,
-            })
-        };
         let others = self
             .claims()
             .filter(|claim| claim.meta.namespace == own.namespace && claim.meta.name != own.name);
-        others.filter_map(peer).collect()
+        others
+            .filter_map(|claim| self.peer(&Key::of(&claim.meta)))
+            .collect()
     }
 
     fn reaches(&self, shapes: &[&Shape], namespace: &str) -> Reaches {

@@ -1,0 +1,105 @@
+//! What the new cluster of an upgrade may take from the old one.
+
+use std::sync::Arc;
+
+use super::Facts;
+use super::replicas::whole_replicas;
+use super::succession::Succession;
+use crate::model::meta::Key;
+use crate::model::pod_set::contested;
+use crate::model::request::Request;
+use crate::model::round::WaitingRound;
+use crate::model::terms::Terms;
+use crate::ray::pod::Pod;
+use crate::schedule::{Allowance, OldCluster, OldReplica, OldWorker};
+
+/// `None` while the round may yet get its room otherwise, or an earlier step is under way.
+pub fn offered_to(
+    round: &WaitingRound,
+    succession: &Succession,
+    facts: &Facts,
+    terms: &Terms,
+) -> Option<OldCluster> {
+    let (service, attempts) = (succession.service, &round.attempts);
+    let is_for_workers =
+        |request: &Request| contested(&round.pod_sets).any(|set| request.covers(set));
+    let awaits_answer = round.asking()?.open().any(is_for_workers);
+    let has_untried_class = terms
+        .classes
+        .get(attempts.current.position)?
+        .timeout
+        .is_some()
+        && attempts.number() < terms.classes.len().try_into().unwrap_or(u32::MAX);
+    let is_in_vain =
+        !succession.stands() || service.is_rolling_back() || service.pending_failure.is_some();
+    (!awaits_answer
+        && !has_untried_class
+        && !succession.is_taking()
+        && !is_in_vain
+        && round.short_since.is_none())
+    .then(|| old_cluster(succession, facts, terms))
+}
+
+/// How many more available workers the old cluster could do without. `None` if it has too few already.
+pub fn leeway(succession: &Succession, terms: &Terms) -> Option<u32> {
+    let allowed = Some(terms.max_unavailable.of(succession.upgrade.full_size()))
+        .filter(|count| *count > 0)?;
+    (succession.available() + allowed).checked_sub(succession.wanted())
+}
+
+fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldCluster {
+    let (budgets, leeway) = (&facts.snapshot.budgets, leeway(succession, terms));
+    let is_closed = terms.max_unavailable.of(succession.upgrade.full_size()) == 0;
+    let replica = |hosts: Vec<&Arc<Pod>>| {
+        let count = |is_meant: &dyn Fn(&Pod) -> bool| {
+            hosts.iter().map(|pod| u32::from(is_meant(pod))).sum()
+        };
+        let of_budgets = budgets
+            .values()
+            .map(|budget| count(&|pod| budget.covers(&pod.footprint.as_shape().labels)));
+        let worker = |pod: &&Arc<Pod>| {
+            let node = pod.node.clone().filter(|_| pod.holds_node())?;
+            Some(OldWorker {
+                name: pod.meta.name.clone(),
+                node,
+                load: pod.footprint.as_shape().load(),
+            })
+        };
+        Some(OldReplica {
+            hosts: hosts.iter().map(worker).collect::<Option<_>>()?,
+            costs: [count(&|pod| is_closed || pod.is_available())]
+                .into_iter()
+                .chain(of_budgets)
+                .collect(),
+        })
+    };
+    let (staying, mut replicas) = (succession.staying(), Vec::new());
+    for group in &succession.old.groups {
+        let own: Vec<&Arc<Pod>> = staying
+            .iter()
+            .copied()
+            .filter(|pod| pod.group == group.name)
+            .collect();
+        // Without KubeRay's indexing, nothing shows which hosts belong together.
+        if group.hosts == 1 || own.iter().all(|pod| pod.replica.is_some()) {
+            replicas.extend(
+                whole_replicas(own, &[], group.hosts as usize)
+                    .into_iter()
+                    .filter_map(replica),
+            );
+        }
+    }
+    let of_policy = Allowance {
+        budget: None,
+        pods: leeway.unwrap_or_default(),
+    };
+    let of_budgets = budgets.iter().map(|(name, budget)| Allowance {
+        budget: Some(name.clone()),
+        pods: budget.allowed,
+    });
+    OldCluster {
+        key: Key::of(&succession.old.meta),
+        replicas,
+        allowances: [of_policy].into_iter().chain(of_budgets).collect(),
+    }
+}

@@ -1,0 +1,287 @@
+//! The two clusters of a RayService's upgrade. Both decide by this one view, so they agree on who has what.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::claim::snapshot::Snapshot;
+use crate::model::claim::{Role, State};
+use crate::model::round::Released;
+use crate::model::upgrade::{Taken, Upgrade};
+use crate::ray::cluster::{Cluster, Group};
+use crate::ray::pod::Pod;
+use crate::ray::service::Service;
+use crate::schedule::quota::Peer;
+
+pub struct Succession<'a> {
+    pub upgrade: Cow<'a, Upgrade>,
+    pub service: &'a Service,
+    pub old: &'a Cluster,
+    old_pods: &'a [Arc<Pod>],
+    pub new: &'a Cluster,
+    new_pods: &'a [Arc<Pod>],
+    new_state: Option<&'a State>,
+}
+
+/// The cluster that this one is to replace, or was.
+pub fn active_sibling(snapshot: &Snapshot) -> Option<&Peer> {
+    let active = snapshot.lineage.service()?.active.as_ref()?;
+    snapshot
+        .siblings
+        .iter()
+        .find(|sibling| sibling.cluster.meta.name == *active)
+}
+
+impl<'a> Succession<'a> {
+    /// As the new cluster sees it in that state. `None` unless it is, or was, to replace the active one.
+    pub fn of_new(snapshot: &'a Snapshot, state: Option<&'a State>) -> Option<Self> {
+        let (service, old) = (snapshot.lineage.service()?, active_sibling(snapshot)?);
+        let stored = state.and_then(|state| state.upgrade.as_ref());
+        let stored = stored.filter(|upgrade| upgrade.from == old.cluster.meta.name);
+        let capacity = service.active_capacity.unwrap_or(100);
+        // Until a worker is taken or the capacity is lowered, the old cluster may still be scaled.
+        let upgrade = match stored.filter(|upgrade| upgrade.taken_at.is_some() || capacity < 100) {
+            Some(upgrade) => Cow::Borrowed(upgrade),
+            None if snapshot.lineage.role() == Some(Role::Pending) => {
+                Cow::Owned(begin(old, capacity))
+            }
+            None => return None,
+        };
+        Some(Self {
+            upgrade,
+            service,
+            old: &old.cluster,
+            old_pods: &old.pods,
+            new: &snapshot.lineage.cluster,
+            new_pods: &snapshot.pods,
+            new_state: state,
+        })
+    }
+
+    /// As the active cluster sees it: one for each cluster that has taken some of its workers.
+    pub fn of_old(snapshot: &'a Snapshot) -> impl Iterator<Item = Self> {
+        let (lineage, old) = (&snapshot.lineage, &snapshot.lineage.cluster);
+        snapshot.siblings.iter().filter_map(move |new| {
+            let state = &new.claim.stored()?.state;
+            let upgrade = state
+                .upgrade
+                .as_ref()
+                .filter(|upgrade| upgrade.from == old.meta.name && !upgrade.taken.is_empty())?;
+            let service = lineage
+                .service()
+                .filter(|_| lineage.role() == Some(Role::Active))?;
+            Some(Self {
+                upgrade: Cow::Borrowed(upgrade),
+                service,
+                old,
+                old_pods: &snapshot.pods,
+                new: &new.cluster,
+                new_pods: &new.pods,
+                new_state: Some(state),
+            })
+        })
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.service.pending.as_ref() != Some(&self.new.meta.name)
+    }
+
+    /// Whether the new cluster may keep what it has taken.
+    pub fn stands(&self) -> bool {
+        !self.is_abandoned() && self.upgrade.halt.is_none()
+    }
+
+    pub fn old_workers(&self) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.old_pods
+            .iter()
+            .filter(|pod| pod.is_live() && !pod.is_head())
+    }
+
+    pub fn new_pods(&self) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        self.new_pods.iter().filter(|pod| pod.is_live())
+    }
+
+    /// Those that are past the gate, and that nobody is about to remove.
+    pub fn staying(&self) -> Vec<&'a Arc<Pod>> {
+        let taken: BTreeSet<&str> = self
+            .upgrade
+            .taken
+            .iter()
+            .map(|taken| taken.uid.as_str())
+            .collect();
+        let is_wanted = |pod: &Pod| {
+            self.old
+                .group(pod.group.as_deref())
+                .is_some_and(|group| !group.workers_to_delete.contains(&pod.meta.name))
+        };
+        let stays = |pod: &&Arc<Pod>| {
+            !pod.is_gated() && is_wanted(pod) && !(self.stands() && taken.contains(pod.short_uid()))
+        };
+        self.old_workers().filter(stays).collect()
+    }
+
+    /// Workers that it has gained since the upgrade began are no surplus, and are left out.
+    pub fn available(&self) -> u32 {
+        let staying = self.staying();
+        let of_group = |(name, had): (&String, &u32)| {
+            count(
+                staying
+                    .iter()
+                    .filter(|pod| pod.group.as_ref() == Some(name) && pod.is_available()),
+            )
+            .min(*had)
+        };
+        self.upgrade.had.iter().map(of_group).sum()
+    }
+
+    fn groups(&self) -> impl Iterator<Item = (&'a str, &'a Group)> + use<'a> {
+        self.old
+            .groups
+            .iter()
+            .filter_map(|group| Some((group.name.as_deref()?, group)))
+    }
+
+    /// Ray's autoscaler does not give up a worker that has yet to join, so `replicas` may lag behind the target capacity for an hour.
+    fn wanted_in(&self, name: &str, group: &Group) -> u32 {
+        let share = self
+            .upgrade
+            .share_of(name, self.service.active_capacity.unwrap_or(100));
+        share.min(group.pods.try_into().unwrap_or(u32::MAX))
+    }
+
+    /// How many workers the old cluster has a use for.
+    pub fn wanted(&self) -> u32 {
+        self.groups()
+            .map(|(name, group)| self.wanted_in(name, group))
+            .sum()
+    }
+
+    /// The taken workers that it still has a use for, the latest first.
+    pub fn owed(&self) -> Vec<&Taken> {
+        let (staying, mut owed) = (self.staying(), Vec::new());
+        for (name, group) in self.groups() {
+            let has = count(staying.iter().filter(|pod| pod.group == group.name));
+            let lacks = self.wanted_in(name, group).saturating_sub(has);
+            let was_taken = |taken: &&Taken| self.stands() || self.has_left(taken);
+            owed.extend(
+                self.upgrade
+                    .taken_from(name)
+                    .rev()
+                    .filter(was_taken)
+                    .take(lacks as usize),
+            );
+        }
+        owed
+    }
+
+    /// Its pod, while that is still on its node.
+    pub fn victim(&self, taken: &Taken) -> Option<&'a Arc<Pod>> {
+        self.old_pods
+            .iter()
+            .find(|pod| pod.short_uid() == taken.uid && pod.holds_node())
+    }
+
+    pub fn is_taking(&self) -> bool {
+        self.upgrade
+            .taken
+            .iter()
+            .any(|taken| self.victim(taken).is_some())
+    }
+
+    pub fn has_left(&self, taken: &Taken) -> bool {
+        self.victim(taken).is_none_or(|pod| !pod.is_live())
+    }
+
+    /// By group, how many old workers may be past the gate. Ray's autoscaler adds a lost worker to `replicas` again, and that is no growth.
+    pub fn caps(&self) -> BTreeMap<&'a str, usize> {
+        let cap = |(name, group): (&'a str, &Group)| {
+            let had = *self.upgrade.had.get(name)? as usize;
+            let taken = self.upgrade.taken_from(name).count();
+            (taken > 0).then(|| {
+                (
+                    name,
+                    had.min(group.pods.try_into().unwrap_or(usize::MAX))
+                        .saturating_sub(taken),
+                )
+            })
+        };
+        self.groups().filter_map(cap).collect()
+    }
+
+    /// The gated replacement of each owed worker that has one, with that worker's node.
+    pub fn replacements(&self) -> Vec<(&'a Arc<Pod>, &str)> {
+        let mut gated: Vec<&Arc<Pod>> = self.old_workers().filter(|pod| pod.is_gated()).collect();
+        gated.sort_by_key(|pod| (pod.meta.created, &pod.meta.name));
+        let gone = self.owed().into_iter().filter(|taken| self.has_left(taken));
+        gone.filter_map(|taken| {
+            let newest = gated
+                .iter()
+                .rposition(|pod| pod.group.as_ref() == Some(&taken.group))?;
+            Some((gated.remove(newest), taken.node.as_str()))
+        })
+        .collect()
+    }
+
+    /// The new cluster's pods that go if the room goes back. Those that take traffic stay.
+    pub fn on_trial(&self) -> Vec<&'a Arc<Pod>> {
+        let is_on_trial = |pod: &Pod| {
+            let serves = pod.started.is_some_and(|at| {
+                self.service
+                    .traffic_moved_at
+                    .is_none_or(|moved| at <= moved)
+            });
+            let has_taken_room = self
+                .upgrade
+                .taken
+                .iter()
+                .any(|taken| pod.node.as_ref() == Some(&taken.node));
+            self.is_abandoned()
+                || !self.service.pending_has_traffic
+                || (has_taken_room && !serves && !pod.is_head())
+        };
+        self.new_pods().filter(|pod| is_on_trial(pod)).collect()
+    }
+
+    /// The new cluster's pods that are to make way for the old one, and have yet to.
+    pub fn giving_way(&self) -> Vec<&'a Arc<Pod>> {
+        let rounds = self.new_state.into_iter().flat_map(|state| &state.released);
+        let rounds = rounds.filter(|round| matches!(round.state, Released::GivingBack(_)));
+        let chosen: BTreeSet<&str> = rounds.flat_map(|round| round.chosen()).collect();
+        let goes = |pod: &Pod| {
+            self.is_abandoned() || pod.meta.deleting || chosen.contains(pod.short_uid())
+        };
+        let has_room = |pod: &Pod| pod.takes_room() || (pod.is_live() && !pod.is_gated());
+        let is_due = !self.stands() && !self.upgrade.taken.is_empty();
+        self.new_pods
+            .iter()
+            .filter(|pod| is_due && has_room(pod) && (goes(pod) || pod.is_gated()))
+            .collect()
+    }
+}
+
+/// Workers that the old cluster has lost count. Those of a scale-up that still waits do not.
+fn begin(old: &Peer, capacity: u32) -> Upgrade {
+    let size = |group: &Group| {
+        let name = group.name.clone()?;
+        let has = count(
+            old.pods
+                .iter()
+                .filter(|pod| pod.group == group.name && pod.is_live() && !pod.is_gated()),
+        );
+        let had = old
+            .claim
+            .stored()
+            .map_or(0, |status| status.state.had(&name));
+        Some((name, has.max(had).min(group.pods.try_into().ok()?)))
+    };
+    Upgrade {
+        from: old.cluster.meta.name.clone(),
+        had: old.cluster.groups.iter().filter_map(size).collect(),
+        had_at: capacity,
+        ..Upgrade::default()
+    }
+}
+
+fn count<T>(items: impl Iterator<Item = T>) -> u32 {
+    items.count().try_into().unwrap_or(u32::MAX)
+}

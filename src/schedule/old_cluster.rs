@@ -1,0 +1,69 @@
+//! What an upgrade may take from the cluster that it replaces.
+
+use crate::model::meta::Key;
+use crate::model::resources::Resources;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OldCluster {
+    pub key: Key,
+    pub replicas: Vec<OldReplica>,
+    pub allowances: Vec<Allowance>,
+}
+
+/// The hosts of one replica. They go together.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OldReplica {
+    pub hosts: Vec<OldWorker>,
+    /// What it would use up of each allowance.
+    pub costs: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OldWorker {
+    pub name: String,
+    pub node: String,
+    pub load: Resources,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Allowance {
+    /// The name of a PodDisruptionBudget. `None` for `maxUnavailable`.
+    pub budget: Option<String>,
+    pub pods: u32,
+}
+
+impl OldCluster {
+    /// The first allowance that these replicas would exceed, with what they would use of it.
+    pub fn exceeded(&self, replicas: &[&OldReplica]) -> Option<(&Allowance, u32)> {
+        let used = |position: usize| replicas.iter().map(|replica| replica.costs[position]).sum();
+        let mut all = self
+            .allowances
+            .iter()
+            .enumerate()
+            .map(|(position, own)| (own, used(position)));
+        all.find(|(allowance, used)| *used > allowance.pods)
+    }
+
+    pub fn allows_any(&self) -> bool {
+        self.replicas
+            .iter()
+            .any(|replica| self.exceeded(&[replica]).is_none())
+    }
+
+    /// `None` unless these are the names of some of its replicas' hosts.
+    pub fn named(&self, workers: &[String]) -> Option<Vec<&OldReplica>> {
+        let is_named = |replica: &&OldReplica| {
+            replica
+                .hosts
+                .iter()
+                .all(|host| workers.contains(&host.name))
+        };
+        let replicas: Vec<&OldReplica> = self.replicas.iter().filter(is_named).collect();
+        (names(&replicas).len() == workers.len()).then_some(replicas)
+    }
+}
+
+pub fn names(replicas: &[&OldReplica]) -> Vec<String> {
+    let hosts = replicas.iter().flat_map(|replica| &replica.hosts);
+    hosts.map(|host| host.name.clone()).collect()
+}
