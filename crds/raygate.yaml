@@ -735,13 +735,14 @@ spec:
                           description: |-
                             Placing: pods wait for nodes. Placed: a vendor request is kept while its pods live. Replacing: the
                             attempt failed and pods with no node are deleted. Restarting: it failed and all its workers are. Stalled: pods
-                            that cannot run are.
+                            that cannot run are. GivingBack: those of an upgrade are, for the old cluster.
                           enum:
                           - Placing
                           - Placed
                           - Replacing
                           - Restarting
                           - Stalled
+                          - GivingBack
                           type: string
                       required:
                       - at
@@ -1095,6 +1096,81 @@ spec:
                 - message
                 - reason
                 type: object
+              upgrade:
+                description: >-
+                  Present while the cluster is the pending one of a RayService that has an active
+                  one.
+                nullable: true
+                properties:
+                  from:
+                    description: The name of the old cluster.
+                    type: string
+                  had:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    description: By group, how many workers it wanted when the upgrade began.
+                    type: object
+                  hadAt:
+                    description: Its target capacity then, in percent.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  halt:
+                    description: Present once the room goes back to the old cluster.
+                    nullable: true
+                    properties:
+                      basis:
+                        description: >-
+                          A digest of the RayService's generation and the policy, by which an edit is
+                          noticed.
+                        type: string
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                    required:
+                    - basis
+                    - message
+                    - reason
+                    type: object
+                  taken:
+                    description: Oldest first.
+                    items:
+                      description: An old worker whose room the new cluster has.
+                      properties:
+                        at:
+                          description: scheduleTimeout counts from the latest.
+                          format: date-time
+                          type: string
+                        evicted:
+                          type: boolean
+                        group:
+                          type: string
+                        name:
+                          type: string
+                        node:
+                          type: string
+                        round:
+                          description: The round whose pods wait for it to go.
+                          type: string
+                        uid:
+                          description: The first eight characters of its UID.
+                          type: string
+                      required:
+                      - at
+                      - group
+                      - name
+                      - node
+                      - round
+                      - uid
+                      type: object
+                    type: array
+                required:
+                - from
+                - hadAt
+                type: object
               waitingSince:
                 description: Since when the start has waited for KubeRay to create its pods.
                 format: date-time
@@ -1344,6 +1420,15 @@ spec:
                   type: string
                 maxItems: 16
                 type: array
+              maxUnavailable:
+                description: |-
+                  How many of a RayService's old workers its upgrade may evict when no node can be bought: a number, or a
+                  percentage that is rounded down. By default 0.
+                nullable: true
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a whole number from 0 to 1000000, or a percentage from 0% to 100%
+                  rule: "type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')"
               namespaceSelector:
                 description: The namespaces that may use this policy. By default all.
                 nullable: true

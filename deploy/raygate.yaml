@@ -80,6 +80,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   # To nominate a gated pod for a node.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  # For the policy option maxUnavailable.
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
@@ -387,33 +390,65 @@ spec:
     resourceRules:
       - {operations: [UPDATE, DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
       - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods/status]}
-      - {operations: [UPDATE], apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs]}
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction]}
+      - {operations: [UPDATE], apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs, rayservices/status]}
   matchConditions:
     # The API server converts both objects three more times for a write that matches, so only a violation does.
     - name: raygate-breaks-a-rule
       expression: >-
         request.userInfo.username == 'system:serviceaccount:raygate-system:raygate' && !(
-        (request.resource.resource != 'pods' || (object == null && request.namespace == 'raygate-placeholders') || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({})))))
-        && (request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)))
-        && (request.?subResource.orValue('') != 'status' || ( oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity') && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair, pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field])))))
-        && (request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))))
+        (request.resource.resource != 'pods' || request.operation == 'CREATE' || (object == null && request.namespace == 'raygate-placeholders') || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({})))))
+        && (request.resource.resource != 'pods' || request.operation != 'UPDATE' || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image)))
+        && (request.resource.resource != 'pods' || request.?subResource.orValue('') != 'status' || ( oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity') && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair, pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field])))))
+        && (request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field]))))
+        && (request.resource.resource != 'rayservices' || [[dyn(object.?status.orValue({})), dyn(oldObject.?status.orValue({}))], [dyn(oldObject.?status.orValue({})), dyn(object.?status.orValue({}))]].all(pair, pair[0].all(field, field == 'conditions' || (field in pair[1] && pair[0][field] == pair[1][field]) || (field == 'pendingServiceStatus' && !object.?status.?pendingServiceStatus.hasValue() && oldObject.status.pendingServiceStatus.?trafficRoutedPercent.orValue(0) == 0))))
+        && (request.?subResource.orValue('') != 'eviction' || ( object.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'raygate' && !object.?deleteOptions.?gracePeriodSeconds.hasValue())))
   validations:
     - message: raygate may write only the head and worker pods of a RayCluster, and delete its placeholders
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || (object == null && request.namespace == 'raygate-placeholders') || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({}))))
+        request.resource.resource != 'pods' || request.operation == 'CREATE' || (object == null && request.namespace == 'raygate-placeholders') || ( oldObject.metadata.?labels[?'ray.io/node-type'].orValue('') in ['head', 'worker'] && (oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayCluster' && owner.apiVersion.startsWith('ray.io/')) || (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 && 'raygate.dev/template' in oldObject.metadata.?annotations.orValue({}))))
     - message: raygate may not change a pod's containers
       reason: Forbidden
       expression: >-
-        request.resource.resource != 'pods' || object == null || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
+        request.resource.resource != 'pods' || request.operation != 'UPDATE' || ( object.spec.containers.map(c, c.image) == oldObject.spec.containers.map(c, c.image) && object.spec.?initContainers.orValue([]).map(c, c.image) == oldObject.spec.?initContainers.orValue([]).map(c, c.image))
     - message: raygate may change only nominatedNodeName in the status of a pod, while it has the gate
       reason: Forbidden
       expression: >-
-        request.?subResource.orValue('') != 'status' || ( oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity') && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair, pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field]))))
+        request.resource.resource != 'pods' || request.?subResource.orValue('') != 'status' || ( oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'raygate.dev/capacity') && [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair, pair[0].all(field, field == 'nominatedNodeName' || (field in pair[1] && pair[0][field] == pair[1][field]))))
     - message: raygate may change only suspend and activeDeadlineSeconds in the spec of a Ray object
       reason: Forbidden
       expression: >-
         request.resource.resource == 'pods' || [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair, pair[0].all(field, field in ['suspend', 'activeDeadlineSeconds'] || (field in pair[1] && pair[0][field] == pair[1][field])))
+    - message: raygate may change only the conditions in the status of a RayService, and drop a pending cluster that has no traffic
+      reason: Forbidden
+      expression: >-
+        request.resource.resource != 'rayservices' || [[dyn(object.?status.orValue({})), dyn(oldObject.?status.orValue({}))], [dyn(oldObject.?status.orValue({})), dyn(object.?status.orValue({}))]].all(pair, pair[0].all(field, field == 'conditions' || (field in pair[1] && pair[0][field] == pair[1][field]) || (field == 'pendingServiceStatus' && !object.?status.?pendingServiceStatus.hasValue() && oldObject.status.pendingServiceStatus.?trafficRoutedPercent.orValue(0) == 0)))
+    - message: raygate must label its evictions, and may not shorten a grace period
+      reason: Forbidden
+      expression: >-
+        request.?subResource.orValue('') != 'eviction' || ( object.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'raygate' && !object.?deleteOptions.?gracePeriodSeconds.hasValue())
+---
+# Source: raygate/templates/admission-policy.yaml
+# An Eviction does not show its pod. So the policy is given every pod that raygate may not evict, and compares the names.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: raygate-evictions
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    objectSelector: {matchLabels: {app.kubernetes.io/managed-by: raygate}}
+    resourceRules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction]}
+  validations:
+    - message: raygate may evict only the workers of a RayCluster
+      reason: Forbidden
+      expression: params == null || params.metadata.name != request.name
 ---
 # Source: raygate/templates/placeholders.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -475,6 +510,21 @@ metadata:
 spec:
   policyName: raygate
   validationActions: [Deny]
+---
+# Source: raygate/templates/admission-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: raygate-evictions
+  labels:
+    app.kubernetes.io/name: raygate
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: raygate-evictions
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector: {matchExpressions: [{key: ray.io/node-type, operator: NotIn, values: [worker]}]}
 ---
 # Source: raygate/templates/placeholders.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -1225,13 +1275,14 @@ spec:
                           description: |-
                             Placing: pods wait for nodes. Placed: a vendor request is kept while its pods live. Replacing: the
                             attempt failed and pods with no node are deleted. Restarting: it failed and all its workers are. Stalled: pods
-                            that cannot run are.
+                            that cannot run are. GivingBack: those of an upgrade are, for the old cluster.
                           enum:
                           - Placing
                           - Placed
                           - Replacing
                           - Restarting
                           - Stalled
+                          - GivingBack
                           type: string
                       required:
                       - at
@@ -1585,6 +1636,81 @@ spec:
                 - message
                 - reason
                 type: object
+              upgrade:
+                description: >-
+                  Present while the cluster is the pending one of a RayService that has an active
+                  one.
+                nullable: true
+                properties:
+                  from:
+                    description: The name of the old cluster.
+                    type: string
+                  had:
+                    additionalProperties:
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    description: By group, how many workers it wanted when the upgrade began.
+                    type: object
+                  hadAt:
+                    description: Its target capacity then, in percent.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  halt:
+                    description: Present once the room goes back to the old cluster.
+                    nullable: true
+                    properties:
+                      basis:
+                        description: >-
+                          A digest of the RayService's generation and the policy, by which an edit is
+                          noticed.
+                        type: string
+                      message:
+                        type: string
+                      reason:
+                        type: string
+                    required:
+                    - basis
+                    - message
+                    - reason
+                    type: object
+                  taken:
+                    description: Oldest first.
+                    items:
+                      description: An old worker whose room the new cluster has.
+                      properties:
+                        at:
+                          description: scheduleTimeout counts from the latest.
+                          format: date-time
+                          type: string
+                        evicted:
+                          type: boolean
+                        group:
+                          type: string
+                        name:
+                          type: string
+                        node:
+                          type: string
+                        round:
+                          description: The round whose pods wait for it to go.
+                          type: string
+                        uid:
+                          description: The first eight characters of its UID.
+                          type: string
+                      required:
+                      - at
+                      - group
+                      - name
+                      - node
+                      - round
+                      - uid
+                      type: object
+                    type: array
+                required:
+                - from
+                - hadAt
+                type: object
               waitingSince:
                 description: Since when the start has waited for KubeRay to create its pods.
                 format: date-time
@@ -1834,6 +1960,15 @@ spec:
                   type: string
                 maxItems: 16
                 type: array
+              maxUnavailable:
+                description: |-
+                  How many of a RayService's old workers its upgrade may evict when no node can be bought: a number, or a
+                  percentage that is rounded down. By default 0.
+                nullable: true
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a whole number from 0 to 1000000, or a percentage from 0% to 100%
+                  rule: "type(self) == int ? self >= 0 && self <= 1000000 : self.matches('^(100|[1-9]?[0-9])%$')"
               namespaceSelector:
                 description: The namespaces that may use this policy. By default all.
                 nullable: true

@@ -161,7 +161,7 @@ fn active(facts: &Facts, terms: Option<&Terms>, obstacle: Option<&Explanation>) 
     let wants = effects::wants(&state, &writes, facts, terms);
     let tenure = Tenure {
         missing: effects::missing(&state, facts),
-        spare_room: effects::upgrade::spare_room(facts),
+        spare_room: effects::upgrade::spare_room(&state, facts),
         offer: None,
     };
     let (report, events) = report::active(&state, &pods, facts, terms, obstacle, &writes, events);
@@ -226,6 +226,7 @@ fn inactive(facts: &Facts, terms: Option<&Terms>, why: Explanation) -> Decision 
         measures,
         tenure: Tenure {
             offer: aftermath.offer,
+            spare_room: effects::upgrade::spare_room(&state, facts),
             ..Tenure::default()
         },
         wake_at: aftermath.wake_at,

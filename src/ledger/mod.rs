@@ -51,7 +51,7 @@ pub struct Ledger {
     pub vacancies: Vacancies,
     /// By the cluster of a job that has ended: from when its accelerator workers go to whoever waits.
     pub offers: BTreeMap<Key, Moment>,
-    /// By the old cluster of an upgrade.
+    /// By the new cluster of an upgrade.
     pub spare_room: BTreeMap<Key, SpareRoom>,
     /// The clusters whose head cannot run.
     stuck_heads: BTreeSet<Key>,

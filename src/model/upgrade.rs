@@ -28,9 +28,6 @@ pub struct Upgrade {
     /// Oldest first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub taken: Vec<Taken>,
-    /// When it last took any. scheduleTimeout counts from here.
-    #[serde(skip_serializing_if = "is_default")]
-    pub taken_at: Option<Moment>,
     /// Present once the room goes back to the old cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub halt: Option<Halt>,
@@ -47,6 +44,8 @@ pub struct Taken {
     pub node: String,
     /// The round whose pods wait for it to go.
     pub round: String,
+    /// scheduleTimeout counts from the latest.
+    pub at: Moment,
     #[serde(rename = "evicted", default, skip_serializing_if = "is_default")]
     pub is_evicted: bool,
 }
@@ -69,6 +68,10 @@ impl Upgrade {
     pub fn share_of(&self, group: &str, capacity: u32) -> u32 {
         let had = self.had.get(group).copied().unwrap_or_default();
         had.min(had.saturating_mul(capacity).div_ceil(self.had_at.max(1)))
+    }
+
+    pub fn taken_at(&self) -> Option<Moment> {
+        self.taken.last().map(|taken| taken.at)
     }
 
     pub fn taken_from<'u>(&'u self, group: &'u str) -> impl DoubleEndedIterator<Item = &'u Taken> {

@@ -33,7 +33,7 @@ pub struct Workload {
     pub upgrade: Upgrade,
     /// It is a job, and nothing deletes its cluster when it ends.
     pub outlives_its_job: bool,
-    /// The worker groups whose Ray container does not finish its requests when it is stopped.
+    /// The worker groups that do not set `DRAIN_TIMEOUT`.
     pub undrained_groups: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -48,7 +48,8 @@ pub enum Upgrade {
     },
 }
 
-/// Without it `ray start` kills its Serve replicas on SIGTERM. KubeRay 1.7 does not set it.
+/// For how long `ray start` lets Serve finish after SIGTERM. KubeRay 1.7 does not set it. Its default in Ray 2.61 is all of a
+/// pod's default grace period, and an older Ray may stop at once.
 pub const DRAIN_TIMEOUT: &str = "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S";
 
 impl Workload {

@@ -1,11 +1,9 @@
 //! What an upgrade may take from the cluster that it replaces.
 
-use crate::model::meta::Key;
 use crate::model::resources::Resources;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OldCluster {
-    pub key: Key,
     pub replicas: Vec<OldReplica>,
     pub allowances: Vec<Allowance>,
 }

@@ -261,7 +261,12 @@ fn let_others_act(world: &mut World) -> bool {
             || world.advance_service(id)
     };
     let mut count = 0;
-    while world.ids().any(|id| acts(world, id)) || world.scale_up() || world.move_stranger() {
+    // Neither cluster of an upgrade may always be the scheduler's first.
+    let mut ids = Vec::from_iter(world.ids());
+    if world.rollout.is_some() {
+        world.env.rng.shuffle(&mut ids);
+    }
+    while ids.iter().any(|id| acts(world, *id)) || world.scale_up() || world.move_stranger() {
         count += 1;
         if count > STEPS_FOR_EACH_CLUSTER {
             world.env.violation = Some("the world does not come to rest by itself".into());

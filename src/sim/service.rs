@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::objects::Objects;
+use super::rollout::Rollout;
 use super::site::Site;
 use super::world::World;
 use crate::model::claim::Role;
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::service::Service;
-use super::rollout::Rollout;
 
 impl World {
     /// Makes a pending cluster for the service of cluster `id`. An earlier one is abandoned.

@@ -120,6 +120,12 @@ pub fn history(world: &mut World) -> Checked {
     world.sites.iter_mut().for_each(Site::look_again);
     let crashes = world.env.rng.bool();
     run_for(CALM, world, crashes)?;
+    promises::nothing_could_go_on(world)?;
+    // Only its owner can take back the traffic that an upgrade has been given.
+    if world.service().pending_has_traffic {
+        world.revert();
+        run_for(CALM, world, crashes)?;
+    }
     promises::upgraded_or_old_and_whole(world)
 }
 

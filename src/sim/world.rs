@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::crowd::Arrival;
 use super::objects::Objects;
 use super::promises;
+use super::rollout::Rollout;
 use super::site::Site;
 use crate::claim::{Decision, Settings, Snapshot};
 use crate::ledger::{Change, Ledger};
@@ -15,7 +16,6 @@ use crate::model::time::Moment;
 use crate::schedule::{Board, Pacing};
 use crate::sim::cloud::{Machine, Provider, Stranger, Supply};
 use crate::sim::pools::{NodeGroup, ZONES};
-use super::rollout::Rollout;
 use crate::sim::shapes::priorities;
 
 /// `decide`, or a broken version of it.

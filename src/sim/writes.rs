@@ -7,13 +7,13 @@ use super::script::describe;
 use super::shapes::selecting;
 use super::site::{Record, Site};
 use super::world::Env;
+use super::world::World;
 use crate::claim::{Denial, Snapshot, Write};
 use crate::model::claim::{Claim, Orders};
 use crate::model::meta::Meta;
 use crate::model::shape::Shape;
 use crate::provision::{NewRequest, RequestObject};
 use crate::ray::pod::Pod;
-use super::world::World;
 
 /// Why a pass ends early.
 pub enum Failure {

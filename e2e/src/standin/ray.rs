@@ -8,6 +8,7 @@ use crate::json::Object;
 use crate::world::{BATCH_JOBS, PODS, World};
 
 /// On a RayJob: RUNNING keeps it running and FAILED fails it. Without it a job succeeds at once.
+/// On a RayService, FAILED keeps the applications of the clusters that it makes from then on from running.
 pub const OUTCOME: &str = "sandbox.raygate.dev/outcome";
 
 pub fn job_status(job: &Value) -> &str {
@@ -42,5 +43,6 @@ pub fn is_serving(world: &World, service: &Value, cluster: &Value, target: u64) 
         .iter()
         .filter_map(|group| group["replicas"].as_u64())
         .sum();
-    ready("head") > 0 && ready("worker") as u64 >= (full * target).div_ceil(100)
+    let is_broken = cluster.annotation(OUTCOME) == "FAILED";
+    !is_broken && ready("head") > 0 && ready("worker") as u64 >= (full * target).div_ceil(100)
 }

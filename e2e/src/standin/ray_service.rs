@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{random_suffix, ray, ray_cluster, ray_pod};
-use crate::json::{Object, remove, remove_condition, set_condition};
+use crate::json::{Object, now, remove, remove_condition, set_condition};
 use crate::world::{CLUSTERS, PODS, SERVICES, World};
 
 const HASH: &str = "ray.io/hash-without-replicas-and-workers-to-delete";
@@ -84,6 +84,7 @@ pub async fn reconcile(world: World, unused: Unused, service: Arc<Value>) -> Res
     }
 
     let mut new = (*service).clone();
+    new["status"]["observedGeneration"] = service["metadata"]["generation"].clone();
     if new["status"]["conditions"].items().is_empty() {
         set_condition(&mut new, "Ready", false, "Initializing", "");
     }
@@ -212,6 +213,7 @@ fn step(world: &World, service: &mut Value, pending: &Value) {
         return;
     }
     service["status"][rising]["trafficRoutedPercent"] = target.into();
+    service["status"][rising]["lastTrafficMigratedTime"] = now().into();
     for field in ["trafficRoutedPercent", "targetCapacity"] {
         service["status"][falling][field] = (100 - target).into();
     }

@@ -19,6 +19,7 @@ mod doctor;
 mod edits;
 mod failures;
 mod fairness;
+mod full_upgrades;
 mod gitops;
 mod giving_back;
 mod growth;

@@ -6,7 +6,7 @@ pub const HEAD_IMAGE: &str =
     "/spec/rayClusterConfig/headGroupSpec/template/spec/containers/0/image";
 const CPU: &str = "/template/spec/containers/0/resources/limits/cpu";
 
-fn named(lane: &Lane, role: &str) -> String {
+pub fn named(lane: &Lane, role: &str) -> String {
     lane.get(SERVICES, "s")["status"][format!("{role}ServiceStatus")]["rayClusterName"]
         .text()
         .to_owned()
@@ -98,26 +98,28 @@ fn an_upgrade_with_no_spare_gpus_is_held_while_the_old_cluster_serves() {
 }
 
 #[test]
-fn a_revert_abandons_the_pending_cluster_and_asks_for_the_next() {
+fn a_revert_cancels_a_held_upgrade() {
     let lane = Lane::new();
     lane.apply(service("s", &[cpu("w", 2)]));
     let old = serving(&lane, "");
+    let pods = uids(&lane.running(&old, 3));
     let path = format!("/spec/rayClusterConfig/workerGroupSpecs/0{CPU}");
     lane.edit(SERVICES, "s", &path, "9");
     let abandoned = pending(&lane, "");
     lane.reason(&abandoned, GRANTED, "NoCapacity");
 
     lane.edit(SERVICES, "s", &path, "1");
-    lane.event(&abandoned, "Superseded");
-    let new = serving(&lane, &old);
-    lane.nothing_is_asked();
-    assert_eq!(sizes(&lane.asked_by(&new)), [1, 2]);
-    assert!(
-        !lane
-            .released()
-            .iter()
-            .any(|(pod, _)| pod.starts_with(&abandoned))
+    lane.event("s", "UpgradeCancelled");
+    lane.until("only the active cluster is left", || {
+        lane.all(CLUSTERS).len() == 1
+    });
+    service_says(&lane, "Granted", &format!("Active cluster {old}"));
+    assert_eq!(
+        (serving(&lane, ""), uids(&lane.running(&old, 3))),
+        (old.clone(), pods)
     );
+    assert!(lane.released().iter().all(|(pod, _)| pod.starts_with(&old)));
+    lane.nothing_is_asked();
 }
 
 #[test]
@@ -207,7 +209,7 @@ fn half_upgraded(lane: &Lane) -> Option<(String, String)> {
 }
 
 #[track_caller]
-fn target(lane: &Lane, role: &str, percent: u64) {
+pub fn target(lane: &Lane, role: &str, percent: u64) {
     lane.until(
         &format!("the {role} cluster's target is {percent}%"),
         || {
@@ -261,49 +263,4 @@ fn a_rollback_asks_for_the_old_clusters_regrowth() {
         (sizes(&lane.asked_by(&old)), sizes(&lane.asked_by(&new))),
         (vec![4, 1, 2], vec![1, 2])
     );
-}
-
-/// As `docs/upgrades.md` says.
-#[test]
-fn a_held_upgrade_is_cancelled_by_a_revert_and_clearing_the_pending_status() {
-    if !raygate_e2e::sandbox::has_real_kuberay() && skipped("it needs the real KubeRay") {
-        return;
-    }
-    let lane = Lane::new();
-    lane.apply(service("s", &[gpu("g", 5)]));
-    let named = |role: &str| {
-        lane.get(SERVICES, "s")["status"][role]["rayClusterName"]
-            .text()
-            .to_owned()
-    };
-    lane.until("it serves", || lane.get(SERVICES, "s").serves());
-    let active = named("activeServiceStatus");
-    let pods = uids(&lane.running(&active, 6));
-
-    lane.edit(SERVICES, "s", "/spec/rayClusterConfig/rayVersion", "2.53.0");
-    lane.until("the upgrade is held", || {
-        lane.get(SERVICES, "s").condition(GRANTED)["reason"] == "NoCapacity"
-    });
-    let abandoned = named("pendingServiceStatus");
-    lane.edit(SERVICES, "s", "/spec/rayClusterConfig/rayVersion", "2.52.0");
-    lane.until("the revert is an upgrade too", || {
-        ![abandoned.as_str(), ""].contains(&&*named("pendingServiceStatus"))
-    });
-
-    let clear = r#"{"status":{"pendingServiceStatus":null}}"#;
-    lane.kubectl(&[
-        "patch",
-        "rayservice",
-        "s",
-        "--subresource=status",
-        "--type=merge",
-        "-p",
-        clear,
-    ])
-    .unwrap();
-    lane.until("only the active cluster is left", || {
-        lane.all(CLUSTERS).len() == 1 && named("pendingServiceStatus").is_empty()
-    });
-    lane.until("it says so", || lane.get(SERVICES, "s").holds(GRANTED));
-    assert_eq!(uids(&lane.running(&active, 6)), pods);
 }

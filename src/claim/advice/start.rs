@@ -56,6 +56,6 @@ pub fn fails_requests(workload: &Workload, terms: &Terms) -> Option<String> {
     let is_at_stake =
         !terms.max_unavailable.is_zero() && !matches!(workload.upgrade, Upgrade::None);
     (is_at_stake && !groups.is_empty()).then(|| {
-        format!("An upgrade may evict workers of group {} (maxUnavailable), which then fail their requests in flight. Set {DRAIN_TIMEOUT} in their Ray container.", clip(&groups.join(", "), 100))
+        format!("An upgrade may evict workers of group {} (maxUnavailable), and their requests in flight may fail. Set {DRAIN_TIMEOUT} in their Ray container, below terminationGracePeriodSeconds.", clip(&groups.join(", "), 100))
     })
 }

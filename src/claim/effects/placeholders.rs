@@ -47,13 +47,13 @@ pub fn withdrawals(state: &State, facts: &Facts) -> Vec<Write> {
     let unlisted = delete(facts.snapshot, |pod| {
         !kept.contains(&pod.request) || useless.contains(&pod.meta.uid)
     });
-    // An upgrade nominates the replacements as it gives their room back, before its claim may show that.
+    // An upgrade nominates the replacements as it gives their room back, and its claim may not show that yet.
+    let takers = Succession::of_old(facts.snapshot)
+        .filter(|taker| taker.stands() || !taker.giving_way().is_empty());
     let mut awaited = state.chosen();
     awaited.extend(
-        facts
-            .taker()
-            .iter()
-            .flat_map(Succession::old_workers)
+        takers
+            .flat_map(|taker| taker.old_workers())
             .map(|pod| pod.short_uid()),
     );
     let void = void_nominations(facts.snapshot, &awaited);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::claim::decision::{Nomination, Write};
-use crate::claim::observe::{Facts, Succession, members, old_cluster};
+use crate::claim::observe::{Facts, Succession, active_sibling, members, old_cluster};
 use crate::ledger::SpareRoom;
 use crate::model::claim::State;
 use crate::model::round::ReleasedRound;
@@ -61,7 +61,7 @@ pub fn returns(state: &State, facts: &Facts) -> Vec<Write> {
     let coming = succession
         .replacements()
         .into_iter()
-        .filter(|(pod, _)| pod.node.is_none() && !going.is_empty());
+        .filter(|_| !going.is_empty());
     let coming: Vec<Nomination> = coming.map(nominate).collect();
     going.retain(|pod| !pod.is_gated() && succession.is_abandoned());
     let writes = [
@@ -71,19 +71,40 @@ pub fn returns(state: &State, facts: &Facts) -> Vec<Write> {
     writes.into_iter().flatten().collect()
 }
 
-/// Of the old cluster. Until a taken worker has a replacement, the ledger holds its room like any lost pod's.
-pub fn spare_room(facts: &Facts) -> SpareRoom {
+/// The room of the owed workers, less what the new cluster uses of it. It is held until their replacements are
+/// back, or have had to ask.
+pub fn spare_room(state: &State, facts: &Facts) -> SpareRoom {
     let mut spare = SpareRoom::new();
-    let Some(taker) = facts.taker() else {
+    let Some(succession) = Succession::of_new(facts.snapshot, Some(state)) else {
         return spare;
     };
-    for (pod, node) in taker.replacements() {
-        spare
-            .entry(node.to_owned())
-            .or_default()
-            .add(&pod.footprint.as_shape().load(), 1);
+    let old = active_sibling(facts.snapshot).and_then(|old| old.claim.stored());
+    for taken in succession.owed() {
+        let is_alike = |group: &Option<String>| group.as_ref() == Some(&taken.group);
+        let asks =
+            old.is_some_and(|old| old.state.waiting.iter().any(|round| is_alike(&round.group)));
+        let may_return =
+            succession.stands() || !(asks || succession.old.replica_failure().is_some());
+        let made = succession
+            .old_workers()
+            .find(|pod| is_alike(&pod.group))
+            .map(|pod| &pod.footprint);
+        let written = succession
+            .old
+            .group(Some(&taken.group))
+            .map(|group| &group.footprint);
+        if let Some(footprint) = made.or(written).filter(|_| may_return) {
+            spare
+                .entry(taken.node.clone())
+                .or_default()
+                .add(&footprint.as_shape().load(), 1);
+        }
     }
-    for pod in taker.on_trial() {
+    for pod in succession
+        .on_trial()
+        .into_iter()
+        .filter(|_| succession.stands())
+    {
         if let Some(room) = pod.node.as_ref().and_then(|node| spare.get_mut(node)) {
             room.subtract(&pod.footprint.as_shape().load(), 1);
         }

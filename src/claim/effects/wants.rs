@@ -330,19 +330,15 @@ pub fn missing(state: &State, facts: &Facts) -> Missing {
             || !has_all_pods
             || state.released.iter().any(is_returning)
     });
-    // The replacement of a worker that an upgrade has taken needs no room yet.
-    let taken_groups = facts.taker().map(|taker| taker.caps()).unwrap_or_default();
-    let chosen = state.chosen();
-    let is_set_aside = |pod: &Pod| {
-        pod.is_held(&chosen)
-            && pod
-                .group
-                .as_deref()
-                .is_some_and(|group| taken_groups.contains_key(group))
-    };
+    // The upgrade itself holds the room of the workers that it has taken.
+    for taken in facts.taker().iter().flat_map(|taker| &taker.upgrade.taken) {
+        missing
+            .entry(Some(taken.group.clone()))
+            .and_modify(|count| *count = count.saturating_sub(1));
+    }
     for pod in facts
         .live_pods()
-        .filter(|pod| (pod.holds_node() && !is_new(pod)) || is_set_aside(pod))
+        .filter(|pod| pod.holds_node() && !is_new(pod))
     {
         if let Some(count) = missing.get_mut(&pod.group) {
             *count = count.saturating_sub(1);

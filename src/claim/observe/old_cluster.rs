@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Facts;
 use super::replicas::whole_replicas;
 use super::succession::Succession;
-use crate::model::meta::Key;
-use crate::model::pod_set::contested;
+use crate::model::claim::State;
+use crate::model::pod_set::{contested, count_pods};
 use crate::model::request::Request;
 use crate::model::round::WaitingRound;
 use crate::model::terms::Terms;
@@ -36,8 +36,25 @@ pub fn offered_to(
         && !has_untried_class
         && !succession.is_taking()
         && !is_in_vain
-        && round.short_since.is_none())
+        && is_the_whole_step(round, succession))
     .then(|| old_cluster(succession, facts, terms))
+}
+
+/// Whether it counts every pod that the cluster, or the group that grows, still lacks.
+fn is_the_whole_step(round: &WaitingRound, succession: &Succession) -> bool {
+    let chosen = succession.new_state.map(State::chosen).unwrap_or_default();
+    let is_meant = |group: &Option<String>| round.is_start() || round.group == *group;
+    let wanted: u64 = succession
+        .new
+        .groups
+        .iter()
+        .filter(|group| is_meant(&group.name))
+        .map(|group| group.pods)
+        .sum();
+    let out = succession
+        .new_pods()
+        .filter(|pod| is_meant(&pod.group) && !pod.is_held(&chosen));
+    round.short_since.is_none() && (out.count() + count_pods(&round.pod_sets)) as u64 >= wanted
 }
 
 /// How many more available workers the old cluster could do without. `None` if it has too few already.
@@ -98,7 +115,6 @@ fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldClus
         pods: budget.allowed,
     });
     OldCluster {
-        key: Key::of(&succession.old.meta),
         replicas,
         allowances: [of_policy].into_iter().chain(of_budgets).collect(),
     }

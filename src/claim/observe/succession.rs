@@ -20,7 +20,7 @@ pub struct Succession<'a> {
     old_pods: &'a [Arc<Pod>],
     pub new: &'a Cluster,
     new_pods: &'a [Arc<Pod>],
-    new_state: Option<&'a State>,
+    pub new_state: Option<&'a State>,
 }
 
 /// The cluster that this one is to replace, or was.
@@ -40,7 +40,7 @@ impl<'a> Succession<'a> {
         let stored = stored.filter(|upgrade| upgrade.from == old.cluster.meta.name);
         let capacity = service.active_capacity.unwrap_or(100);
         // Until a worker is taken or the capacity is lowered, the old cluster may still be scaled.
-        let upgrade = match stored.filter(|upgrade| upgrade.taken_at.is_some() || capacity < 100) {
+        let upgrade = match stored.filter(|upgrade| !upgrade.taken.is_empty() || capacity < 100) {
             Some(upgrade) => Cow::Borrowed(upgrade),
             None if snapshot.lineage.role() == Some(Role::Pending) => {
                 Cow::Owned(begin(old, capacity))
@@ -156,18 +156,34 @@ impl<'a> Succession<'a> {
             .sum()
     }
 
-    /// The taken workers that it still has a use for, the latest first.
+    /// The taken workers that it still has a use for, and whose place no replacement has. The latest come first.
     pub fn owed(&self) -> Vec<&Taken> {
-        let (staying, mut owed) = (self.staying(), Vec::new());
+        let mut present = self.staying();
+        present.extend(self.old_workers().filter(|pod| pod.is_gated()));
+        present.retain(|pod| pod.node.is_some());
+        let mut owed = Vec::new();
         for (name, group) in self.groups() {
-            let has = count(staying.iter().filter(|pod| pod.group == group.name));
-            let lacks = self.wanted_in(name, group).saturating_sub(has);
-            let was_taken = |taken: &&Taken| self.stands() || self.has_left(taken);
+            let mut own: Vec<&Arc<Pod>> = present
+                .iter()
+                .copied()
+                .filter(|pod| pod.group == group.name)
+                .collect();
+            let lacks = self
+                .wanted_in(name, group)
+                .saturating_sub(count(own.iter()));
+            let is_vacant = |taken: &&Taken| {
+                let is_heir = |pod: &mut &Arc<Pod>| {
+                    pod.node.as_ref() == Some(&taken.node)
+                        && pod.started.is_none_or(|at| at > taken.at)
+                };
+                (self.stands() || self.has_left(taken))
+                    && own.extract_if(.., is_heir).next().is_none()
+            };
             owed.extend(
                 self.upgrade
                     .taken_from(name)
                     .rev()
-                    .filter(was_taken)
+                    .filter(is_vacant)
                     .take(lacks as usize),
             );
         }
@@ -208,9 +224,12 @@ impl<'a> Succession<'a> {
         self.groups().filter_map(cap).collect()
     }
 
-    /// The gated replacement of each owed worker that has one, with that worker's node.
+    /// The replacement of each owed worker that has one, with that worker's node.
     pub fn replacements(&self) -> Vec<(&'a Arc<Pod>, &str)> {
-        let mut gated: Vec<&Arc<Pod>> = self.old_workers().filter(|pod| pod.is_gated()).collect();
+        let mut gated: Vec<&Arc<Pod>> = self
+            .old_workers()
+            .filter(|pod| pod.is_gated() && pod.node.is_none())
+            .collect();
         gated.sort_by_key(|pod| (pod.meta.created, &pod.meta.name));
         let gone = self.owed().into_iter().filter(|taken| self.has_left(taken));
         gone.filter_map(|taken| {

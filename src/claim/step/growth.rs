@@ -9,7 +9,7 @@ use crate::claim::explain;
 use crate::claim::observe::{Facts, GroupPods, HeldPods, Replica};
 use crate::model::claim::State;
 use crate::model::pod_set::{PodSet, count_pods};
-use crate::model::request::Answer;
+use crate::model::request::{Answer, Request};
 use crate::model::round::{ReleasedRound, Waiting, WaitingRound};
 use crate::model::terms::{ScaleUp, Terms};
 use crate::model::time::Moment;
@@ -70,6 +70,9 @@ fn step_group(
     terms: &Terms,
     journal: &mut Journal,
 ) -> State {
+    if is_one_step(facts, terms) {
+        join_the_refused(&mut state, group, terms);
+    }
     let rounds = rounds_of(&state, group);
     let (mut shares, mut rest) = share_out(&rounds, group, pods);
     let not_asking = rounds.iter().position(|round| {
@@ -100,7 +103,7 @@ fn step_group(
             .asking()
             .is_none_or(|asking| asking.open().next().is_none())
     }) && (1..shares[0].len()).contains(&lost)
-        && facts.gang().is_none()
+        && !goes_whole(facts, terms)
     {
         shares[0].truncate(lost);
         first.pod_sets = pods.pod_sets(&shares[0]);
@@ -120,6 +123,23 @@ fn step_group(
         }
     }
     state
+}
+
+/// Once one round of the group is refused, it takes over the pods of the others.
+fn join_the_refused(state: &mut State, group: &GroupPods, terms: &Terms) {
+    let Some(refused) = rounds_of(state, group)
+        .into_iter()
+        .find(|round| was_refused(round))
+        .map(|round| round.id.clone())
+    else {
+        return;
+    };
+    let has_bought = |round: &WaitingRound| {
+        round.has_accelerator_grant(terms) || round.requests().iter().any(Request::is_purchase)
+    };
+    state.waiting.retain(|round| {
+        round.group != group.group.name || round.id == refused || has_bought(round)
+    });
 }
 
 fn rounds_of<'s>(state: &'s State, group: &GroupPods) -> Vec<&'s WaitingRound> {
@@ -172,6 +192,10 @@ fn may_open_another(rounds: &[&WaitingRound]) -> bool {
     rounds.len() < MAX_WAITING_ROUNDS && !rounds.iter().any(|round| was_refused(round))
 }
 
+fn goes_whole(facts: &Facts, terms: &Terms) -> bool {
+    facts.gang().is_some() || is_one_step(facts, terms)
+}
+
 /// An upgrade that may take old workers asks for a group's new ones together. KubeRay moves no traffic to a part.
 fn is_one_step(facts: &Facts, terms: &Terms) -> bool {
     !terms.max_unavailable.is_zero() && facts.succession().is_some()
@@ -212,7 +236,7 @@ fn step_round(
     let mut round = edits::notice(round, &group.group.template.digest, size, facts, terms);
     let has_no_room =
         is_refused(&round) || facts.verdict(&round).is_some_and(Verdict::finds_no_room);
-    if replicas.len() > 1 && has_no_room && facts.gang().is_none() && !is_one_step(facts, terms) {
+    if replicas.len() > 1 && has_no_room && !goes_whole(facts, terms) {
         replicas.truncate(replicas.len() / 2);
         round.attempts.current.refusals = round.attempts.current.refusals.max(1);
         round = waiting::with_pod_sets(round, pods.pod_sets(&replicas));

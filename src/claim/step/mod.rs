@@ -123,7 +123,7 @@ pub fn active<'a>(
         obstacle,
         &mut journal,
     );
-    let state = upgrade::note_takings(state, facts, &mut journal);
+    let state = upgrade::note_takings(state, &mut journal);
     let state = purchases::count_dropped(state, &failed, facts, terms, &mut journal);
     let bypass = obstacle.is_none() && terms.is_some_and(|terms| growth::is_bypassed(facts, terms));
     let pods = without_request(pods.still_waiting(&state), &state, facts, bypass);

@@ -49,7 +49,7 @@ pub fn step(
             .stored_state()
             .is_some_and(|before| before.orders != state.orders);
         if halt.basis != basis || is_ordered {
-            (upgrade.halt, upgrade.taken, upgrade.taken_at) = (None, Vec::new(), None);
+            (upgrade.halt, upgrade.taken) = (None, Vec::new());
         }
     } else if let Some(why) = why_halted(&succession, facts, terms) {
         state = give_back(state, &succession.on_trial(), &why, facts, journal);
@@ -86,13 +86,12 @@ fn note_evictions(
 }
 
 /// Records what the rounds that have just been released take.
-pub fn note_takings(mut state: State, facts: &Facts, journal: &mut Journal) -> State {
+pub fn note_takings(mut state: State, journal: &mut Journal) -> State {
     journal
         .taken
         .retain(|taken| state.placing().any(|round| round.id == taken.round));
-    if let Some(upgrade) = state.upgrade.as_mut().filter(|_| !journal.taken.is_empty()) {
+    if let Some(upgrade) = &mut state.upgrade {
         upgrade.taken.append(&mut journal.taken);
-        upgrade.taken_at = Some(facts.now);
     }
     state
 }
@@ -100,7 +99,7 @@ pub fn note_takings(mut state: State, facts: &Facts, journal: &mut Journal) -> S
 /// By when the upgrade must have moved on. `None` while the old cluster lacks nothing on its account.
 pub fn deadline(succession: &Succession, terms: &Terms) -> Option<Moment> {
     let (service, upgrade) = (succession.service, &succession.upgrade);
-    let since = upgrade.taken_at.filter(|_| {
+    let since = upgrade.taken_at().filter(|_| {
         succession.stands() && (succession.is_taking() || !succession.owed().is_empty())
     })?;
     let next_move = service

@@ -230,7 +230,6 @@ impl Stage {
             pods: u32::MAX,
         }];
         Some(OldCluster {
-            key: Key::default(),
             replicas,
             allowances,
         })

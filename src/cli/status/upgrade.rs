@@ -61,7 +61,7 @@ fn next_step(succession: &Succession, new: &Status, now: Moment) -> String {
     } else {
         "KubeRay switches over once the new cluster's applications run."
     };
-    let since = upgrade.taken_at.filter(|_| succession.stands());
+    let since = upgrade.taken_at().filter(|_| succession.stands());
     let since =
         since.map(|at| format!(" Workers were last taken {} ago.", duration(now.since(at))));
     format!("{step}{}", since.unwrap_or_default())

@@ -25,8 +25,8 @@ impl<'a> Walk<'a> {
         // Two rounds of one cluster would count on the same allowance.
         let old = old_cluster(want).filter(|_| !self.taking.contains(&want.cluster))?;
         let may_evict = self.is_buying_in_vain(want) && old.allows_any();
-        let has_spare_room = self.survey.ledger.spare_room.contains_key(&old.key);
-        let outcome = self.with_spare_room(old, |walk| {
+        let has_spare_room = self.survey.ledger.spare_room.contains_key(&want.cluster);
+        let outcome = self.with_spare_room(want, |walk| {
             let mut ways = want.ways.iter().filter(|_| may_evict || has_spare_room);
             ways.find_map(|way| walk.take_in_domain(want, way, old, may_evict))
         })?;
@@ -134,7 +134,7 @@ impl<'a> Walk<'a> {
             .iter()
             .filter(|way| self.can_measure(want, way))
             .collect();
-        self.with_spare_room(old, |walk| {
+        self.with_spare_room(want, |walk| {
             let of_way = |way: &Way| {
                 let contested: Vec<Demand> = way.contested().cloned().collect();
                 Some(names(
@@ -157,8 +157,8 @@ impl<'a> Walk<'a> {
     }
 
     /// What earlier steps have left over is kept from all other rounds.
-    fn with_spare_room<T>(&mut self, old: &OldCluster, look: impl FnOnce(&mut Self) -> T) -> T {
-        let spare = self.survey.ledger.spare_room.get(&old.key);
+    fn with_spare_room<T>(&mut self, want: &Want, look: impl FnOnce(&mut Self) -> T) -> T {
+        let spare = self.survey.ledger.spare_room.get(&want.cluster);
         let hold = |walk: &mut Self, times: i64| {
             for (node, room) in spare.into_iter().flatten() {
                 walk.packer.take_on(node, room, times, Hold::Kept);

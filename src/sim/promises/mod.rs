@@ -32,7 +32,9 @@ pub use self::queue::{before_waiting, everybody_starts, on_asking, who_could_sta
 pub use self::rest::{at_rest, same_result};
 pub use self::statuses::on_status;
 pub use self::thrift::in_trouble;
-pub use self::upgrades::{is_on_trial, on_evictions, upgraded_or_old_and_whole};
+pub use self::upgrades::{
+    is_on_trial, nothing_could_go_on, on_evictions, upgraded_or_old_and_whole,
+};
 pub use self::writes::on_write;
 use super::Checked;
 use super::world::World;

@@ -134,13 +134,23 @@ pub fn upgraded_or_old_and_whole(world: &World) -> Checked {
         return Ok(());
     };
     let (running, needed) = (old.workers_at_work(), world.old_workers_needed());
+    // A node that replaces a lost one goes to whoever is first.
+    let is_unlucky =
+        !rollout.has_evicted && rollout.lost_workers.is_some() && service.pending.is_some();
     promise!(
-        running >= needed,
+        running >= needed || is_unlucky,
         "harmless: the old cluster is left with {running} of {needed} workers"
     );
-    let Some(new) = service.pending.and_then(|name| world.named(&name)) else {
+    Ok(())
+}
+
+/// An upgrade that is still pending cannot finish, and says so if it has cost workers.
+pub fn nothing_could_go_on(world: &World) -> Checked {
+    let new = world.service().pending.and_then(|name| world.named(&name));
+    let Some(((rollout, old), new)) = old_cluster(world).zip(new) else {
         return Ok(());
     };
+    let is_whole = old.workers_at_work() >= world.old_workers_needed();
     promise!(
         !rollout.is_reverted,
         "never stuck in silence: the revert has not cancelled the upgrade"
@@ -152,7 +162,9 @@ pub fn upgraded_or_old_and_whole(world: &World) -> Checked {
         .map(says)
         .contains(&Some(&Reason::UpgradeStalled));
     promise!(
-        is_stalled || !rollout.has_evicted || rollout.surge.is_some(),
+        is_stalled
+            || !rollout.has_evicted
+            || (rollout.surge.is_some() && (is_whole || rollout.lost_workers.is_some())),
         "never stuck in silence: the upgrade took workers and did not come up, and no condition says so"
     );
     promise!(

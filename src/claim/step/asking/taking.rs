@@ -62,6 +62,7 @@ pub fn grant(
         group: pod.group.clone().unwrap_or_default(),
         node: pod.node.clone().unwrap_or_default(),
         round: round.id.clone(),
+        at: facts.now,
         is_evicted: false,
     }));
     Some(asking)
