@@ -1,4 +1,4 @@
-# Edit the image: the old cluster serves until the new one has room beside it.
+# Edit the image: the old cluster serves until the new one has room beside it. For a full pool, see upgrade.yaml.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:

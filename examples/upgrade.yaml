@@ -27,6 +27,7 @@ spec:
             ray_actor_options: {num_gpus: 8}
   rayClusterConfig:
     rayVersion: "2.61.0"
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {}
       template:

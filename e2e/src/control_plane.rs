@@ -30,7 +30,7 @@ pub const RIVAL_USER: &str = "rival";
 const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,serviceaccount-controller,\
     resourcequota-controller,job-controller,pod-garbage-collector-controller,clusterrole-aggregation-controller,\
     resourceclaim-controller,daemonset-controller,deployment-controller,replicaset-controller,\
-    persistentvolume-binder-controller,ephemeral-volume-controller,taint-eviction-controller";
+    persistentvolume-binder-controller,ephemeral-volume-controller,taint-eviction-controller,disruption-controller";
 /// A second name of the real scheduler. It binds no gangs.
 pub const OTHER_SCHEDULER: &str = "batch-scheduler";
 

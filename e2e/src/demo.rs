@@ -107,6 +107,7 @@ impl Narrator<'_> {
             .await?;
         self.show(&["status"])?;
         self.packing().await?;
+        self.full_upgrade().await?;
         say("\nTry your own manifest with: cargo demo FILE")
     }
 
@@ -152,6 +153,42 @@ impl Narrator<'_> {
             .await?;
         }
         self.show(&["pool"])
+    }
+
+    async fn full_upgrade(&mut self) -> Result<()> {
+        say(
+            "\n== examples/upgrade.yaml: a service on three of those four nodes, once the clusters are deleted",
+        )?;
+        self.sandbox
+            .kubectl(&["delete", "raycluster", "a", "b", "c", "d", "large"])?;
+        let example =
+            include_str!("../../examples/upgrade.yaml").replace("pool: gpu", "pool: eight");
+        self.apply("upgrade.yaml", &example)?;
+        let llm = |world: &World| world.get(SERVICES, "default", "llm").unwrap_or_default();
+        let active =
+            |world: &World| llm(world)["status"]["activeServiceStatus"]["rayClusterName"].clone();
+        self.follow(|world| llm(world).serves() && all_placed(world))
+            .await?;
+
+        say(
+            "\n== A new image. No node can be bought, so two old workers make way (maxUnavailable: 2)",
+        )?;
+        let old = active(&self.sandbox.world);
+        self.apply("upgrade.yaml", &example.replace("ray:2.61.0", "ray:2.62.0"))?;
+        self.follow(|world| active(world) != old && llm(world).holds("CapacityGranted"))
+            .await?;
+        let only_evictions =
+            "--field-selector=reason=TakenForUpgrade,involvedObject.kind=RayService";
+        say(self
+            .sandbox
+            .kubectl(&[
+                "get",
+                "events",
+                only_evictions,
+                "-o",
+                "custom-columns=EVENT:message",
+            ])?
+            .trim_end())
     }
 
     async fn own(&mut self, manifest: &Path) -> Result<()> {

@@ -13,6 +13,7 @@ pub mod manifests;
 pub mod process;
 pub mod proxy;
 mod real;
+pub mod real_ray;
 pub mod sandbox;
 pub mod soak;
 pub mod standin;

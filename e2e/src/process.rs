@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// The program replaces the shell and keeps its PID. A subshell kills that PID when our end of the pipe
+/// The program replaces the shell and keeps its PID. A subshell kills its process group when our end of the pipe
 /// closes, which the kernel does even after SIGKILL.
 const TETHER: &str =
-    r#"exec 3<&0; (read _ <&3; kill -9 $$) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
+    r#"exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-"#;
 
 pub struct Process {
     child: Child,
@@ -74,6 +74,11 @@ impl Process {
         let log = std::fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<&str> = log.lines().collect();
         lines[lines.len().saturating_sub(15)..].join("\n")
+    }
+
+    /// `None` while it runs.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        Some(self.child.try_wait().ok()??.code().unwrap_or(137))
     }
 
     /// Fails if the process has exited.

@@ -19,7 +19,7 @@ use crate::standin::{self, control};
 use crate::world::{
     self, CLUSTERS, CRDS, CRON_JOBS, JOBS, Kind, NAMESPACES, NODES, PODS, REQUESTS, SERVICES, World,
 };
-use crate::{crds, real};
+use crate::{crds, real, real_ray};
 
 /// raygate's timers, scaled down as the stand-ins' are.
 const TIMERS: [(&str, &str); 10] = [
@@ -98,6 +98,9 @@ pub fn has_real_karpenter() -> bool {
 
 impl Sandbox {
     pub async fn start(options: Options) -> Result<Self> {
+        if real_ray::programs().is_some() {
+            real_ray::ensure_isolated()?;
+        }
         let plane = Arc::new(ControlPlane::start().await?);
         let (world, lanes) = (World::new(plane.client.clone()), Lanes::default());
         let is_left_out = |crd: &Value| {
@@ -376,7 +379,15 @@ async fn start_kuberay(
     if let Some(program) = real::kuberay() {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         real::start_kuberay(plane, &program, listener.local_addr()?.port())?;
-        let dashboard = axum::serve(listener, standin::dashboard::router(world.clone()));
+        let mut router = standin::dashboard::router(world.clone());
+        if let Some(programs) = real_ray::programs() {
+            router = real_ray::network::router(world.clone());
+            let kubelet = real_ray::kubelet::Kubelet::new(programs, plane);
+            tasks.spawn(control(world.clone(), PODS, move |world, pod| {
+                kubelet.clone().tend(world, pod)
+            }));
+        }
+        let dashboard = axum::serve(listener, router);
         tasks.spawn(async move { drop(dashboard.await) });
         tasks.spawn(control(
             world.clone(),

@@ -1,5 +1,7 @@
 //! What a round has tried. It passes to the round's successor, so that no limit starts again.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
@@ -27,6 +29,9 @@ pub struct Attempts {
     /// The nodes that are being kept for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub collecting: Vec<String>,
+    /// By shape, how many pods an upgrade leaves out of its requests, since they are to take the room of old workers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spared: BTreeMap<String, u32>,
     /// Under start: Minimum, what the start asks for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub size: Size,

@@ -18,6 +18,7 @@ use crate::model::attempts::Setback;
 use crate::model::is_default;
 use crate::model::pod_set::count_pods;
 use crate::model::quota::{Hindrance, QuotaWait};
+use crate::model::round::Released;
 use crate::model::upgrade::Upgrade;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -167,6 +168,17 @@ impl State {
             .filter(|home| home.group.as_deref() == Some(group));
         let lost_from = self.short_groups.get(group).copied().unwrap_or_default();
         lost_from.max(homes.map(|home| home.pods).sum())
+    }
+
+    /// Whether a group waits for room, and none of its pods is on its way back to any.
+    pub fn has_had_to_ask(&self, group: Option<&String>) -> bool {
+        let is_returning = |round: &ReleasedRound| {
+            round.group.as_ref() == group && matches!(round.state, Released::Returning(_))
+        };
+        self.waiting
+            .iter()
+            .any(|round| round.group.as_ref() == group)
+            && !self.released.iter().any(is_returning)
     }
 
     /// How many pods a group has lost the room of, and has not been granted again.

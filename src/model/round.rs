@@ -126,6 +126,37 @@ impl WaitingRound {
         self.group.is_none()
     }
 
+    /// With the pods that are spared from asking.
+    pub fn all_of(&self, set: &PodSet) -> u32 {
+        set.count
+            + self
+                .attempts
+                .spared
+                .get(&set.shape_id)
+                .copied()
+                .unwrap_or_default()
+    }
+
+    /// Leaves so many pods out of its pod sets, in place of those that were. A shape keeps at least one.
+    pub fn spare(&mut self, mut spared: BTreeMap<String, u32>) {
+        let all: Vec<u32> = self.pod_sets.iter().map(|set| self.all_of(set)).collect();
+        self.attempts.spared.clear();
+        for (set, all) in self.pod_sets.iter_mut().zip(all) {
+            self.attempts.spared.extend(
+                spared
+                    .remove_entry(&set.shape_id)
+                    .filter(|(_, count)| *count < all),
+            );
+            set.count = all
+                - self
+                    .attempts
+                    .spared
+                    .get(&set.shape_id)
+                    .copied()
+                    .unwrap_or_default();
+        }
+    }
+
     pub fn is_exhausted(&self) -> bool {
         matches!(self.state, Waiting::Exhausted { .. })
     }

@@ -6,6 +6,8 @@ use crate::model::resources::Resources;
 pub struct OldCluster {
     pub replicas: Vec<OldReplica>,
     pub allowances: Vec<Allowance>,
+    /// Buying all has been refused, and the round asks only for what these would leave lacking.
+    pub is_counted_on: bool,
 }
 
 /// The hosts of one replica. They go together.

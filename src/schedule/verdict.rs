@@ -32,6 +32,8 @@ pub struct Seating {
     pub eviction: Eviction,
     /// The shapes whose room is under balloons. They are asked for once the whole round fits.
     pub deferred: Vec<String>,
+    /// By shape id, how many pods are not asked for, since they are to take the room of old workers.
+    pub spared: BTreeMap<String, u32>,
     /// What a refusal of each shape would show.
     pub ceilings: Vec<Ceiling>,
 }
@@ -172,7 +174,8 @@ impl Verdict {
     pub fn is_like(&self, other: &Self) -> bool {
         match self.seating().zip(other.seating()) {
             Some((a, b)) => {
-                (self.fits(), self.victims()) == (other.fits(), other.victims())
+                (self.fits(), self.victims(), &a.spared)
+                    == (other.fits(), other.victims(), &b.spared)
                     && (&a.domain, &a.seats, a.is_binding, a.eviction, &a.deferred)
                         == (&b.domain, &b.seats, b.is_binding, b.eviction, &b.deferred)
             }

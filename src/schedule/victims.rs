@@ -1,6 +1,6 @@
 //! Finds the fewest old workers without which a round fits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::old_cluster::{OldCluster, OldReplica};
 use super::pack::{Packer, Task};
@@ -22,28 +22,24 @@ fn price(replica: &OldReplica, old: &OldCluster) -> u64 {
     hosts * if is_guarded { 1_000_000_000 } else { 1000 }
 }
 
+fn others<'o>(old: &'o OldCluster, victims: &[&OldReplica]) -> Vec<&'o OldReplica> {
+    let gone: BTreeSet<&String> = victims
+        .iter()
+        .map(|replica| &replica.hosts[0].name)
+        .collect();
+    old.replicas
+        .iter()
+        .filter(|replica| !gone.contains(&replica.hosts[0].name))
+        .collect()
+}
+
 impl Packer<'_> {
     /// `None` if it would not fit with all of them gone.
     pub fn victims<'o>(&mut self, old: &'o OldCluster, task: Task) -> Option<Vec<&'o OldReplica>> {
-        let mut left: Vec<&OldReplica> = old.replicas.iter().collect();
-        let mut victims = Vec::new();
-        for demand in task.demands {
-            let mut steps = self.steps(&left, old, demand, task).into_iter();
-            while self.slots(demand, task) < (task.pods)(demand).into()
-                && let Some(step) = steps.next()
-            {
-                self.vacate(&step.replicas, 1);
-                left.retain(|replica| {
-                    !step
-                        .replicas
-                        .iter()
-                        .any(|gone| std::ptr::eq(*gone, *replica))
-                });
-                victims.extend(step.replicas);
-            }
-        }
+        let mut victims = self.vacate_the_cheapest(old, task, |_| true);
         // Shapes that fit one by one may not fit together.
         if self.whole(task).is_none() {
+            let mut left = others(old, &victims);
             left.sort_by_key(|replica| price(replica, old));
             self.vacate(&left, 1);
             victims.append(&mut left);
@@ -55,6 +51,34 @@ impl Packer<'_> {
         }
         self.vacate(&victims, -1);
         fits.then_some(victims)
+    }
+
+    /// Those that make the most room, within the allowances.
+    pub fn allowed_victims<'o>(&mut self, old: &'o OldCluster, task: Task) -> Vec<&'o OldReplica> {
+        let victims =
+            self.vacate_the_cheapest(old, task, |victims| old.exceeded(victims).is_none());
+        self.vacate(&victims, -1);
+        victims
+    }
+
+    /// Until each shape fits by itself, or no more may go.
+    fn vacate_the_cheapest<'o>(
+        &mut self,
+        old: &'o OldCluster,
+        task: Task,
+        may_go: impl Fn(&[&OldReplica]) -> bool,
+    ) -> Vec<&'o OldReplica> {
+        let mut victims = Vec::new();
+        for demand in task.demands {
+            for step in self.steps(&others(old, &victims), old, demand, task) {
+                let more = [&victims[..], &step.replicas].concat();
+                if self.slots(demand, task) < (task.pods)(demand).into() && may_go(&more) {
+                    self.vacate(&step.replicas, 1);
+                    victims = more;
+                }
+            }
+        }
+        victims
     }
 
     /// Puts it back, unless the round then no longer fits.

@@ -78,7 +78,11 @@ pub fn random_world(seed: u64, core: Core) -> World {
         lifetime: None,
         ..Site::new("old", 0, objects, env)
     });
-    world.fill(|_| true);
+    // In some pools, the nodes that the service does not use have yet to be bought.
+    let is_fixed = world.provider == Provider::FixedNodes
+        || world.sites[0].terms().unwrap().classes[0].name == CHECK_CAPACITY
+        || world.env.rng.bool();
+    world.fill(|group| is_fixed || group.pool == Pool::Cpu);
     world.rollout = Some(rollout);
     world
 }
@@ -161,6 +165,10 @@ fn stir(world: &mut World) -> Checked {
         840..900 => _ = world.move_stranger(),
         900..988 => {
             world.env.now = world.env.now + Duration::from_millis(world.env.rng.u64(..3000));
+            // No scheduler takes half a minute.
+            if world.env.one_in(2) {
+                while world.ids().any(|id| world.move_pod(id)) {}
+            }
             world.let_machines_age();
             world.advance_rollout();
         }

@@ -47,7 +47,7 @@ groups:
         annotations:
           summary: Clusters in {{ $labels.namespace }} have waited for quota for two hours. Run raygate queue there.
       - alert: RaygateEvictsOften
-        expr: sum by (cause) (increase(raygate_evictions_total{cause!="Yielded"}[1h])) > 10
+        expr: sum by (cause) (increase(raygate_evictions_total{cause!~"Yielded|TakenForUpgrade"}[1h])) > 10
         labels: {severity: warning}
         annotations:
           summary: raygate has taken pods off their nodes more than ten times in an hour ({{ $labels.cause }}). Read the Events with that reason.

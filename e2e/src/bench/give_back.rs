@@ -24,7 +24,8 @@ enum Holder {
     Ended,
 }
 
-pub async fn run(runs: u8) -> Result<()> {
+/// One node for heads and two of eight GPUs, and the policy `p`.
+pub async fn two_nodes(policy: Value) -> Result<Sandbox> {
     let options = Options {
         scan: Some(Duration::from_secs(10)),
         has_lanes: false,
@@ -32,18 +33,32 @@ pub async fn run(runs: u8) -> Result<()> {
     };
     let sandbox = Sandbox::start(options).await?;
     let world = &sandbox.world;
-    sandbox
-        .lanes
-        .change(COMMON, |lane| lane.autoscaler_off = true);
     for pool in [CPU, EIGHT, EIGHT] {
         world.create(NODES, pool.node(COMMON)).await?;
     }
-    let timeout = format!("{TIMEOUT:?}");
-    let spec = json!({"classes": [{"name": "auto"}], "startErrorTimeout": timeout, "yieldAfterFinish": timeout});
     world
-        .create(POLICIES, json!({"metadata": {"name": "p"}, "spec": spec}))
+        .create(
+            POLICIES,
+            json!({"metadata": {"name": "p"}}).with("/spec", policy),
+        )
         .await?;
+    Ok(sandbox)
+}
 
+pub fn workers() -> Value {
+    gpu("g", 2).with(
+        "/template/spec/containers/0/resources/limits/nvidia.com~1gpu",
+        8,
+    )
+}
+
+pub async fn run(runs: u8) -> Result<()> {
+    let timeout = format!("{TIMEOUT:?}");
+    let sandbox = two_nodes(json!({"classes": [{"name": "auto"}], "startErrorTimeout": timeout, "yieldAfterFinish": timeout})).await?;
+    let world = &sandbox.world;
+    sandbox
+        .lanes
+        .change(COMMON, |lane| lane.autoscaler_off = true);
     let mut samples: [Samples; 3] = Default::default();
     for run in 0..runs.saturating_mul(2) {
         for holder in [Holder::Deleted, Holder::CannotRun, Holder::Ended] {
@@ -78,10 +93,7 @@ pub async fn run(runs: u8) -> Result<()> {
 }
 
 async fn hand_over(world: &World, name: &str, holder: Holder) -> Result<Duration> {
-    let workers = gpu("g", 2).with(
-        "/template/spec/containers/0/resources/limits/nvidia.com~1gpu",
-        8,
-    );
+    let workers = workers();
     let create = async |kind: Kind, object: Value| {
         world
             .create(

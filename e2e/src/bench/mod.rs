@@ -11,6 +11,7 @@ mod memory;
 mod release;
 mod rig;
 mod scale;
+mod upgrade;
 mod versus;
 
 use std::path::PathBuf;
@@ -39,6 +40,8 @@ pub enum Work {
     Departure,
     /// The end of startErrorTimeout or yieldAfterFinish to the next cluster bound, beside an ordinary hand-over
     GiveBack,
+    /// The last old worker of an upgrade gone to the new cluster bound, beside an ordinary hand-over
+    Upgrade,
     /// Wasted GPU time and waits, beside no controller and Kueue
     Fleet,
 }
@@ -94,6 +97,7 @@ pub async fn run(args: &Args) -> Result<()> {
             Work::Memory => memory::run().await?,
             Work::Departure => departure::run().await?,
             Work::GiveBack => give_back::run(args.runs).await?,
+            Work::Upgrade => upgrade::run(args.runs).await?,
             Work::Fleet => fleet::run(&args.fleet, &args.contestants, args.runs, kueue).await?,
         }
     }

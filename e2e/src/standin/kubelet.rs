@@ -94,7 +94,7 @@ fn has_booted(world: &World, node: &Value, lane: &Conditions) -> bool {
 pub async fn run_pod(world: World, lanes: Lanes, pod: Arc<Value>) -> Result<()> {
     let Some(node) = world
         .get(NODES, "", pod.node())
-        .filter(|node| node.holds("Ready"))
+        .filter(|node| node.holds("Ready") && !crate::real_ray::kubelet::runs(&pod))
     else {
         return Ok(());
     };

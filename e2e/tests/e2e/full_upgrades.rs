@@ -160,11 +160,32 @@ fn one_that_does_not_come_up_stalls_across_restarts_until_it_is_retried() {
     lane.restart_raygate(&[&[]]);
     lane.running(&old, 4);
     service_says(&lane, "UpgradeStalled", "");
+    lane.until("the new cluster is held", || lane.gated(&new).len() == 4);
 
     lane.patch(CLUSTERS, &new, &json!({}).annotated(OUTCOME, ""));
     lane.raygate("retry rayservice/s").unwrap();
     assert_eq!(serving(&lane, &old), new);
     assert_eq!(evicted(&lane).len(), 4);
+}
+
+fn a_node_that_the_pool_lacks_is_bought_first(lane: &Lane) {
+    let old = serve(lane, chat(lane, json!({"maxUnavailable": 2})));
+    assert_eq!(lane.nodes("gpu"), 3);
+    lane.edit(SERVICES, "s", HEAD_IMAGE, "ray:second");
+    lane.running(&serving(lane, &old), 4);
+    assert_eq!(evicted(lane).len(), 2);
+}
+
+#[test]
+fn cluster_autoscaler_buys_the_fourth_node() {
+    a_node_that_the_pool_lacks_is_bought_first(&Lane::wide());
+}
+
+#[test]
+fn karpenter_buys_the_fourth_node() {
+    if let Some(lane) = Lane::with_node_pools(Lane::wide) {
+        a_node_that_the_pool_lacks_is_bought_first(&lane);
+    }
 }
 
 #[test]
@@ -294,18 +315,22 @@ fn the_admission_policy_confines_the_rights_for_upgrades() {
         json!({"activeServiceStatus": null}),
         json!({"pendingServiceStatus": {"rayClusterName": "other"}}),
     ] {
-        let patch = json!({"status": status}).to_string();
-        let patched = lane.kubectl(&[
-            "--as",
-            RAYGATE_USER,
-            "patch",
-            "rayservice",
-            "s",
-            "--subresource=status",
-            "--type=merge",
-            "-p",
-            &patch,
-        ]);
+        let mut changed = lane.get(SERVICES, "s");
+        changed["status"]
+            .as_object_mut()
+            .unwrap()
+            .extend(status.as_object().cloned().unwrap());
+        let patched = lane.kubectl_with(
+            &[
+                "--as",
+                RAYGATE_USER,
+                "apply",
+                "--server-side",
+                "--force-conflicts",
+                "--subresource=status",
+            ],
+            &changed,
+        );
         assert_says(
             &patched.unwrap_err(),
             "only the conditions in the status of a RayService",

@@ -36,6 +36,7 @@ mod packing;
 mod placeholders;
 mod queues;
 mod quotas;
+mod real_ray;
 mod reasons;
 mod recorded;
 mod removal;

@@ -8,7 +8,13 @@ use raygate_e2e::tools;
 use crate::support::*;
 
 /// In the order in which they are run. The last two show `stuck-pool.yaml`.
-const PAGES: [&str; 4] = ["walkthrough.md", "cli.md", "troubleshooting.md", "queue.md"];
+const PAGES: [&str; 5] = [
+    "walkthrough.md",
+    "upgrades.md",
+    "cli.md",
+    "troubleshooting.md",
+    "queue.md",
+];
 
 /// Each command of the `console` blocks, with what follows it.
 fn steps(page: &str) -> Vec<(String, String)> {

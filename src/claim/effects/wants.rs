@@ -183,6 +183,7 @@ fn demands(
         Demand {
             is_contested: !has_accelerators || terms.accelerators.are_in(&set.shape),
             is_head: round.is_start() && set.count == 1 && head == Some(&set.shape.resources),
+            count: round.all_of(set),
             evicts_below: may_evict.then(|| set.shape.priority().min(ceiling)),
             ..Demand::new(set, &facts.cluster.meta.namespace, volumes.collect())
         }
@@ -205,8 +206,14 @@ fn count_progress(
             .iter_mut()
             .filter(|demand| request.shape_ids.contains(&demand.shape_id))
         {
+            let spared = round
+                .attempts
+                .spared
+                .get(&demand.shape_id)
+                .copied()
+                .unwrap_or_default();
             demand.promised = if request.is_booking() {
-                demand.count
+                demand.count - spared
             } else {
                 0
             };
@@ -323,12 +330,7 @@ pub fn missing(state: &State, facts: &Facts) -> Missing {
         let has_all_pods = facts.cluster.group(group.as_deref()).is_some_and(|own| {
             facts.live_pods().filter(|pod| pod.group == *group).count() as u64 >= own.pods
         });
-        let is_returning = |round: &ReleasedRound| {
-            round.group == *group && matches!(round.state, Released::Returning(_))
-        };
-        !state.waiting.iter().any(|round| round.group == *group)
-            || !has_all_pods
-            || state.released.iter().any(is_returning)
+        !has_all_pods || !state.has_had_to_ask(group.as_ref())
     });
     // The upgrade itself holds the room of the workers that it has taken.
     for taken in facts.taker().iter().flat_map(|taker| &taker.upgrade.taken) {

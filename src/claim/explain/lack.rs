@@ -21,6 +21,8 @@ pub fn lack(verdict: &Verdict) -> Option<String> {
     };
     let (finding, remedy) = finding(shortage);
     let outlook = match verdict.collected() {
+        // An upgrade is told of its old workers instead.
+        [] if verdict.wait()?.would_take.is_some() => return Some(format!("{needs} {finding}")),
         [] => remedy.to_owned(),
         [node] => format!("Node {node} is being kept for it."),
         nodes => format!(

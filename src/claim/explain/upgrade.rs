@@ -25,6 +25,8 @@ pub fn budget_forbids(name: &str, allowed: u32, needed: u32) -> String {
     )
 }
 
+pub const ASKS_FOR_THE_REST: &str =
+    "It asks only for what the room of old workers would leave lacking.";
 pub const NONE_WOULD_DO: &str = "It would not fit even without the old workers, so none is taken.";
 pub const CANNOT_FORESEE: &str = "No old worker is taken for pods whose fit depends on other pods, on claimed devices or on new volumes.";
 

@@ -6,7 +6,7 @@ use super::Facts;
 use super::replicas::whole_replicas;
 use super::succession::Succession;
 use crate::model::claim::State;
-use crate::model::pod_set::{contested, count_pods};
+use crate::model::pod_set::contested;
 use crate::model::request::Request;
 use crate::model::round::WaitingRound;
 use crate::model::terms::Terms;
@@ -23,7 +23,8 @@ pub fn offered_to(
     let (service, attempts) = (succession.service, &round.attempts);
     let is_for_workers =
         |request: &Request| contested(&round.pod_sets).any(|set| request.covers(set));
-    let awaits_answer = round.asking()?.open().any(is_for_workers);
+    let is_counted_on = !attempts.spared.is_empty();
+    let awaits_answer = round.asking()?.open().any(is_for_workers) && !is_counted_on;
     let has_untried_class = terms
         .classes
         .get(attempts.current.position)?
@@ -37,7 +38,10 @@ pub fn offered_to(
         && !succession.is_taking()
         && !is_in_vain
         && is_the_whole_step(round, succession))
-    .then(|| old_cluster(succession, facts, terms))
+    .then(|| OldCluster {
+        is_counted_on,
+        ..old_cluster(succession, facts, terms)
+    })
 }
 
 /// Whether it counts every pod that the cluster, or the group that grows, still lacks.
@@ -54,7 +58,12 @@ fn is_the_whole_step(round: &WaitingRound, succession: &Succession) -> bool {
     let out = succession
         .new_pods()
         .filter(|pod| is_meant(&pod.group) && !pod.is_held(&chosen));
-    round.short_since.is_none() && (out.count() + count_pods(&round.pod_sets)) as u64 >= wanted
+    let counted: u64 = round
+        .pod_sets
+        .iter()
+        .map(|set| u64::from(round.all_of(set)))
+        .sum();
+    round.short_since.is_none() && out.count() as u64 + counted >= wanted
 }
 
 /// How many more available workers the old cluster could do without. `None` if it has too few already.
@@ -115,6 +124,7 @@ fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldClus
         pods: budget.allowed,
     });
     OldCluster {
+        is_counted_on: false,
         replicas,
         allowances: [of_policy].into_iter().chain(of_budgets).collect(),
     }

@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::{homes, setback};
 use crate::claim::decision::Measure;
 use crate::claim::explain::upgrade as explain;
-use crate::claim::observe::{Facts, Succession, members, stalls};
+use crate::claim::observe::{Facts, Succession, being_deleted, members, stalls};
 use crate::model::claim::State;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::round::Released;
@@ -48,11 +48,17 @@ pub fn step(
         let is_ordered = facts
             .stored_state()
             .is_some_and(|before| before.orders != state.orders);
+        // Pods that are made while the webhook is down have no gate.
+        let (going, mut escaped) = (being_deleted(&state, facts), succession.on_trial());
+        escaped.retain(|pod| !pod.is_gated() && !going.contains(pod.short_uid()));
         if halt.basis != basis || is_ordered {
             (upgrade.halt, upgrade.taken) = (None, Vec::new());
+        } else if !escaped.is_empty() {
+            state = give_back(state, &escaped, &halt.why, facts, journal);
         }
     } else if let Some(why) = why_halted(&succession, facts, terms) {
         state = give_back(state, &succession.on_trial(), &why, facts, journal);
+        journal.event(&why);
         upgrade.halt = Some(Halt { why, basis });
     }
     State {
@@ -168,6 +174,5 @@ fn give_back(
         journal,
     ));
     homes::give_up(&mut state, &out);
-    journal.event(why);
     state
 }

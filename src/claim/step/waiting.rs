@@ -1,5 +1,6 @@
 //! Takes a waiting round one step: asks, falls back or gives up. Starts and growth both come here.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 
 use super::classes::{self, Choice};
@@ -190,6 +191,8 @@ pub fn block_all(mut state: State, why: &Explanation) -> State {
 
 /// What was learnt of the order of asking does not carry over to other pods, nor a refusal to other shapes.
 pub fn with_pod_sets(mut round: WaitingRound, pod_sets: Vec<PodSet>) -> WaitingRound {
+    let spared = round.attempts.spared.clone();
+    round.spare(BTreeMap::new());
     if !round.pod_sets.is_empty() && round.pod_sets != pod_sets {
         round.attempts.renewals.clear();
         let is_asked = |ceiling: &Ceiling| pod_sets.iter().any(|set| set.shape_id == ceiling.shape);
@@ -198,5 +201,7 @@ pub fn with_pod_sets(mut round: WaitingRound, pod_sets: Vec<PodSet>) -> WaitingR
         };
         round.attempts.current.refused.retain(still_holds);
     }
-    WaitingRound { pod_sets, ..round }
+    round.pod_sets = pod_sets;
+    round.spare(spared);
+    round
 }

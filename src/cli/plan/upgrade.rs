@@ -232,6 +232,7 @@ impl Stage {
         Some(OldCluster {
             replicas,
             allowances,
+            is_counted_on: false,
         })
     }
 

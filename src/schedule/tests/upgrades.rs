@@ -37,6 +37,7 @@ fn upgrade(nodes: &[Vec<u32>], new: &[(u32, u32)], allowed: u32) -> (Ledger, Wan
             old_cluster: Some(OldCluster {
                 replicas,
                 allowances,
+                is_counted_on: false,
             }),
             ..want("1", new)
         },
@@ -114,6 +115,22 @@ fn a_head_is_bought_before_any_worker_is_taken() {
         panic!("it does not buy")
     };
     assert_eq!(seating.deferred, ["8"]);
+}
+
+#[test]
+fn a_pool_below_its_limit_buys_what_the_old_workers_leave_lacking() {
+    let (mut ledger, want) = upgrade(&[vec![8], vec![8], vec![8]], &[(3, 8)], 2);
+    assert_eq!(said(&ledger, std::slice::from_ref(&want)), ["Limit"]);
+    let pool = NodePool {
+        name: "gpu".to_owned(),
+        limits: gpus(32),
+        ..NodePool::default()
+    };
+    ledger.set_pool(&Key::new("", "gpu"), Some(pool));
+    let Verdict::Buy(seating) = verdicts(&ledger, &[want]).remove(0) else {
+        panic!("it does not buy")
+    };
+    assert_eq!(seating.spared, [("8".to_owned(), 2)].into());
 }
 
 #[test]

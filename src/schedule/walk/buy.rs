@@ -76,7 +76,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn obstacle(&mut self, bid: Bid<'_>) -> Option<Cause> {
+    pub(super) fn obstacle(&mut self, bid: Bid<'_>) -> Option<Cause> {
         let Bid {
             want, way, missing, ..
         } = bid;
@@ -122,7 +122,7 @@ impl<'a> Walk<'a> {
         (outlook == Outlook::Crowded || !self.ration.allows(want, false)).then_some(Cause::Turn)
     }
 
-    fn grant_turn(&mut self, want: &'a Want, way: &'a Way, missing: &[u32]) -> Outcome {
+    pub(super) fn grant_turn(&mut self, want: &'a Want, way: &'a Way, missing: &[u32]) -> Outcome {
         if !want.is_under_way() {
             self.ration.count(want, false);
         }

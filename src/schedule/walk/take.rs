@@ -1,6 +1,8 @@
 //! `Take`: no node can be bought for an upgrade, and it fits once some old workers are gone.
 
-use super::{Closed, Outcome, Walk, is_committed};
+use std::collections::BTreeMap;
+
+use super::{Closed, Outcome, Walk};
 use crate::model::request::Eviction;
 use crate::schedule::market::Bid;
 use crate::schedule::old_cluster::{OldCluster, OldReplica, names};
@@ -11,9 +13,7 @@ use crate::schedule::want::{Demand, Want, Way};
 
 /// Nobody is evicted for pods whose fit the ledger cannot foresee.
 fn old_cluster(want: &Want) -> Option<&OldCluster> {
-    want.old_cluster
-        .as_ref()
-        .filter(|_| want.means.is_exact && !is_committed(want))
+    want.old_cluster.as_ref().filter(|_| want.means.is_exact)
 }
 
 fn task(demands: &[Demand], horizon: Horizon) -> Task<'_> {
@@ -24,11 +24,17 @@ impl<'a> Walk<'a> {
     pub(super) fn take(&mut self, want: &'a Want) -> Option<Outcome> {
         // Two rounds of one cluster would count on the same allowance.
         let old = old_cluster(want).filter(|_| !self.taking.contains(&want.cluster))?;
-        let may_evict = self.is_buying_in_vain(want) && old.allows_any();
+        let may_evict = old.allows_any() && (old.is_counted_on || self.is_buying_in_vain(want));
         let has_spare_room = self.survey.ledger.spare_room.contains_key(&want.cluster);
         let outcome = self.with_spare_room(want, |walk| {
             let mut ways = want.ways.iter().filter(|_| may_evict || has_spare_room);
-            ways.find_map(|way| walk.take_in_domain(want, way, old, may_evict))
+            let taken = ways.find_map(|way| walk.take_in_domain(want, way, old, may_evict));
+            let mut ways = want
+                .ways
+                .iter()
+                .take(if want.is_under_way() { 1 } else { usize::MAX })
+                .filter(|_| may_evict);
+            taken.or_else(|| ways.find_map(|way| walk.buy_a_part(want, way, old)))
         })?;
         self.taking.insert(&want.cluster);
         Some(outcome)
@@ -122,6 +128,46 @@ impl<'a> Walk<'a> {
                 .collect(),
             ceilings: self.market.ceilings(bid),
             ..Seating::default()
+        })))
+    }
+
+    /// A pool that cannot grow by the whole cluster may yet grow by what the old workers' room leaves lacking.
+    fn buy_a_part(&mut self, want: &'a Want, way: &'a Way, old: &OldCluster) -> Option<Outcome> {
+        let (now, contested) = (
+            task(&way.demands, Horizon::Now),
+            Vec::from_iter(way.contested().cloned()),
+        );
+        let victims = self
+            .packer
+            .allowed_victims(old, task(&contested, Horizon::Now));
+        let without_them = self.missing(want, now);
+        self.packer.vacate(&victims, 1);
+        let missing = self.missing(want, now);
+        self.packer.vacate(&victims, -1);
+        let (mut spared, mut deferred) = (BTreeMap::new(), Vec::new());
+        for ((demand, all), rest) in way.demands.iter().zip(without_them).zip(&missing) {
+            match all.saturating_sub(*rest) {
+                0 => {}
+                _ if *rest == 0 => deferred.push(demand.shape_id.clone()),
+                pods => _ = spared.insert(demand.shape_id.clone(), pods),
+            }
+        }
+        let bid = Bid {
+            want,
+            way,
+            missing: &missing,
+            horizon: Horizon::Now,
+        };
+        if spared.is_empty() || !want.means.buys_nodes || self.obstacle(bid).is_some() {
+            return None;
+        }
+        let Outcome::Go(Verdict::Buy(seating)) = self.grant_turn(want, way, &missing) else {
+            return None;
+        };
+        Some(Outcome::Go(Verdict::Buy(Seating {
+            spared,
+            deferred,
+            ..seating
         })))
     }
 

@@ -9,6 +9,8 @@ mod taking;
 pub use self::progress::{is_granted, node_selector};
 pub use self::refusal::take_in as take_in_refusal;
 pub use self::remarks::with_remarks;
+use std::collections::BTreeMap;
+
 use super::journal::Journal;
 use super::waiting::Outcome;
 use crate::claim::decision::Measure;
@@ -64,14 +66,28 @@ pub fn step(
     round.state = Waiting::Asking(asking.clone());
     if let Some(taken) = taking::grant(&round, plan, facts, terms, journal) {
         round.state = Waiting::Asking(taken);
+        round.spare(BTreeMap::new());
         return (round, Outcome::Granted(plan.class.clone()));
+    }
+    // The next decision has the plan for the new counts.
+    if let Some(seating) = verdict
+        .filter(|verdict| verdict.victims().is_none())
+        .and_then(Verdict::seating)
+        && seating.spared != round.attempts.spared
+    {
+        round.why = progress::explain(&round, &asking, plan, facts, terms);
+        round.spare(seating.spared.clone());
+        return (round, Outcome::Waiting);
     }
     let granted = asking
         .requests
         .iter()
         .filter(|request| is_granted(request, &plan.class, facts))
         .count();
-    if granted == plan.requests.len() && plan.lets_go(verdict, terms) {
+    if granted == plan.requests.len()
+        && round.attempts.spared.is_empty()
+        && plan.lets_go(verdict, terms)
+    {
         return (round, Outcome::Granted(plan.class.clone()));
     }
 
@@ -96,7 +112,8 @@ pub fn step(
         terms,
         round.attempts.current.position,
     ));
-    let may_go_in_part = granted > 0 && !plan.awaits_nodes(terms);
+    let may_go_in_part =
+        granted > 0 && round.attempts.spared.is_empty() && !plan.awaits_nodes(terms);
     let outcome = if may_go_in_part {
         Outcome::PartlyGranted(plan.class.clone())
     } else {

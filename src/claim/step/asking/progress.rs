@@ -93,6 +93,7 @@ pub fn explain(
     if open.is_empty()
         && asking.requests.iter().all(Request::is_booking)
         && asking.requests.len() == plan.requests.len()
+        && round.attempts.spared.is_empty()
     {
         return explain::granted_and_booting(class.title(), &needs);
     }

@@ -28,6 +28,9 @@ pub fn with_remarks(
             terms,
         ));
     }
+    remarks.extend(
+        (!round.attempts.spared.is_empty()).then(|| explain::upgrade::ASKS_FOR_THE_REST.to_owned()),
+    );
     let ground = round.attempts.current.ground;
     remarks.extend(match why.reason {
         Reason::Granted => ground.map(auto::explain),

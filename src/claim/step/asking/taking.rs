@@ -41,18 +41,23 @@ pub fn grant(
         .filter(is_left)
         .map(|set| set.shape_id.clone())
         .collect();
-    // It is no object, and asks nobody. It has the nodes for which the pods are nominated.
-    asking.requests.push(Request {
-        name: journal.new_request_name(facts),
-        asked_at: facts.now,
-        answer: Answer::Withdrawn,
-        seats: shape_ids
+    if !shape_ids.is_empty() {
+        asking.requests.push(Request {
+            name: journal.new_request_name(facts),
+            asked_at: facts.now,
+            shape_ids,
+            ..plan.blank_request()
+        });
+    }
+    // No pod consumes them. They only have the nodes for which the pods are nominated.
+    for request in &mut asking.requests {
+        request.answer = Answer::Withdrawn;
+        request.seats = request
+            .shape_ids
             .iter()
             .map(|id| (id.clone(), seating.of(id).to_vec()))
-            .collect(),
-        shape_ids,
-        ..plan.blank_request()
-    });
+            .collect();
+    }
     let pods = succession
         .old_workers()
         .filter(|pod| victims.contains(&pod.meta.name));
