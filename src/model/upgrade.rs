@@ -54,7 +54,7 @@ pub struct Taken {
 pub struct Halt {
     #[serde(flatten)]
     pub why: Explanation,
-    /// A digest of the RayService's generation and the policy, by which an edit is noticed.
+    /// A digest of the RayService's generation and the policy, by which an edit is noticed. A retry empties it.
     pub basis: String,
 }
 

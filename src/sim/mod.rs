@@ -27,6 +27,7 @@ mod shell;
 mod site;
 mod storm;
 mod upgrade;
+mod upgrade_cases;
 mod workloads;
 mod world;
 mod writes;

@@ -23,10 +23,8 @@ const CALM: Duration = Duration::from_hours(4);
 pub fn random_world(seed: u64, core: Core) -> World {
     let mut world = World::new(seed, core);
     let env = &mut world.env;
-    (env.weather, env.is_wide, env.calm_since) = (Weather::Plenty, true, Some(env.now));
-    (world.provider, world.keeps_nodes) = (env.rng.choice(PROVIDERS).unwrap(), true);
+    world.provider = env.rng.choice(PROVIDERS).unwrap();
     let nodes = env.rng.usize(2..=4);
-    world.groups = node_groups(&[""], &[(Pool::Cpu, 100, 1), (Pool::Gpu, 8, nodes)]);
     let gpus = 8 * u64::try_from(nodes).unwrap();
     let size = env.rng.choice(SIZES).unwrap();
     let old = most_of(gpus, size, env);
@@ -57,34 +55,57 @@ pub fn random_world(seed: u64, core: Core) -> World {
             .unwrap(),
         env.one_in(5).then(|| env.rng.u64(..=old.pods)),
     );
+    let is_autoscaled = rollout.surge.is_some() || env.rng.bool();
+    let terms = Terms {
+        max_unavailable,
+        ..terms(world.provider, env)
+    };
+    // In some pools, the nodes that the service does not use have yet to be bought.
+    let is_fixed = world.provider == Provider::FixedNodes
+        || terms.classes[0].name == CHECK_CAPACITY
+        || env.rng.bool();
+    add_service(&mut world, nodes, vec![old], is_autoscaled, terms, rollout);
+    // In some of those, so has the node of each head.
+    let buys_heads = !is_fixed && world.env.rng.bool();
+    if buys_heads {
+        world.groups = node_groups(&[""], &[(Pool::Cpu, 3, 20), (Pool::Gpu, 8, nodes)]);
+    }
+    world.fill(|group| is_fixed || (group.pool == Pool::Cpu && !buys_heads));
+    world
+}
+
+/// In a pool of at most so many nodes of eight GPUs.
+pub fn add_service(
+    world: &mut World,
+    nodes: usize,
+    workers: Vec<Group>,
+    is_autoscaled: bool,
+    terms: Terms,
+    rollout: Rollout,
+) {
+    let env = &mut world.env;
+    (env.weather, env.is_wide, env.calm_since) = (Weather::Plenty, true, Some(env.now));
+    world.keeps_nodes = true;
+    world.groups = node_groups(&[""], &[(Pool::Cpu, 100, 1), (Pool::Gpu, 8, nodes)]);
     let mut service = workloads::service("old", rollout.surge.is_some());
     service.opt_in = Some(workloads::opt_in());
     let mut cluster = Cluster {
-        groups: vec![group(None, Size::Head, 1, 1), old],
+        groups: [vec![group(None, Size::Head, 1, 1)], workers].concat(),
         spec_hash: Some("old".into()),
         ..Cluster::default()
     };
-    cluster.spec.enable_in_tree_autoscaling = Some(rollout.surge.is_some() || env.rng.bool());
+    cluster.spec.enable_in_tree_autoscaling = Some(is_autoscaled);
     let mut objects = Objects {
         cluster: Arc::new(cluster),
         owner: Some(Arc::new(service)),
         ..Objects::default()
     };
-    objects.set_terms(Terms {
-        max_unavailable,
-        ..terms(world.provider, env)
-    });
+    objects.set_terms(terms);
     world.sites.push(Site {
         lifetime: None,
         ..Site::new("old", 0, objects, env)
     });
-    // In some pools, the nodes that the service does not use have yet to be bought.
-    let is_fixed = world.provider == Provider::FixedNodes
-        || world.sites[0].terms().unwrap().classes[0].name == CHECK_CAPACITY
-        || world.env.rng.bool();
-    world.fill(|group| is_fixed || group.pool == Pool::Cpu);
     world.rollout = Some(rollout);
-    world
 }
 
 /// Workers that take over half of so many GPUs.
@@ -95,7 +116,7 @@ fn most_of(gpus: u64, size: Size, env: &mut Env) -> Group {
     group(Some("w"), size, env.rng.u64(most / 2 + 1..=most), hosts)
 }
 
-fn terms(provider: Provider, env: &mut Env) -> Terms {
+pub fn terms(provider: Provider, env: &mut Env) -> Terms {
     let classes: &[&str] = if provider == Provider::ClusterAutoscaler {
         &[ATOMIC, CHECK_CAPACITY, RESERVE, AUTO]
     } else {
@@ -133,7 +154,7 @@ pub fn history(world: &mut World) -> Checked {
     promises::upgraded_or_old_and_whole(world)
 }
 
-fn run_for(span: Duration, world: &mut World, crashes: bool) -> Checked {
+pub fn run_for(span: Duration, world: &mut World, crashes: bool) -> Checked {
     let end = world.env.now + span;
     for _ in 0..10 * calm::STEPS_FOR_EACH_CLUSTER {
         if end <= world.env.now && world.ids().all(|id| !world.is_due(id))

@@ -6,6 +6,7 @@ mod input;
 mod layers;
 mod plan;
 mod slips;
+mod upgrade;
 mod upstream;
 mod warnings;
 mod workloads;

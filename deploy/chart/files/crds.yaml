@@ -615,6 +615,15 @@ spec:
                             - classKey
                             type: object
                           type: array
+                        spared:
+                          additionalProperties:
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          description: >-
+                            By shape, how many pods an upgrade leaves out of its requests, since they are
+                            to take the room of old workers.
+                          type: object
                         templateRaces:
                           description: How often the autoscaler saw a request before its template.
                           format: uint32
@@ -1124,7 +1133,7 @@ spec:
                       basis:
                         description: >-
                           A digest of the RayService's generation and the policy, by which an edit is
-                          noticed.
+                          noticed. A retry empties it.
                         type: string
                       message:
                         type: string

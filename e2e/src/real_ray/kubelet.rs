@@ -89,19 +89,16 @@ impl Kubelet {
             .items()
             .iter()
             .chain(container["args"].items());
-        let mut script = words
-            .map(Object::text)
-            .next_back()
-            .unwrap_or_default()
-            .replace("ulimit -n 65536; ", "exec ");
+        // A container's first process gets the signal, and there that is `ray start`.
+        let script = words.map(Object::text).next_back().unwrap_or_default();
+        let mut script = script.replace("; ray start", "; exec ray start");
         let is_head = pod.label("ray.io/node-type") == "head";
         let (number, gcs_port) = (self.containers.lock().len(), free_port()?);
         let address = format!("127.1.{}.{}", number / 250, number % 250 + 1);
         let directory = self.logs.join(format!("r{number}"));
         if is_head {
             script += &format!(
-                " --port={gcs_port} --temp-dir={} --dashboard-host={address} --ray-client-server-port={}",
-                directory.display(),
+                " --port={gcs_port} --dashboard-host={address} --ray-client-server-port={}",
                 free_port()?
             );
         } else {
@@ -119,11 +116,8 @@ impl Kubelet {
                 .for_each(|(_, value)| *value = resolve(value));
         }
         if !pod.label("ray.io/node-type").is_empty() {
-            // Nodes that start together on one machine would choose the same names.
-            script += &format!(
-                " --raylet-socket-name={0}.raylet --plasma-store-socket-name={0}.plasma",
-                directory.display()
-            );
+            // In one directory, nodes that start together would give their sockets the same names.
+            script += &format!(" --temp-dir={}", directory.display());
             script += &format!(
                 " --node-ip-address={address} --object-store-memory=100000000 --min-worker-port=0 --max-worker-port=0"
             );

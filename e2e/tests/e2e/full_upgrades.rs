@@ -205,9 +205,23 @@ fn a_disruption_budget_is_heeded_before_the_first_eviction() {
         "NoCapacity",
         "without 2 old workers, but PodDisruptionBudget floor allows 1",
     );
+    // The API server would evict no pod that has two.
+    let lax = json!({"spec": {"minAvailable": 1}});
+    lane.try_create(
+        budgets,
+        json!({"metadata": {"name": "other"}, "spec": spec}),
+    )
+    .unwrap();
+    lane.patch(budgets, "floor", &lax);
+    lane.patch(budgets, "other", &lax);
+    service_says(
+        &lane,
+        "NoCapacity",
+        "floor, overlapping with other allows 0",
+    );
     assert_eq!(evicted(&lane), [""; 0]);
 
-    lane.patch(budgets, "floor", &json!({"spec": {"minAvailable": 1}}));
+    lane.patch(budgets, "other", &json!({"spec": {"selector": null}}));
     serving(&lane, &old);
     assert_eq!(evicted(&lane).len(), 2);
 }
@@ -312,7 +326,7 @@ fn the_admission_policy_confines_the_rights_for_upgrades() {
         );
     }
     for status in [
-        json!({"activeServiceStatus": null}),
+        json!({"activeServiceStatus": {"rayClusterName": "other"}}),
         json!({"pendingServiceStatus": {"rayClusterName": "other"}}),
     ] {
         let mut changed = lane.get(SERVICES, "s");

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use crate::claim::decision::{Nomination, Write};
-use crate::claim::observe::{Facts, Succession, active_sibling, members, old_cluster};
+use crate::claim::observe::{Facts, Succession, members, old_cluster};
 use crate::ledger::SpareRoom;
 use crate::model::claim::State;
 use crate::model::round::ReleasedRound;
@@ -71,20 +71,14 @@ pub fn returns(state: &State, facts: &Facts) -> Vec<Write> {
     writes.into_iter().flatten().collect()
 }
 
-/// The room of the owed workers, less what the new cluster uses of it. It is held until their replacements are
-/// back, or have had to ask.
+/// The room of the awaited workers, less what the new cluster uses of it.
 pub fn spare_room(state: &State, facts: &Facts) -> SpareRoom {
     let mut spare = SpareRoom::new();
     let Some(succession) = Succession::of_new(facts.snapshot, Some(state)) else {
         return spare;
     };
-    let old = active_sibling(facts.snapshot).and_then(|old| old.claim.stored());
-    for taken in succession.owed() {
+    for taken in succession.awaited() {
         let is_alike = |group: &Option<String>| group.as_ref() == Some(&taken.group);
-        let asks =
-            old.is_some_and(|old| old.state.waiting.iter().any(|round| is_alike(&round.group)));
-        let may_return =
-            succession.stands() || !(asks || succession.old.replica_failure().is_some());
         let made = succession
             .old_workers()
             .find(|pod| is_alike(&pod.group))
@@ -93,7 +87,7 @@ pub fn spare_room(state: &State, facts: &Facts) -> SpareRoom {
             .old
             .group(Some(&taken.group))
             .map(|group| &group.footprint);
-        if let Some(footprint) = made.or(written).filter(|_| may_return) {
+        if let Some(footprint) = made.or(written) {
             spare
                 .entry(taken.node.clone())
                 .or_default()

@@ -21,7 +21,7 @@ pub use self::released_pods::{
 };
 pub use self::replicas::Replica;
 pub use self::reservations::{is_committed, setting, tally};
-pub use self::succession::{Succession, active_sibling};
+pub use self::succession::Succession;
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
 use crate::model::gang::Gang;

@@ -70,12 +70,16 @@ fn is_the_whole_step(round: &WaitingRound, succession: &Succession) -> bool {
 pub fn leeway(succession: &Succession, terms: &Terms) -> Option<u32> {
     let allowed = Some(terms.max_unavailable.of(succession.upgrade.full_size()))
         .filter(|count| *count > 0)?;
-    (succession.available() + allowed).checked_sub(succession.wanted())
+    allowed.checked_sub(succession.lacking(&[]))
 }
 
 fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldCluster {
     let (budgets, leeway) = (&facts.snapshot.budgets, leeway(succession, terms));
-    let is_closed = terms.max_unavailable.of(succession.upgrade.full_size()) == 0;
+    let covering = |pod: &Pod| -> Vec<&str> {
+        let labels = &pod.footprint.as_shape().labels;
+        let own = budgets.iter().filter(|(_, budget)| budget.covers(labels));
+        own.map(|(name, _)| name.as_str()).collect()
+    };
     let replica = |hosts: Vec<&Arc<Pod>>| {
         let count = |is_meant: &dyn Fn(&Pod) -> bool| {
             hosts.iter().map(|pod| u32::from(is_meant(pod))).sum()
@@ -93,9 +97,11 @@ fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldClus
         };
         Some(OldReplica {
             hosts: hosts.iter().map(worker).collect::<Option<_>>()?,
-            costs: [count(&|pod| is_closed || pod.is_available())]
+            group: hosts.first()?.group.clone()?,
+            costs: [count(&|pod| leeway.is_none() || pod.is_available())]
                 .into_iter()
                 .chain(of_budgets)
+                .chain([count(&|pod| covering(pod).len() > 1)])
                 .collect(),
         })
     };
@@ -123,9 +129,30 @@ fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldClus
         budget: Some(name.clone()),
         pods: budget.allowed,
     });
+    // The API server evicts no pod that has two budgets.
+    let overlap = staying
+        .iter()
+        .map(|pod| covering(pod))
+        .find(|names| names.len() > 1);
+    let of_overlap = Allowance {
+        budget: Some(overlap.unwrap_or_default().join(", overlapping with ")),
+        pods: 0,
+    };
+    let surplus = |(group, balance): (&str, i64)| {
+        Some((group.to_owned(), leeway.and(balance.try_into().ok())?))
+    };
     OldCluster {
         is_counted_on: false,
         replicas,
-        allowances: [of_policy].into_iter().chain(of_budgets).collect(),
+        surplus: succession
+            .balances(&[])
+            .into_iter()
+            .filter_map(surplus)
+            .collect(),
+        allowances: [of_policy]
+            .into_iter()
+            .chain(of_budgets)
+            .chain([of_overlap])
+            .collect(),
     }
 }

@@ -57,6 +57,7 @@ pub enum Fate {
 
 /// What is still to be done to the pods of a round that has failed. Empty for any other.
 pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>, Fate)> {
+    let on_trial: BTreeSet<&str>;
     let fate: &dyn Fn(&Pod) -> Option<Fate> = match &round.state {
         Released::Unwinding(Unwinding::AllWorkers) if facts.may_restart() => &|pod| {
             // Ray's autoscaler would add each deleted worker to `replicas`, so its head goes too.
@@ -70,7 +71,15 @@ pub fn fates<'a>(round: &ReleasedRound, facts: &Facts<'a>) -> Vec<(&'a Arc<Pod>,
             }
         },
         Released::Unwinding(_) => &|pod| of_late_pod(pod, facts),
-        Released::GivingBack(_) => &|_| Some(Fate::GiveBack),
+        Released::GivingBack(_) => {
+            // KubeRay may have switched over, or moved traffic, since they were chosen.
+            let pods = facts
+                .succession()
+                .into_iter()
+                .flat_map(|succession| succession.on_trial());
+            on_trial = pods.map(|pod| pod.short_uid()).collect();
+            &|pod| on_trial.contains(pod.short_uid()).then_some(Fate::GiveBack)
+        }
         Released::Stalled(_) => &|pod| super::stalls::may_go(pod, facts).then_some(Fate::Discard),
         Released::Returning(returning) if has_returned_in_vain(round, facts) => &|pod| {
             // Nobody can add a node to a lease, so there a replica with a host missing asks whole.

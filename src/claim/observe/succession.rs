@@ -18,6 +18,7 @@ pub struct Succession<'a> {
     pub service: &'a Service,
     pub old: &'a Cluster,
     old_pods: &'a [Arc<Pod>],
+    old_state: Option<&'a State>,
     pub new: &'a Cluster,
     new_pods: &'a [Arc<Pod>],
     pub new_state: Option<&'a State>,
@@ -52,6 +53,7 @@ impl<'a> Succession<'a> {
             service,
             old: &old.cluster,
             old_pods: &old.pods,
+            old_state: old.claim.stored().map(|status| &status.state),
             new: &snapshot.lineage.cluster,
             new_pods: &snapshot.pods,
             new_state: state,
@@ -75,6 +77,11 @@ impl<'a> Succession<'a> {
                 service,
                 old,
                 old_pods: &snapshot.pods,
+                old_state: snapshot
+                    .claim
+                    .as_ref()
+                    .and_then(|claim| claim.stored())
+                    .map(|status| &status.state),
                 new: &new.cluster,
                 new_pods: &new.pods,
                 new_state: Some(state),
@@ -120,18 +127,28 @@ impl<'a> Succession<'a> {
         self.old_workers().filter(stays).collect()
     }
 
-    /// Workers that it has gained since the upgrade began are no surplus, and are left out.
-    pub fn available(&self) -> u32 {
-        let staying = self.staying();
-        let of_group = |(name, had): (&String, &u32)| {
-            count(
-                staying
-                    .iter()
-                    .filter(|pod| pod.group.as_ref() == Some(name) && pod.is_available()),
-            )
-            .min(*had)
+    /// For each group, its available workers less those that it has a use for, if the `leaving` ones go.
+    /// Workers that it has gained since the upgrade began are no surplus.
+    pub fn balances(&self, leaving: &[String]) -> BTreeMap<&'a str, i64> {
+        let mut staying = self.staying();
+        staying.retain(|pod| pod.is_available() && !leaving.contains(&pod.meta.name));
+        let balance = |(name, group): (&'a str, &Group)| {
+            let had = *self.upgrade.had.get(name)?;
+            let has = count(staying.iter().filter(|pod| pod.group == group.name));
+            Some((
+                name,
+                i64::from(has.min(had)) - i64::from(self.wanted_in(name, group)),
+            ))
         };
-        self.upgrade.had.iter().map(of_group).sum()
+        self.groups().filter_map(balance).collect()
+    }
+
+    /// What `maxUnavailable` limits. One group's surplus makes up for nothing in another.
+    pub fn lacking(&self, leaving: &[String]) -> u32 {
+        let shortfalls = self.balances(leaving).into_values();
+        shortfalls
+            .map(|balance| u32::try_from(-balance).unwrap_or_default())
+            .sum()
     }
 
     fn groups(&self) -> impl Iterator<Item = (&'a str, &'a Group)> + use<'a> {
@@ -190,6 +207,19 @@ impl<'a> Succession<'a> {
         owed
     }
 
+    /// The owed workers whose room is held: until their replacements are back, or have had to ask.
+    pub fn awaited(&self) -> Vec<&Taken> {
+        let has_had_to_ask = |taken: &Taken| {
+            self.old_state
+                .is_some_and(|old| old.has_had_to_ask(Some(&taken.group)))
+        };
+        let mut owed = self.owed();
+        owed.retain(|taken| {
+            self.stands() || !(has_had_to_ask(taken) || self.old.replica_failure().is_some())
+        });
+        owed
+    }
+
     /// Its pod, while that is still on its node.
     pub fn victim(&self, taken: &Taken) -> Option<&'a Arc<Pod>> {
         self.old_pods
@@ -211,15 +241,9 @@ impl<'a> Succession<'a> {
     /// By group, how many old workers may be past the gate. Ray's autoscaler adds a lost worker to `replicas` again, and that is no growth.
     pub fn caps(&self) -> BTreeMap<&'a str, usize> {
         let cap = |(name, group): (&'a str, &Group)| {
-            let had = *self.upgrade.had.get(name)? as usize;
-            let taken = self.upgrade.taken_from(name).count();
-            (taken > 0).then(|| {
-                (
-                    name,
-                    had.min(group.pods.try_into().unwrap_or(usize::MAX))
-                        .saturating_sub(taken),
-                )
-            })
+            let taken = Some(count(self.upgrade.taken_from(name))).filter(|taken| *taken > 0)?;
+            let left = self.upgrade.had.get(name)?.saturating_sub(taken);
+            Some((name, left.min(self.wanted_in(name, group)) as usize))
         };
         self.groups().filter_map(cap).collect()
     }
@@ -243,20 +267,21 @@ impl<'a> Succession<'a> {
 
     /// The new cluster's pods that go if the room goes back. Those that take traffic stay.
     pub fn on_trial(&self) -> Vec<&'a Arc<Pod>> {
+        let owed_nodes: BTreeSet<&String> =
+            self.owed().into_iter().map(|taken| &taken.node).collect();
         let is_on_trial = |pod: &Pod| {
             let serves = pod.started.is_some_and(|at| {
                 self.service
                     .traffic_moved_at
                     .is_none_or(|moved| at <= moved)
             });
-            let has_taken_room = self
-                .upgrade
-                .taken
-                .iter()
-                .any(|taken| pod.node.as_ref() == Some(&taken.node));
+            let has_owed_room = pod
+                .node
+                .as_ref()
+                .is_some_and(|node| owed_nodes.contains(node));
             self.is_abandoned()
                 || !self.service.pending_has_traffic
-                || (has_taken_room && !serves && !pod.is_head())
+                || (has_owed_room && !serves && !pod.is_head())
         };
         self.new_pods().filter(|pod| is_on_trial(pod)).collect()
     }

@@ -44,14 +44,19 @@ pub fn step(
         terms.start_error_timeout,
         terms.max_unavailable,
     ));
-    if let Some(halt) = &upgrade.halt {
+    if let Some(halt) = &mut upgrade.halt {
         let is_ordered = facts
             .stored_state()
             .is_some_and(|before| before.orders != state.orders);
         // Pods that are made while the webhook is down have no gate.
         let (going, mut escaped) = (being_deleted(&state, facts), succession.on_trial());
         escaped.retain(|pod| !pod.is_gated() && !going.contains(pod.short_uid()));
-        if halt.basis != basis || is_ordered {
+        if is_ordered {
+            halt.basis.clear();
+        }
+        // The record of what was taken is what holds the old cluster's room.
+        let has_given_back = succession.giving_way().is_empty() && succession.awaited().is_empty();
+        if halt.basis != basis && has_given_back {
             (upgrade.halt, upgrade.taken) = (None, Vec::new());
         } else if !escaped.is_empty() {
             state = give_back(state, &escaped, &halt.why, facts, journal);

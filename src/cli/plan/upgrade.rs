@@ -17,6 +17,7 @@ use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::NODE_POOL;
 use crate::provision::is_exact;
+use crate::ray::predict::Predicted;
 use crate::ray::workload::{Upgrade, Workload};
 use crate::schedule::{
     self, Allowance, Demand, Means, OldCluster, OldReplica, OldWorker, Pacing, Verdict, Want, Way,
@@ -55,12 +56,15 @@ struct Workers {
 /// What to say of the upgrade from `old` to the planned workload.
 pub fn rehearse(old: &Workload, plan: &WorkloadPlan, pool: Pool) -> Result<String> {
     let (new, Pool { nodes, each }) = (plan.workload, pool);
-    let surge = match new.upgrade {
+    let (surge, first_step) = match &new.upgrade {
         Upgrade::None => {
             return Ok("Its upgradeStrategy is None, so KubeRay makes no new cluster.".into());
         }
-        Upgrade::NewCluster => 100,
-        Upgrade::Incremental { surge_percent, .. } => surge_percent,
+        Upgrade::NewCluster => (100, &[][..]),
+        Upgrade::Incremental {
+            surge_percent,
+            first_step,
+        } => (*surge_percent, &first_step[..]),
     };
     let mut names = new
         .pods
@@ -72,15 +76,13 @@ pub fn rehearse(old: &Workload, plan: &WorkloadPlan, pool: Pool) -> Result<Strin
     let mut needed = Some(0);
     for done in (0..100).step_by(surge as usize) {
         let mut stage = Stage::new(pool, accelerator);
-        let old_cluster = stage.settle(&workers(old, accelerator, 0, 100 - done));
+        let old_cluster = stage.settle(&workers(old, accelerator, 100 - done, &[]));
         ensure!(
             old_cluster.is_some() || done > 0,
             "the old cluster's workers do not fit on {nodes} nodes of {each} {accelerator}"
         );
-        let step = workers(new, accelerator, done, (done + surge).min(100));
-        let taken = stage
-            .settle(&workers(new, accelerator, 0, done))
-            .and_then(|_| stage.victims(&step, old_cluster?));
+        let reached = workers(new, accelerator, (done + surge).min(100), first_step);
+        let taken = old_cluster.and_then(|old_cluster| stage.victims(&reached, old_cluster));
         needed = needed.zip(taken).map(|(most, taken)| taken.max(most));
     }
     let all = old.cluster.pods().saturating_sub(1).try_into()?;
@@ -88,11 +90,7 @@ pub fn rehearse(old: &Workload, plan: &WorkloadPlan, pool: Pool) -> Result<Strin
         .terms
         .as_ref()
         .map_or(0, |terms| terms.max_unavailable.of(all));
-    let at_a_time = if surge < 100 {
-        " in a step, at most"
-    } else {
-        ""
-    };
+    let at_a_time = if surge < 100 { " at a time" } else { "" };
     let outcome = match needed {
         None => NONE_WOULD_DO.to_owned(),
         Some(0) => "The new cluster fits beside the old one, so no old worker is taken.".to_owned(),
@@ -123,13 +121,23 @@ fn reaches(plan: &WorkloadPlan) -> crate::model::volume::Reaches {
         .collect()
 }
 
-/// Those that a cluster gains between two target capacities, the largest first.
-fn workers(workload: &Workload, accelerator: &str, from: u32, to: u32) -> Vec<Workers> {
-    let groups = workload.pods.iter().zip(&workload.cluster.groups).skip(1);
+/// Those of a cluster at this target capacity, and no fewer than it starts with. The largest come first.
+fn workers(
+    workload: &Workload,
+    accelerator: &str,
+    percent: u32,
+    first_step: &[Predicted],
+) -> Vec<Workers> {
+    let groups = workload
+        .pods
+        .iter()
+        .zip(&workload.cluster.groups)
+        .enumerate()
+        .skip(1);
     let mut all: Vec<Workers> = groups
-        .map(|(pods, group)| {
-            let at =
-                |percent: u32| (pods.count / group.hosts * percent).div_ceil(100) * group.hosts;
+        .map(|(position, (pods, group))| {
+            let share = (pods.count / group.hosts * percent).div_ceil(100) * group.hosts;
+            let least = first_step.get(position).map_or(0, |first| first.count);
             let resources =
                 Resources([(accelerator.to_owned(), pods.shape.amount_of(accelerator))].into());
             let shape = Shape {
@@ -140,7 +148,7 @@ fn workers(workload: &Workload, accelerator: &str, from: u32, to: u32) -> Vec<Wo
                 set: PodSet {
                     shape_id: group.name.clone().unwrap_or_default(),
                     shape,
-                    count: at(to) - at(from),
+                    count: share.max(least),
                 },
                 hosts: group.hosts,
             }
@@ -222,6 +230,7 @@ impl Stage {
                         .map(|node| self.lodge(node, &set.shape))
                         .collect(),
                     costs: vec![*hosts],
+                    ..OldReplica::default()
                 });
             }
         }
@@ -232,7 +241,7 @@ impl Stage {
         Some(OldCluster {
             replicas,
             allowances,
-            is_counted_on: false,
+            ..OldCluster::default()
         })
     }
 

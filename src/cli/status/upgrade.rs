@@ -38,7 +38,11 @@ fn workers(succession: &Succession) -> String {
         .filter(|taken| taken.is_evicted && succession.stands());
     format!(
         "Workers: old {}/{} available, {} taken; new {}/{} available",
-        succession.available(),
+        succession
+            .staying()
+            .iter()
+            .filter(|pod| pod.is_available())
+            .count(),
         succession.wanted(),
         taken.count(),
         running.count(),

@@ -100,3 +100,17 @@ fn room_is_collected_under_an_ended_job_only_if_it_will_yield() {
         assert_eq!(said(&ledger, &[want("w", &[(2, 8)]).overdue()]), [verdict]);
     }
 }
+
+#[test]
+fn nothing_is_collected_for_a_round_that_needs_both_a_yield_and_a_purchase() {
+    let mut ledger = full_pool(&[8, 0]);
+    let pool = NodePool {
+        name: "gpu".to_owned(),
+        limits: gpus(24),
+        ..NodePool::default()
+    };
+    ledger.set_pool(&Key::new("", "gpu"), Some(pool));
+    end(&mut ledger, "a", Some(now()));
+    let wants = [want("1", &[(3, 8)]).overdue(), want("2", &[(1, 8)])];
+    assert_eq!(said(&ledger, &wants), ["Limit", "place b"]);
+}

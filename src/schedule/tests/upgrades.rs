@@ -24,6 +24,7 @@ fn upgrade(nodes: &[Vec<u32>], new: &[(u32, u32)], allowed: u32) -> (Ledger, Wan
             replicas.push(OldReplica {
                 hosts,
                 costs: vec![1],
+                ..OldReplica::default()
             });
         }
     }
@@ -37,7 +38,7 @@ fn upgrade(nodes: &[Vec<u32>], new: &[(u32, u32)], allowed: u32) -> (Ledger, Wan
             old_cluster: Some(OldCluster {
                 replicas,
                 allowances,
-                is_counted_on: false,
+                ..OldCluster::default()
             }),
             ..want("1", new)
         },

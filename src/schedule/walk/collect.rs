@@ -137,6 +137,15 @@ impl<'a> Walk<'a> {
         if !has_means || !has_hope || self.limits.exceeded(bid).is_some() {
             return None;
         }
+        // An ended job yields only to a round that then fits, so not to one that must also buy.
+        let awaits_only_offers = !fits
+            && !is_asking
+            && !self.survey.ledger.offers.is_empty()
+            && self.missing(want, task.within(Horizon::Yielded, Eviction::Balloons)) == missing
+            && self.missing(want, task.within(Horizon::Soon, Eviction::Balloons)) != missing;
+        if awaits_only_offers {
+            return None;
+        }
         // A round that cannot be had although its accelerators are there gains nothing by more.
         let contested: Vec<_> = way.contested().cloned().collect();
         if !is_asking

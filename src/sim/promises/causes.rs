@@ -5,6 +5,7 @@ use crate::ledger::LONGEST_SESSION;
 use crate::sim::Checked;
 use crate::sim::layout::{Occupant, Who};
 use crate::sim::pools::Pool;
+use crate::sim::promises::queue::grows_before;
 use crate::sim::site::Site;
 use crate::sim::world::World;
 
@@ -62,7 +63,9 @@ pub fn every_stated_cause_is_true(world: &World) -> Checked {
 fn is_true(finding: &str, site: &Site, world: &World) -> bool {
     if finding.contains("being collected") {
         let mut others = world.sites.iter().filter(|other| other.name != site.name);
-        return others.any(|other| comes_before(other, site, world.env.now, true));
+        return others.any(|other| {
+            comes_before(other, site, world.env.now, true) || grows_before(other, site)
+        });
     }
     let needs = finding.split(". ").next().unwrap();
     let pool = [Pool::Gpu, Pool::Tpu]

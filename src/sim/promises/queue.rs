@@ -118,6 +118,12 @@ pub fn comes_before(first: &Site, second: &Site, now: Moment, in_doubt: bool) ->
             || (priority(first) == priority(second) && is_overdue))
 }
 
+/// Whether `first` runs, and waits for workers that may come before those of `second`.
+pub fn grows_before(first: &Site, second: &Site) -> bool {
+    let waits = !first.is_held() && first.objects.live_pods().any(|pod| pod.is_gated());
+    waits && are_rivals(first, second) && priority(first) >= priority(second)
+}
+
 /// A cluster that holds nothing does not ask for room that one before it needs.
 pub fn on_asking(world: &World, id: usize, decision: &Decision) -> Checked {
     let (asker, now) = (&world.sites[id], world.env.now);
@@ -341,7 +347,11 @@ fn fits_beside_earlier(site: &Site, zone: &'static str, world: &World) -> bool {
 /// Whether it is not known to be hopeless: nothing shows that a RayCluster never ends, nor how far a pool can grow.
 fn could_seem_to_start(site: &Site, world: &World) -> bool {
     let lasts = |other: &Site| {
-        other.objects.lineage().is_lasting()
+        let will_yield = super::has_ended(&other.objects.lineage())
+            && other
+                .terms()
+                .is_some_and(|terms| terms.yield_after_finish.is_some());
+        (other.objects.lineage().is_lasting() && !will_yield)
             || other
                 .running_since
                 .is_some_and(|since| since + LONGEST_SESSION < world.env.now)

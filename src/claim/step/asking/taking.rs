@@ -94,9 +94,7 @@ pub fn hindrance(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Option<S
     };
     let (allowance, needed) = old.exceeded(&old.named(workers)?)?;
     let all = succession.upgrade.full_size();
-    let value = (succession.wanted() + needed)
-        .saturating_sub(succession.available())
-        .max(1);
+    let value = succession.lacking(workers).max(1);
     Some(match &allowance.budget {
         Some(name) => explain::budget_forbids(name, allowance.pods, needed),
         None => explain::needs_more(value, terms.max_unavailable.of(all), all),
