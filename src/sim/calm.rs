@@ -262,7 +262,7 @@ fn let_others_act(world: &mut World) -> bool {
     };
     let mut count = 0;
     // Neither cluster of an upgrade may always be the scheduler's first.
-    let mut ids = Vec::from_iter(world.ids());
+    let mut ids = world.ids().collect::<Vec<usize>>();
     if world.rollout.is_some() {
         world.env.rng.shuffle(&mut ids);
     }

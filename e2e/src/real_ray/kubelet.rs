@@ -96,11 +96,12 @@ impl Kubelet {
         let (number, gcs_port) = (self.containers.lock().len(), free_port()?);
         let address = format!("127.1.{}.{}", number / 250, number % 250 + 1);
         let directory = self.logs.join(format!("r{number}"));
+        let mut flags = Vec::new();
         if is_head {
-            script += &format!(
-                " --port={gcs_port} --dashboard-host={address} --ray-client-server-port={}",
+            flags.push(format!(
+                "--port={gcs_port} --dashboard-host={address} --ray-client-server-port={}",
                 free_port()?
-            );
+            ));
         } else {
             let (service, head_address, head_port) =
                 self.head_for(world, pod.namespace(), &script)?;
@@ -112,14 +113,18 @@ impl Kubelet {
                 .replace(&service, &head_address)
             };
             script = resolve(&script);
-            env.iter_mut()
-                .for_each(|(_, value)| *value = resolve(value));
+            for (_, value) in &mut env {
+                *value = resolve(value);
+            }
         }
         if !pod.label("ray.io/node-type").is_empty() {
             // In one directory, nodes that start together would give their sockets the same names.
-            script += &format!(" --temp-dir={}", directory.display());
-            script += &format!(
-                " --node-ip-address={address} --object-store-memory=100000000 --min-worker-port=0 --max-worker-port=0"
+            flags.push(format!(
+                "--temp-dir={} --node-ip-address={address}",
+                directory.display()
+            ));
+            flags.push(
+                "--object-store-memory=100000000 --min-worker-port=0 --max-worker-port=0".into(),
             );
         }
         env.extend(
@@ -146,7 +151,10 @@ impl Kubelet {
             .collect();
         let process = Process::spawn(
             "bash".as_ref(),
-            &["-c".to_owned(), script],
+            &[
+                "-c".to_owned(),
+                format!("{} {}", script.trim_end(), flags.join(" ")),
+            ],
             &env,
             &self.logs.join(format!("{}.log", pod.name())),
         )?;

@@ -13,7 +13,7 @@ use super::network;
 use crate::json::Object;
 use crate::world::{PODS, World, kind};
 
-const INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How often each answer, or each error, has come.
@@ -40,9 +40,7 @@ pub async fn stream(
             tally.clone(),
         );
         requests.spawn(async move {
-            let outcome =
-                tokio::time::timeout(PATIENCE, request(&world, &namespace, &service)).await;
-            match outcome.context("no answer").flatten() {
+            match request(&world, &namespace, &service).await {
                 Ok(answer) => *tally.lock().answers.entry(answer).or_default() += 1,
                 Err(error) => *tally.lock().errors.entry(format!("{error:#}")).or_default() += 1,
             }
@@ -65,5 +63,10 @@ async fn request(world: &World, namespace: &str, service: &str) -> Result<String
             && selector.iter().all(|(key, value)| value == pod.label(key))
     });
     let pod = fastrand::choice(pods).context("no endpoint")?;
-    network::get(&format!("http://{}:8000/", pod["status"]["podIP"].text())).await
+    let url = format!("http://{}:8000/", pod["status"]["podIP"].text());
+    let answer = tokio::time::timeout(PATIENCE, network::get(&url)).await;
+    answer
+        .context("no answer")
+        .flatten()
+        .with_context(|| format!("{} at {}", pod.name(), crate::json::now()))
 }

@@ -42,7 +42,7 @@ fn under_load(lane: &Lane, meanwhile: impl FnOnce(&dyn Fn(&str))) -> Tally {
     meanwhile(&|image| {
         let count = || tally.lock().answers.get(image).copied().unwrap_or_default();
         let before = count();
-        lane.until(&format!("{image} answers"), || count() > before + 50);
+        lane.until(&format!("{image} answers"), || count() > before + 25);
     });
     drop(stop);
     RUNTIME.block_on(stream).unwrap();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::claim::snapshot::Snapshot;
 use crate::model::claim::{Role, State};
-use crate::model::round::Released;
+use crate::model::round::{Released, ReleasedRound};
 use crate::model::upgrade::{Taken, Upgrade};
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::pod::Pod;
@@ -290,7 +290,7 @@ impl<'a> Succession<'a> {
     pub fn giving_way(&self) -> Vec<&'a Arc<Pod>> {
         let rounds = self.new_state.into_iter().flat_map(|state| &state.released);
         let rounds = rounds.filter(|round| matches!(round.state, Released::GivingBack(_)));
-        let chosen: BTreeSet<&str> = rounds.flat_map(|round| round.chosen()).collect();
+        let chosen: BTreeSet<&str> = rounds.flat_map(ReleasedRound::chosen).collect();
         let goes = |pod: &Pod| {
             self.is_abandoned() || pod.meta.deleting || chosen.contains(pod.short_uid())
         };

@@ -7,6 +7,7 @@ use super::{homes, setback};
 use crate::claim::decision::Measure;
 use crate::claim::explain::upgrade as explain;
 use crate::claim::observe::{Facts, Succession, being_deleted, members, stalls};
+use crate::model::attempts::Attempts;
 use crate::model::claim::State;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::round::Released;
@@ -84,7 +85,7 @@ fn note_evictions(
             taken.is_evicted = true;
             journal.event(&explain::evicted(taken));
             journal.measure(
-                &Default::default(),
+                &Attempts::default(),
                 Measure::Evicted(Reason::TakenForUpgrade),
             );
         }

@@ -15,6 +15,7 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
+use crate::model::volume::{Reach, Reaches};
 use crate::names::NODE_POOL;
 use crate::provision::is_exact;
 use crate::ray::predict::Predicted;
@@ -111,13 +112,13 @@ pub fn rehearse(old: &Workload, plan: &WorkloadPlan, pool: Pool) -> Result<Strin
 }
 
 /// A claim that a service's old cluster uses is bound.
-fn reaches(plan: &WorkloadPlan) -> crate::model::volume::Reaches {
+fn reaches(plan: &WorkloadPlan) -> Reaches {
     let claims = plan
         .pod_sets
         .iter()
         .flat_map(|set| set.shape.volume_claims());
     claims
-        .map(|name| (name.to_owned(), Default::default()))
+        .map(|name| (name.to_owned(), Reach::default()))
         .collect()
 }
 

@@ -133,10 +133,8 @@ impl<'a> Walk<'a> {
 
     /// A pool that cannot grow by the whole cluster may yet grow by what the old workers' room leaves lacking.
     fn buy_a_part(&mut self, want: &'a Want, way: &'a Way, old: &OldCluster) -> Option<Outcome> {
-        let (now, contested) = (
-            task(&way.demands, Horizon::Now),
-            Vec::from_iter(way.contested().cloned()),
-        );
+        let now = task(&way.demands, Horizon::Now);
+        let contested: Vec<Demand> = way.contested().cloned().collect();
         let victims = self
             .packer
             .allowed_victims(old, task(&contested, Horizon::Now));
@@ -165,8 +163,8 @@ impl<'a> Walk<'a> {
             return None;
         };
         Some(Outcome::Go(Verdict::Buy(Seating {
-            spared,
             deferred,
+            spared,
             ..seating
         })))
     }
