@@ -261,12 +261,15 @@ fn let_others_act(world: &mut World) -> bool {
             || world.advance_service(id)
     };
     let mut count = 0;
-    // Neither cluster of an upgrade may always be the scheduler's first.
-    let mut ids = world.ids().collect::<Vec<usize>>();
-    if world.rollout.is_some() {
-        world.env.rng.shuffle(&mut ids);
-    }
-    while ids.iter().any(|id| acts(world, *id)) || world.scale_up() || world.move_stranger() {
+    let any_acts = |world: &mut World| {
+        let mut ids: Vec<usize> = world.ids().collect();
+        // Neither cluster of an upgrade may always be the scheduler's first.
+        if world.rollout.is_some() {
+            world.env.rng.shuffle(&mut ids);
+        }
+        ids.into_iter().any(|id| acts(world, id))
+    };
+    while any_acts(world) || world.scale_up() || world.move_stranger() {
         count += 1;
         if count > STEPS_FOR_EACH_CLUSTER {
             world.env.violation = Some("the world does not come to rest by itself".into());

@@ -1,5 +1,7 @@
 //! Breaks `decide` in one way for each promise, to show that its check can fail, under its own name.
 
+mod upgrades;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,6 @@ use super::{check_crowd, history, workloads};
 use crate::claim::{Decision, Snapshot, Write, decide};
 use crate::model::request::Answer;
 use crate::model::terms::{Terms, WhenExhausted, WhenIncomplete};
-use crate::model::upgrade::MaxUnavailable;
 use crate::schedule::{Pace, Want};
 
 fn assert_broken(promise: &str, core: Core) {
@@ -248,44 +249,6 @@ fn no_placeholder_leaks_fails_if_an_opt_out_leaves_them() {
 fn assert_broken_in_a_crowd(promise: &str, core: Core) {
     let mut violations = (0..1000).filter_map(|seed| check_crowd(seed, core));
     assert!(violations.any(|(violation, _)| violation.contains(promise)));
-}
-
-fn assert_broken_in_an_upgrade(promise: &str, core: Core) {
-    let mut violations = (0..1000).filter_map(|seed| super::check_upgrade(seed, core));
-    assert!(violations.any(|(violation, _)| violation.contains(promise)));
-}
-
-#[test]
-fn harmless_fails_if_an_upgrade_takes_more_than_it_may() {
-    assert_broken_in_an_upgrade("and may lack", |snapshot, settings, now| {
-        let mut snapshot = snapshot.clone();
-        if let Some(Ok(policy)) = snapshot.policy.as_mut().map(Arc::make_mut)
-            && let MaxUnavailable::Workers(count @ 1..) = &mut policy.terms.max_unavailable
-        {
-            *count += 1;
-        }
-        decide(&snapshot, settings, now)
-    });
-}
-
-#[test]
-fn harmless_fails_if_what_an_upgrade_leaves_over_is_not_held() {
-    assert_broken_in_an_upgrade("a rival has the room", |snapshot, settings, now| {
-        let mut decision = decide(snapshot, settings, now);
-        decision.tenure.spare_room.clear();
-        decision
-    });
-}
-
-#[test]
-fn harmless_fails_if_an_upgrade_never_gives_back() {
-    assert_broken_in_an_upgrade("the old cluster is left with", |snapshot, settings, now| {
-        let mut decision = decide(snapshot, settings, now);
-        decision
-            .writes
-            .retain(|write| !matches!(write, Write::GiveBack(_)));
-        decision
-    });
 }
 
 fn with_wants(mut decision: Decision, change: fn(&mut Want)) -> Decision {
