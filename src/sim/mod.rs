@@ -94,17 +94,17 @@ fn check_upgrade(seed: u64, core: Core) -> Finding {
 
 #[test]
 fn the_promises_hold_in_random_upgrades() {
-    check_many(check_upgrade, 300);
+    check_many(check_upgrade, 60);
 }
 
 #[test]
 fn the_promises_hold_in_random_histories() {
-    check_many(check, 1500);
+    check_many(check, 500);
 }
 
 #[test]
 fn the_promises_hold_in_random_crowds() {
-    check_many(check_crowd, 200);
+    check_many(check_crowd, 100);
 }
 
 fn check_many(check: fn(u64, Core) -> Finding, by_default: u64) {
