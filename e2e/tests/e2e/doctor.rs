@@ -76,8 +76,8 @@ fn doctor_finds_each_fault() {
     finds(&["Placeholders"], "quota");
     lane.admin(&format!("delete {quota}")).unwrap();
 
-    let rule = lane.installed("clusterrole/raygate")["rules"][4].clone();
-    patch(&lane, "clusterrole/raygate", "/rules/4", &Value::Null);
+    let rule = lane.installed("clusterrole/raygate")["rules"][6].clone();
+    patch(&lane, "clusterrole/raygate", "/rules/6", &Value::Null);
     let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties";
     patch(
         &lane,
@@ -110,7 +110,7 @@ fn doctor_finds_each_fault() {
     ] {
         assert_says(&said, words);
     }
-    patch(&lane, "clusterrole/raygate", "/rules/4", &rule);
+    patch(&lane, "clusterrole/raygate", "/rules/6", &rule);
     patch(
         &lane,
         "crd/capacityclaims.raygate.dev",
