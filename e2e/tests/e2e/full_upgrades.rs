@@ -238,7 +238,7 @@ fn an_eviction_that_is_refused_ends_the_step() {
     );
     let worker = lane.group(&old, "g")[0].name().to_owned();
     lane.until("evictions are refused", || {
-        try_eviction(&lane, &worker, json!({})).is_err()
+        try_eviction(&lane, &worker, &json!({})).is_err()
     });
     let pods = uids(&lane.pods(&old));
     lane.edit(SERVICES, "s", HEAD_IMAGE, "ray:second");
@@ -279,7 +279,7 @@ fn the_incremental_strategy_rolls_through_the_pool() {
 }
 
 /// As raygate, and without effect.
-fn try_eviction(lane: &Lane, pod: &str, more: Value) -> Result<String, String> {
+fn try_eviction(lane: &Lane, pod: &str, more: &Value) -> Result<String, String> {
     let labels = json!({"app.kubernetes.io/managed-by": "raygate"});
     let mut eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod, "labels": labels}});
     eviction
@@ -306,10 +306,10 @@ fn the_admission_policy_confines_the_rights_for_upgrades() {
         .clone()
         .with("/metadata/name", "discovery-worker-abcde");
     lane.try_create(PODS, lookalike).unwrap();
-    try_eviction(&lane, of_type("worker"), json!({})).unwrap();
+    try_eviction(&lane, of_type("worker"), &json!({})).unwrap();
     for pod in [of_type("head"), "discovery-worker-abcde"] {
         let refusal = lane.find("it is refused", || {
-            try_eviction(&lane, pod, json!({})).err()
+            try_eviction(&lane, pod, &json!({})).err()
         });
         assert_says(&refusal, "may evict only the workers");
     }
@@ -321,7 +321,7 @@ fn the_admission_policy_confines_the_rights_for_upgrades() {
             .as_str()
             .unwrap_or(of_type("worker"));
         assert_says(
-            &try_eviction(&lane, pod, more.clone()).unwrap_err(),
+            &try_eviction(&lane, pod, &more).unwrap_err(),
             "must label its evictions",
         );
     }
