@@ -125,8 +125,13 @@ async fn yields_quota(controller: &Controller, client: &Client, cluster: &Meta) 
         return false;
     }
     let claims = live::api(client, Kind::CapacityClaim, &cluster.namespace);
-    let fresh = tokio::time::timeout(REQUEST_TIMEOUT, claims.get(&cluster.name)).await;
-    matches!(fresh, Ok(Ok(claim)) if yields(&read_claim(&claim)))
+    // An opt-out wakes KubeRay before the cache shows it, and nothing would wake it again.
+    let key = Key::of(cluster);
+    let both = async { tokio::try_join!(claims.get(&cluster.name), live::lineage(client, &key)) };
+    let Ok(Ok((claim, Some(lineage)))) = tokio::time::timeout(REQUEST_TIMEOUT, both).await else {
+        return false;
+    };
+    lineage.opt_in().is_some() && yields(&read_claim(&claim))
 }
 
 /// What a template that was copied from a released pod brings along. A request that someone else

@@ -8,24 +8,28 @@ use std::time::Duration;
 use super::autoscaler::ATOMIC;
 use super::world::Core;
 use super::world::World;
-use super::{check_crowd, history, workloads};
+use super::{check, check_crowd, workloads};
 use crate::claim::{Decision, Snapshot, Write, decide};
 use crate::model::request::Answer;
 use crate::model::terms::{Terms, WhenExhausted, WhenIncomplete};
 use crate::schedule::{Pace, Want};
 
 fn assert_broken(promise: &str, core: Core) {
-    assert_broken_where(|_| true, promise, core);
+    assert_broken_from(0, promise, core);
+}
+
+/// A rare fault is looked for first at the seed that last showed it. Any other seed only takes longer.
+fn assert_broken_from(first_seed: u64, promise: &str, core: Core) {
+    assert_broken_where(first_seed, |_| true, promise, core);
 }
 
 /// Running a history takes far longer than making its world, so only those that can show the fault are run.
-fn assert_broken_where(is_apt: fn(&World) -> bool, promise: &str, core: Core) {
-    let worlds = (0..30_000).map(|seed| workloads::random_world(seed, core));
-    let mut violations = worlds
-        .filter(is_apt)
-        .take(3000)
-        .filter_map(|mut world| history(&mut world).err());
-    assert!(violations.any(|violation| violation.starts_with(promise)));
+fn assert_broken_where(first_seed: u64, is_apt: fn(&World) -> bool, promise: &str, core: Core) {
+    let apt = (first_seed..30_000).filter(|seed| is_apt(&workloads::random_world(*seed, core)));
+    let shows_it = |seed: &u64| {
+        check(*seed, core).is_some_and(|(violation, _)| violation.starts_with(promise))
+    };
+    println!("seed {} shows it", apt.take(3000).find(shows_it).unwrap());
 }
 
 /// Its one cluster is a RayCluster of several workers, under atomic requests and the default `whenIncomplete`.
@@ -94,6 +98,7 @@ fn harmless_fails_if_the_head_is_given_back_with_the_workers() {
 #[test]
 fn harmless_fails_if_every_placeholder_may_preempt() {
     assert_broken_where(
+        0,
         World::invites_preemption,
         "harmless: c",
         |snapshot, settings, now| {
@@ -112,15 +117,20 @@ fn harmless_fails_if_every_placeholder_may_preempt() {
 
 #[test]
 fn harmless_fails_if_restart_is_the_default() {
-    assert_broken_where(may_start_in_part, "harmless:", |snapshot, settings, now| {
-        let mut snapshot = snapshot.clone();
-        if let Some(Ok(policy)) = snapshot.policy.as_mut().map(Arc::make_mut)
-            && policy.terms.when_incomplete == WhenIncomplete::RestartIfUnused
-        {
-            policy.terms.when_incomplete = WhenIncomplete::Restart;
-        }
-        decide(&snapshot, settings, now)
-    });
+    assert_broken_where(
+        8329,
+        may_start_in_part,
+        "harmless:",
+        |snapshot, settings, now| {
+            let mut snapshot = snapshot.clone();
+            if let Some(Ok(policy)) = snapshot.policy.as_mut().map(Arc::make_mut)
+                && policy.terms.when_incomplete == WhenIncomplete::RestartIfUnused
+            {
+                policy.terms.when_incomplete = WhenIncomplete::Restart;
+            }
+            decide(&snapshot, settings, now)
+        },
+    );
 }
 
 /// As if raygate could not read nodes.
@@ -132,21 +142,21 @@ fn blind(snapshot: &Snapshot) -> Snapshot {
 
 #[test]
 fn held_fails_if_a_placeholder_counts_on_any_node() {
-    assert_broken("held:", |snapshot, settings, now| {
+    assert_broken_from(291, "held:", |snapshot, settings, now| {
         decide(&blind(snapshot), settings, now)
     });
 }
 
 #[test]
 fn never_stuck_in_silence_fails_if_a_promise_counts_as_a_purchase() {
-    assert_broken("never stuck in silence:", |snapshot, settings, now| {
+    assert_broken_from(748, "never stuck in silence:", |snapshot, settings, now| {
         decide(&blind(snapshot), settings, now)
     });
 }
 
 #[test]
 fn thrifty_fails_if_a_placeholder_that_cannot_start_is_waited_for() {
-    assert_broken("thrifty:", |snapshot, settings, now| {
+    assert_broken_from(87, "thrifty:", |snapshot, settings, now| {
         let mut snapshot = snapshot.clone();
         for pod in &mut snapshot.placeholders {
             Arc::make_mut(pod).trouble = None;
@@ -158,6 +168,7 @@ fn thrifty_fails_if_a_placeholder_that_cannot_start_is_waited_for() {
 #[test]
 fn never_stuck_in_silence_fails_if_quota_is_not_taken_in_turn() {
     assert_broken_where(
+        966,
         |world| world.env.quota.is_some() && world.sites.len() > 1,
         "never stuck in silence:",
         |snapshot, settings, now| {
@@ -175,7 +186,7 @@ fn never_stuck_in_silence_fails_if_quota_is_not_taken_in_turn() {
 
 #[test]
 fn prompt_fails_if_kuberay_is_not_woken() {
-    assert_broken_in_a_crowd("KubeRay sleeps", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(0, "KubeRay sleeps", |snapshot, settings, now| {
         let mut decision = decide(snapshot, settings, now);
         decision
             .writes
@@ -246,9 +257,14 @@ fn no_placeholder_leaks_fails_if_an_opt_out_leaves_them() {
     });
 }
 
-fn assert_broken_in_a_crowd(promise: &str, core: Core) {
-    let mut violations = (0..1000).filter_map(|seed| check_crowd(seed, core));
-    assert!(violations.any(|(violation, _)| violation.contains(promise)));
+fn assert_broken_in_a_crowd(first_seed: u64, promise: &str, core: Core) {
+    let shows_it = |seed: &u64| {
+        check_crowd(*seed, core).is_some_and(|(violation, _)| violation.contains(promise))
+    };
+    println!(
+        "seed {} shows it",
+        (first_seed..).take(1000).find(shows_it).unwrap()
+    );
 }
 
 fn with_wants(mut decision: Decision, change: fn(&mut Want)) -> Decision {
@@ -258,7 +274,7 @@ fn with_wants(mut decision: Decision, change: fn(&mut Want)) -> Decision {
 
 #[test]
 fn prompt_fails_if_a_refusal_outlasts_the_freeing_of_its_room() {
-    assert_broken_in_a_crowd("prompt:", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(0, "prompt:", |snapshot, settings, now| {
         with_wants(decide(snapshot, settings, now), |want| {
             want.means.pace = Pace::Queued
         })
@@ -267,7 +283,7 @@ fn prompt_fails_if_a_refusal_outlasts_the_freeing_of_its_room() {
 
 #[test]
 fn fair_fails_if_a_refused_cluster_is_never_told_to_ask_again() {
-    assert_broken_in_a_crowd("waits for ever", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(0, "waits for ever", |snapshot, settings, now| {
         let mut decision = decide(snapshot, settings, now);
         decision.wants.retain(|want| {
             want.ways.iter().all(|way| way.refusal.is_none()) || want.means.pace == Pace::AtOnce
@@ -278,7 +294,7 @@ fn fair_fails_if_a_refused_cluster_is_never_told_to_ask_again() {
 
 #[test]
 fn fair_fails_if_priority_is_ignored() {
-    assert_broken_in_a_crowd("comes before it", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(50, "comes before it", |snapshot, settings, now| {
         with_wants(decide(snapshot, settings, now), |want| {
             want.rank.urgency.0.1 = 0
         })
@@ -287,7 +303,7 @@ fn fair_fails_if_priority_is_ignored() {
 
 #[test]
 fn fair_fails_if_passing_has_no_end() {
-    assert_broken_in_a_crowd("comes before it", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(165, "comes before it", |snapshot, settings, now| {
         with_wants(decide(snapshot, settings, now), |want| {
             want.overtake_for = Duration::from_hours(1000)
         })
@@ -296,7 +312,7 @@ fn fair_fails_if_passing_has_no_end() {
 
 #[test]
 fn prompt_fails_if_nobody_may_pass() {
-    assert_broken_in_a_crowd("prompt:", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(147, "prompt:", |snapshot, settings, now| {
         with_wants(decide(snapshot, settings, now), |want| {
             want.overtake_for = Duration::ZERO
         })
@@ -320,7 +336,7 @@ fn held_fails_if_the_head_is_released_without_the_domain() {
 
 #[test]
 fn held_fails_if_a_gang_is_released_in_parts() {
-    assert_broken("held: the start", |snapshot, settings, now| {
+    assert_broken_from(181, "held: the start", |snapshot, settings, now| {
         let mut snapshot = snapshot.clone();
         for pod in &mut snapshot.pods {
             Arc::make_mut(&mut Arc::make_mut(pod).footprint).gang = None;
@@ -331,7 +347,7 @@ fn held_fails_if_a_gang_is_released_in_parts() {
 
 #[test]
 fn held_fails_if_a_start_is_smaller_than_its_minimum() {
-    assert_broken("held: the start", |snapshot, settings, now| {
+    assert_broken_from(211, "held: the start", |snapshot, settings, now| {
         let mut snapshot = snapshot.clone();
         for group in &mut Arc::make_mut(&mut snapshot.lineage.cluster).groups[..] {
             group.min_pods = group.name.is_none().into();
@@ -343,6 +359,7 @@ fn held_fails_if_a_start_is_smaller_than_its_minimum() {
 #[test]
 fn thrifty_fails_if_a_pod_that_cannot_run_is_left_on_its_node() {
     assert_broken_where(
+        0,
         |world| world.sites.iter().any(|site| site.bad_image.is_some()),
         "thrifty: a pod that cannot run",
         |snapshot, settings, now| {
@@ -358,7 +375,7 @@ fn thrifty_fails_if_a_pod_that_cannot_run_is_left_on_its_node() {
 
 #[test]
 fn harmless_fails_if_an_ended_job_yields_to_nobody() {
-    assert_broken_in_a_crowd("nobody would start", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(192, "nobody would start", |snapshot, settings, now| {
         let eager = Snapshot {
             must_yield: true,
             ..snapshot.clone()
@@ -375,7 +392,7 @@ fn harmless_fails_if_an_ended_job_yields_to_nobody() {
 
 #[test]
 fn never_stuck_in_silence_fails_if_a_message_outlasts_its_cause() {
-    assert_broken_in_a_crowd("is told what is untrue", |snapshot, settings, now| {
+    assert_broken_in_a_crowd(0, "is told what is untrue", |snapshot, settings, now| {
         let mut decision = decide(snapshot, settings, now);
         let stored = snapshot.claim.as_ref().and_then(|claim| claim.stored());
         let said = stored
