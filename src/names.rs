@@ -1,7 +1,5 @@
 //! The names that raygate reads and writes, and the ones it derives.
 
-use std::fmt::Write;
-
 use serde::Serialize;
 
 pub const MANAGER: &str = "raygate";
@@ -74,15 +72,14 @@ const MAX_LABEL: usize = 63;
 
 /// Ten hex digits that stand for `value`. Claims and pods store these, so the recipe must not change.
 pub fn digest(value: &impl Serialize) -> String {
+    format!("{:010x}", digest_number(value))
+}
+
+pub fn digest_number(value: &impl Serialize) -> u64 {
     let json = serde_json::to_vec(value).unwrap_or_default();
     let hash = ring::digest::digest(&ring::digest::SHA256, &json);
-    hash.as_ref()
-        .iter()
-        .take(5)
-        .fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    let first_bytes = hash.as_ref().iter().take(5);
+    first_bytes.fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 /// The first field of a UID: random, and short enough to repeat.

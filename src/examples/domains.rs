@@ -186,3 +186,11 @@ fn with_no_values_and_no_nodes_nothing_is_asked() {
     event   NoDomain
     ");
 }
+
+#[test]
+fn a_new_cluster_asks_at_once_in_the_zone_that_has_room() {
+    let mut case = Case::new(&in_zones("{name: reserve}"));
+    case.gpus(2).gpus_in("a", 1).with_its_nodes();
+    case.kuberay().settle();
+    assert_eq!(case.count_in_trace("placeholders of request"), 3);
+}

@@ -33,6 +33,8 @@ pub enum Change {
     Nothing,
     /// It has taken room on this node.
     Took(String),
+    /// The same, and it has accelerators.
+    TookAccelerators(String),
     /// It has freed room, or the outlook for its room is another.
     Freed,
 }
@@ -48,7 +50,10 @@ impl Accounts {
         let old = self.lodgers.remove(&id);
         let change = match (&old, &new) {
             (None, None) => Change::Nothing,
-            (None, Some(new)) => Change::Took(new.node.clone()),
+            (None, Some(new)) if new.load.resources.accelerators().is_zero() => {
+                Change::Took(new.node.clone())
+            }
+            (None, Some(new)) => Change::TookAccelerators(new.node.clone()),
             (Some(old), Some(new)) if is_alike(old, new) => Change::Nothing,
             (Some(_), _) => Change::Freed,
         };

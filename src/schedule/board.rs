@@ -28,6 +28,8 @@ pub struct Board {
     /// Rounds that have gone on. For a while their refusals still speak for the next.
     past: Vec<Want>,
     watched: BTreeSet<String>,
+    /// A verdict says how many accelerators are free.
+    tells_of_free_room: bool,
     yielding: BTreeSet<Key>,
     /// The clusters that have yet to post, and until when they are awaited.
     unheard: (BTreeSet<Key>, Moment),
@@ -42,6 +44,7 @@ impl Board {
             verdicts: BTreeMap::new(),
             past: Vec::new(),
             watched: BTreeSet::new(),
+            tells_of_free_room: false,
             yielding: BTreeSet::new(),
             unheard: (clusters.into_iter().collect(), now + ROLL_CALL),
         }
@@ -61,6 +64,9 @@ impl Board {
         match change {
             Change::Nothing => false,
             Change::Took(node) => self.watched.contains(node),
+            Change::TookAccelerators(node) => {
+                self.tells_of_free_room || self.watched.contains(node)
+            }
             Change::Freed => !self.wants.is_empty(),
         }
     }
@@ -111,6 +117,7 @@ impl Board {
             !has_returned && refusals.any(|refusal| refusal.repeat_at.is_some_and(|at| now < at))
         });
         let plan = plan(ledger, &wants, &self.past, self.pacing, now);
+        self.tells_of_free_room = plan.verdicts.iter().any(Verdict::tells_of_free_room);
         let mut woken: Vec<Key> = plan.yielding.difference(&self.yielding).cloned().collect();
         for (want, verdict) in wants.into_iter().zip(plan.verdicts) {
             let own = self.verdicts.entry(want.cluster.clone()).or_default();

@@ -1,6 +1,6 @@
 //! Karpenter buys what fits under a NodePool's limit, and refuses the rest. So no round asks for more.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::market::Bid;
 use super::room::Horizon;
@@ -8,13 +8,14 @@ use super::survey::{Kind, Survey, Territory};
 use super::verdict::Limit;
 use super::want::{Pace, Way};
 use crate::model::quantity::Quantity;
+use crate::schedule::survey::UNLIMITED;
 
 pub struct Limits<'a> {
     survey: &'a Survey<'a>,
     /// By kind, the pods for which nodes are being bought.
     ordered: BTreeMap<usize, u32>,
     /// By resource and NodePool, what its working nodes have.
-    bought: HashMap<&'a str, HashMap<&'a str, Quantity>>,
+    bought: BTreeMap<&'a str, BTreeMap<&'a str, Quantity>>,
 }
 
 impl<'a> Limits<'a> {
@@ -22,7 +23,7 @@ impl<'a> Limits<'a> {
         Self {
             survey,
             ordered: BTreeMap::new(),
-            bought: HashMap::new(),
+            bought: BTreeMap::new(),
         }
     }
 
@@ -99,10 +100,15 @@ impl<'a> Limits<'a> {
 
     fn bought(&mut self, pool: &'a str, resource: &'a str) -> Quantity {
         let by_pool = self.bought.entry(resource).or_insert_with(|| {
-            let mut sums: HashMap<&str, Quantity> = HashMap::new();
-            for node in self.survey.sites.iter().map(|site| site.node) {
-                let sum = sums.entry(node.pool().map_or("", |name| name)).or_default();
-                *sum = sum.plus(node.allocatable.get(resource));
+            let mut sums: BTreeMap<&str, Quantity> = BTreeMap::new();
+            let column = self.survey.column(resource);
+            for site in &self.survey.sites {
+                // No node lists a device that pods claim.
+                let supply = column
+                    .map(|column| site.supply[column])
+                    .filter(|supply| *supply < UNLIMITED);
+                let sum = sums.entry(site.pool.map_or("", |name| name)).or_default();
+                *sum = sum.plus(Quantity::from_thousandths(supply.unwrap_or_default()));
             }
             sums
         });

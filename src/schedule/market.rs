@@ -1,14 +1,16 @@
 //! Whether buying is in vain: what refusals show, beside what others are asking for.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::room::Horizon;
 use super::survey::{Survey, Territory};
 use super::want::{Demand, Means, Pace, Want, Way};
-use crate::ledger::{Account, Stay};
+use crate::ledger::{Load, Stay};
 use crate::model::quantity::Quantity;
 use crate::model::refusal::Ceiling;
 use crate::model::time::Moment;
+use crate::schedule::survey::Site;
 
 /// A round in one domain, and for each demand how many pods the nodes that exist leave out.
 #[derive(Clone, Copy)]
@@ -116,7 +118,8 @@ impl<'a> Market<'a> {
     }
 
     /// What other rounds that are under way may take of the same nodes.
-    fn busy_beside(&self, bid: Bid, demand: &Demand) -> Quantity {
+    fn busy_beside(&self, bid: Bid, position: usize) -> Quantity {
+        let demand = &bid.way.demands[position];
         let rivals = self.survey.rivals(self.survey.territory_of(demand));
         let all: Quantity = rivals.iter().map(|territory| self.busy[*territory]).sum();
         let own = bid
@@ -126,7 +129,10 @@ impl<'a> Market<'a> {
             .take(usize::from(bid.want.is_under_way()))
             .flat_map(|way| &way.demands);
         let own = own.filter(|own| rivals.contains(&self.survey.territory_of(own)));
-        all.minus(own.map(Demand::amount).sum())
+        let busy = all.minus(own.map(Demand::amount).sum());
+        // The autoscaler spreads what it books. That may break up room which is whole again once their pods are packed.
+        let is_at_risk = !busy.is_zero() && bid.missing[position] == 0;
+        busy.plus(demand.each.times(is_at_risk.into()))
     }
 
     /// How large the pool must be, for one demand to fit.
@@ -153,7 +159,7 @@ impl<'a> Market<'a> {
         let ceiling = |(position, demand): (usize, &Demand)| {
             let too_much = self
                 .total(bid, position)
-                .plus(self.busy_beside(bid, demand));
+                .plus(self.busy_beside(bid, position));
             let capacity = self.survey.territories[self.survey.territory_of(demand)].capacity;
             let missing = demand
                 .count
@@ -183,7 +189,7 @@ impl<'a> Market<'a> {
                 Outlook::Refused
             };
         }
-        let busy = self.busy_beside(bid, &bid.way.demands[position]);
+        let busy = self.busy_beside(bid, position);
         if total >= ceiling.too_much && !is_due {
             Outlook::Refused
         } else if total.plus(busy) < ceiling.too_much {
@@ -266,31 +272,33 @@ impl<'a> Market<'a> {
 
 /// Of the territory's resource. With no node to go by, all pods count.
 fn used(survey: &Survey, territory: &Territory, horizon: Horizon, now: Moment) -> Quantity {
-    let mut accounts: Vec<&Account> = territory
-        .sites
-        .iter()
-        .filter_map(|site| survey.sites[*site].account)
-        .collect();
-    accounts.extend(
-        survey
+    let counts = |stay: Stay| match stay {
+        _ if horizon == Horizon::Now => true,
+        Stay::Ending(until) => until <= now,
+        other => other == Stay::Lasting,
+    };
+    let of_pods = |pods: &[(Stay, Arc<Load>)]| -> Quantity {
+        let counted = pods.iter().filter(|(stay, _)| counts(*stay));
+        counted
+            .map(|(_, load)| load.resources.get(territory.resource))
+            .sum()
+    };
+    if survey.fleet.nodes.is_none() {
+        return survey
             .ledger
             .accounts
             .all()
-            .take_while(|_| survey.fleet.nodes.is_none()),
-    );
-    if horizon == Horizon::Now {
-        return accounts
-            .iter()
-            .map(|account| account.total.get(territory.resource))
+            .map(|account| of_pods(&account.pods))
             .sum();
     }
-    let lasts = |stay: &Stay| {
-        *stay == Stay::Lasting || matches!(stay, Stay::Ending(until) if *until <= now)
+    let column = survey.column(territory.resource).unwrap_or_default();
+    let of_site = |site: &Site| match horizon {
+        Horizon::Now => Quantity::from_thousandths(site.supply[column] - site.free[column]),
+        _ => of_pods(site.pods),
     };
-    let pods = accounts
+    territory
+        .sites
         .iter()
-        .flat_map(|account| &account.pods)
-        .filter(|(stay, _)| lasts(stay));
-    pods.map(|(_, load)| load.resources.get(territory.resource))
+        .map(|site| of_site(&survey.sites[*site]))
         .sum()
 }

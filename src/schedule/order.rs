@@ -7,6 +7,7 @@ use super::verdict::Place;
 use super::want::{Footing, Want, Way};
 use crate::ledger::Ledger;
 use crate::model::quantity::Quantity;
+use crate::schedule::survey::Territory;
 
 /// The positions of the wants, in order.
 pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
@@ -18,37 +19,42 @@ pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
     });
     // A namespace's earlier rounds count as if they ran, so that namespaces take turns.
     let mut used: HashMap<(&str, &str), Quantity> = HashMap::new();
-    // The share of the latest round that no younger one may pass.
-    let mut floors: HashMap<(_, &str), Quantity> = HashMap::new();
-    let mut shares = vec![None; wants.len()];
+    // The share of the latest round that no younger one may pass: of its namespace, or under `None` of any.
+    let mut floors: HashMap<(_, Option<&str>, &str), Quantity> = HashMap::new();
+    let mut shares = vec![Quantity::default(); wants.len()];
     for position in &positions {
-        let want = wants[*position];
-        let namespace = want.cluster.namespace.as_str();
-        for demand in want.ways.iter().take(1).flat_map(Way::contested) {
-            let territory = &survey.territories[survey.territory_of(demand)];
-            let in_ledger = || {
-                survey
-                    .ledger
-                    .accounts
-                    .used_by(namespace, territory.resource)
-            };
-            let own = used
-                .entry((namespace, territory.resource))
-                .or_insert_with(in_ledger);
-            let floor = floors
-                .entry((want.rank.urgency, territory.resource))
-                .or_default();
-            let share = *shares[*position].get_or_insert(*own);
-            shares[*position] = Some(share.max(*floor));
-            if want.is_strict() && is_later(want) {
-                *floor = share.max(*floor);
-            }
+        let (want, share) = (wants[*position], &mut shares[*position]);
+        let (namespace, urgency) = (want.cluster.namespace.as_str(), want.rank.urgency);
+        let demands = want.ways.iter().take(1).flat_map(Way::contested);
+        let stakes =
+            demands.map(|demand| (demand, &survey.territories[survey.territory_of(demand)]));
+        for (_, Territory { resource, .. }) in stakes.clone() {
+            let in_ledger = || survey.ledger.accounts.used_by(namespace, resource);
+            let own = *used.entry((namespace, resource)).or_insert_with(in_ledger);
+            let floors =
+                [Some(namespace), None].map(|scope| floors.get(&(urgency, scope, resource)));
+            *share = floors
+                .into_iter()
+                .flatten()
+                .copied()
+                .fold(own.max(*share), Ord::max);
+        }
+        for (
+            demand,
+            Territory {
+                resource, capacity, ..
+            },
+        ) in stakes
+        {
+            let scope = Some(namespace).filter(|_| !want.is_strict());
+            floors.extend(is_later(want).then_some(((urgency, scope, *resource), *share)));
             // One that is larger than the pool may never start, and must not weigh on the rest.
-            let pods = if demand.amount() <= territory.capacity {
+            let pods = if demand.amount() <= *capacity {
                 demand.count
             } else {
                 1
             };
+            let own = used.entry((namespace, resource)).or_default();
             *own = own.plus(demand.each.times(pods.saturating_sub(demand.arrived)));
         }
     }
@@ -80,6 +86,10 @@ fn reach(survey: &Survey, stakes: &BTreeSet<usize>) -> BTreeSet<usize> {
         .flat_map(|territory| survey.rivals(*territory))
         .copied()
         .collect()
+}
+
+pub fn are_rivals(survey: &Survey, a: &Want, b: &Want) -> bool {
+    !reach(survey, &stakes(survey, a)).is_disjoint(&stakes(survey, b))
 }
 
 /// Counts, for each territory, the rivals that have been passed on the way down the order.

@@ -1,6 +1,6 @@
 //! The scratch copy of the ledger: what is free on each node, as a pass gives room away.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,16 +47,16 @@ pub enum Hold {
 
 /// Now, soon, once yielded and eventually.
 const HORIZONS: usize = 4;
-type Bases = [Vec<i64>; HORIZONS];
+type Amounts = Vec<[i64; HORIZONS]>;
 
 /// Each list has, for each site, the amount of each column.
 pub struct Room<'a> {
     pub survey: &'a Survey<'a>,
     now: Moment,
     /// By `View::evicts_below`: what the ledger's pods leave at each horizon.
-    bases: HashMap<Option<i64>, Bases>,
+    bases: BTreeMap<Option<i64>, Amounts>,
     /// By `Hold`.
-    holds: [Vec<i64>; 4],
+    holds: Vec<[i64; 4]>,
     /// For each territory, the positions in it of the sites that have changed, in that order.
     pub changes: Vec<Vec<usize>>,
     /// The lowest of any pod.
@@ -70,8 +70,8 @@ pub struct Free<'r> {
     pub evicts_below: Option<i64>,
     horizon: Horizon,
     width: usize,
-    bases: &'r Bases,
-    holds: &'r [Vec<i64>; 4],
+    bases: &'r Amounts,
+    holds: &'r [[i64; 4]],
 }
 
 impl View {
@@ -86,8 +86,8 @@ impl<'a> Room<'a> {
         let mut room = Self {
             survey,
             now,
-            bases: HashMap::new(),
-            holds: std::array::from_fn(|_| vec![0; survey.sites.len() * survey.columns.len()]),
+            bases: BTreeMap::new(),
+            holds: vec![[0; 4]; survey.sites.len() * survey.columns.len()],
             changes: vec![Vec::new(); survey.territories.len()],
             lowest_priority: i64::MAX,
             changes_at: None,
@@ -101,14 +101,12 @@ impl<'a> Room<'a> {
         if self.bases.contains_key(&evicts_below) {
             return;
         }
-        let (survey, mut bases) = (self.survey, Bases::default());
+        let (survey, mut bases) = (self.survey, Amounts::new());
         let mut amounts_of: HashMap<*const Load, Vec<i64>> = HashMap::new();
         for site in &survey.sites {
-            let start = bases[0].len();
-            for base in &mut bases {
-                base.extend(&site.free);
-            }
-            for (stay, load) in site.pods() {
+            let start = bases.len();
+            bases.extend(site.free.iter().map(|free| [*free; HORIZONS]));
+            for (stay, load) in site.pods {
                 self.lowest_priority = self.lowest_priority.min(load.priority);
                 let is_victim = Some(load.priority) < evicts_below && *stay != Stay::Placeholder;
                 let gone_from = if is_victim {
@@ -122,8 +120,8 @@ impl<'a> Room<'a> {
                 let amounts = amounts_of
                     .entry(Arc::as_ptr(load))
                     .or_insert_with(|| survey.amounts(&load.resources));
-                for base in &mut bases[gone_from..] {
-                    for (free, amount) in base[start..].iter_mut().zip(&*amounts) {
+                for (base, amount) in bases[start..].iter_mut().zip(&*amounts) {
+                    for free in &mut base[gone_from..] {
                         *free = free.saturating_add(*amount);
                     }
                 }
@@ -180,7 +178,7 @@ impl<'a> Room<'a> {
     /// A negative number of pods gives room back.
     pub fn take(&mut self, site: usize, load: &[(usize, i64)], pods: i64, hold: Hold) {
         for (column, amount) in load {
-            let held = &mut self.holds[hold as usize][site * self.survey.columns.len() + column];
+            let held = &mut self.holds[site * self.survey.columns.len() + column][hold as usize];
             *held = held
                 .saturating_add(amount.saturating_mul(pods))
                 .min(UNLIMITED / 4);
@@ -194,17 +192,14 @@ impl<'a> Room<'a> {
 impl Free<'_> {
     pub fn amount(&self, site: usize, column: usize) -> i64 {
         let index = site * self.width + column;
-        let base = |horizon: usize| self.bases[horizon][index];
-        let (now, soon) = (base(0), base(1));
-        let [seated, coming, kept, trial] = self.holds;
-        let (seated, coming, kept, trial) =
-            (seated[index], coming[index], kept[index], trial[index]);
+        let [now, soon, yielded, eventually] = self.bases[index];
+        let [seated, coming, kept, trial] = self.holds[index];
         match self.horizon {
             Horizon::Unguarded => now.min(soon - seated) - coming,
             Horizon::Now => now.min(soon - seated) - coming - kept - trial,
             Horizon::Soon => soon - seated - coming - kept - trial,
-            Horizon::Yielded => base(2) - seated - coming - kept - trial,
-            Horizon::Eventually => base(3) - trial,
+            Horizon::Yielded => yielded - seated - coming - kept - trial,
+            Horizon::Eventually => eventually - trial,
         }
     }
 

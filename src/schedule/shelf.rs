@@ -59,11 +59,15 @@ impl Shelf {
             return;
         }
         self.changes_seen += changes.len();
+        // A trial takes room and gives it back, pod by pod.
+        let mut changes = changes.to_vec();
+        changes.sort_unstable();
+        changes.dedup();
         let (free, present) = views(view, room);
         for position in changes {
-            let site = room.survey.territories[kind.territory].sites[*position];
+            let site = room.survey.territories[kind.territory].sites[position];
             let new = entry(kind, site, &free, &present, room);
-            let old = std::mem::replace(&mut self.entries[*position], new);
+            let old = std::mem::replace(&mut self.entries[position], new);
             if let Some((merit, slots)) = old.filter(|_| old != new) {
                 self.open.remove(&(merit, site));
                 self.slots -= u64::from(slots);
@@ -94,8 +98,8 @@ fn entry(
 ) -> Option<(Merit, u32)> {
     let slots = Some(free.slots(site, &kind.load)).filter(|slots| *slots > 0)?;
     let own = &room.survey.sites[site];
-    let wastes_accelerators = own.node.accelerator.is_some() && !kind.has_accelerators;
-    let loads = own.pods().iter().map(|(_, load)| load);
+    let wastes_accelerators = own.has_accelerators && !kind.has_accelerators;
+    let loads = own.pods.iter().map(|(_, load)| load);
     let victims = loads.filter(|load| {
         Some(load.priority) < free.evicts_below
             && !load
@@ -109,12 +113,7 @@ fn entry(
         lacking: (kind.example.each.thousandths() - present.amount(site, kind.scarcest).max(0))
             .max(0),
         is_shunned: wastes_accelerators
-            || kind
-                .example
-                .shape
-                .untolerated(&own.node.taints)
-                .next()
-                .is_some(),
+            || kind.example.shape.untolerated(own.taints).next().is_some(),
         free_accelerators: own
             .accelerator
             .map_or(0, |column| present.amount(site, column)),

@@ -1,10 +1,12 @@
 //! What stays the same during one pass: the working nodes, and which of them suit each kind of pod.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::want::Demand;
+use k8s_openapi::api::core::v1::Taint;
+
 use crate::ledger::{Account, Filter, Fleet, Ledger, Load, Node, NodePool, Stay};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
@@ -21,12 +23,16 @@ pub struct Survey<'a> {
     pub columns: Vec<&'a str>,
     pub territories: Vec<Territory<'a>>,
     pub kinds: Vec<Kind<'a>>,
-    kind_by_id: HashMap<&'a str, usize>,
+    kind_by_id: BTreeMap<u64, usize>,
 }
 
 pub struct Site<'a> {
     pub node: &'a Node,
-    pub account: Option<&'a Account>,
+    pub pods: &'a [(Stay, Arc<Load>)],
+    // These three are its node's, kept at hand.
+    pub taints: &'a [Taint],
+    pub has_accelerators: bool,
+    pub pool: Option<&'a String>,
     /// The column of its accelerator.
     pub accelerator: Option<usize>,
     /// By column, what it has.
@@ -42,6 +48,7 @@ pub struct Territory<'a> {
     pub example: &'a Demand,
     /// The pods' scarcest.
     pub resource: &'a str,
+    filter: Filter<'a>,
     pub sites: Vec<usize>,
     pub capacity: Quantity,
     /// Whether the ledger can count the room for such pods.
@@ -63,20 +70,57 @@ pub struct Kind<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn pods(&self) -> &'a [(Stay, Arc<Load>)] {
-        self.account.map_or(&[], |account| &account.pods)
+    fn new(node: &'a Node, account: Option<&'a Account>, columns: &[&str]) -> Self {
+        let supply = |resource: &&str| node.supply(resource).map_or(UNLIMITED, bounded);
+        let supply: Vec<i64> = columns.iter().map(supply).collect();
+        let used = |resource: &str| account.map_or(0, |own| bounded(own.total.get(resource)));
+        let free = columns
+            .iter()
+            .zip(&supply)
+            .map(|(resource, has)| has - used(resource));
+        Self {
+            node,
+            pods: account.map_or(&[], |account| &account.pods),
+            taints: &node.taints,
+            has_accelerators: node.accelerator.is_some(),
+            pool: node.pool(),
+            accelerator: columns
+                .iter()
+                .position(|name| node.accelerator.as_deref() == Some(name)),
+            free: free.collect(),
+            supply,
+            territories: Vec::new(),
+        }
+    }
+}
+
+impl<'a> Territory<'a> {
+    /// With no site yet.
+    fn new(example: &'a Demand, fleet: &'a Fleet) -> Self {
+        Self {
+            example,
+            resource: example.shape.scarcest_resource(),
+            filter: Filter::of(&example.shape).and(&example.volumes),
+            sites: Vec::new(),
+            capacity: Quantity::default(),
+            is_measured: fleet.nodes.is_some(),
+            pools: fleet.pools_for(&example.shape),
+            rivals: OnceCell::new(),
+        }
     }
 
-    fn measure(&mut self, columns: &[&str]) {
-        self.accelerator = columns
-            .iter()
-            .position(|name| self.node.accelerator.as_deref() == Some(name));
-        for resource in columns {
-            let supply = self.node.supply(resource).map_or(UNLIMITED, bounded);
-            let used = self.account.map(|account| account.total.get(resource));
-            self.supply.push(supply);
-            self.free.push(supply - used.map_or(0, bounded));
+    /// Takes in the site, if its node suits these pods. Returns its position here.
+    fn add(&mut self, site: usize, node: &Node) -> Option<usize> {
+        if !node.passes(&self.filter) || !self.example.shape.tolerates(&node.taints) {
+            return None;
         }
+        match node.supply(self.resource) {
+            Some(amount) if amount.is_zero() => return None,
+            Some(amount) => self.capacity = self.capacity.plus(amount),
+            None => self.is_measured = false,
+        }
+        self.sites.push(site);
+        Some(self.sites.len() - 1)
     }
 }
 
@@ -87,71 +131,40 @@ fn bounded(amount: Quantity) -> i64 {
 impl<'a> Survey<'a> {
     pub fn new(ledger: &'a Ledger, demands: impl Iterator<Item = &'a Demand>) -> Self {
         let fleet = ledger.fleet();
-        let site = |node: &'a Node| Site {
-            node,
-            account: ledger.accounts.of(&node.name),
-            accelerator: None,
-            territories: Vec::new(),
-            supply: Vec::new(),
-            free: Vec::new(),
-        };
         let mut survey = Self {
             ledger,
             fleet,
-            sites: fleet
-                .all_nodes()
-                .filter(|node| node.is_usable())
-                .map(site)
-                .collect(),
+            sites: Vec::new(),
             columns: vec!["cpu"],
             territories: Vec::new(),
             kinds: Vec::new(),
-            kind_by_id: HashMap::new(),
+            kind_by_id: BTreeMap::new(),
         };
-        let mut territories: HashMap<&str, usize> = HashMap::new();
+        let mut territories: BTreeMap<u64, usize> = BTreeMap::new();
         for demand in demands {
-            if !survey.kind_by_id.contains_key(demand.kind.as_str()) {
-                let territory = territories
-                    .entry(&demand.territory)
-                    .or_insert_with(|| survey.add_territory(demand));
-                survey.add_kind(demand, *territory);
+            let territory = *territories.entry(demand.territory).or_insert_with(|| {
+                survey.territories.push(Territory::new(demand, fleet));
+                survey.territories.len() - 1
+            });
+            if !survey.kind_by_id.contains_key(&demand.kind) {
+                survey.add_kind(demand, territory);
             }
         }
-        for site in &mut survey.sites {
-            site.measure(&survey.columns);
+        // All that is asked of a node is asked at once, while it is in the processor's cache.
+        for node in fleet.all_nodes().filter(|node| node.is_usable()) {
+            survey.add_site(node);
         }
         survey
     }
 
-    fn add_territory(&mut self, example: &'a Demand) -> usize {
-        let (shape, number) = (&example.shape, self.territories.len());
-        let (filter, resource) = (
-            Filter::of(shape).and(&example.volumes),
-            shape.scarcest_resource(),
-        );
-        let mut territory = Territory {
-            example,
-            resource,
-            sites: Vec::new(),
-            capacity: Quantity::default(),
-            is_measured: self.fleet.nodes.is_some(),
-            pools: self.fleet.pools_for(shape),
-            rivals: OnceCell::new(),
-        };
-        for (position, site) in self.sites.iter_mut().enumerate() {
-            if !site.node.passes(&filter) || !shape.tolerates(&site.node.taints) {
-                continue;
-            }
-            let supply = site.node.supply(resource);
-            if supply.is_none_or(|amount| !amount.is_zero()) {
-                site.territories.push((number, territory.sites.len()));
-                territory.sites.push(position);
-                territory.capacity = territory.capacity.plus(supply.unwrap_or_default());
-                territory.is_measured &= supply.is_some();
-            }
+    fn add_site(&mut self, node: &'a Node) {
+        let mut site = Site::new(node, self.ledger.accounts.of(&node.name), &self.columns);
+        for (number, territory) in self.territories.iter_mut().enumerate() {
+            let position = territory.add(self.sites.len(), node);
+            site.territories
+                .extend(position.map(|position| (number, position)));
         }
-        self.territories.push(territory);
-        number
+        self.sites.push(site);
     }
 
     fn add_kind(&mut self, example: &'a Demand, territory: usize) {
@@ -164,24 +177,25 @@ impl<'a> Survey<'a> {
             example,
             territory,
             load: amounts
-                .map(|(name, amount)| (self.column(name), amount.thousandths()))
+                .map(|(name, amount)| (self.add_column(name), amount.thousandths()))
                 .collect(),
-            scarcest: self.column(example.shape.scarcest_resource()),
+            scarcest: self.add_column(example.shape.scarcest_resource()),
             has_accelerators: example.shape.has_accelerators(),
             slots_when_empty: OnceCell::new(),
         };
-        self.kind_by_id.insert(&example.kind, self.kinds.len());
+        self.kind_by_id.insert(example.kind, self.kinds.len());
         self.kinds.push(kind);
     }
 
-    fn column(&mut self, resource: &'a str) -> usize {
-        self.columns
-            .iter()
-            .position(|known| *known == resource)
-            .unwrap_or_else(|| {
-                self.columns.push(resource);
-                self.columns.len() - 1
-            })
+    fn add_column(&mut self, resource: &'a str) -> usize {
+        self.column(resource).unwrap_or_else(|| {
+            self.columns.push(resource);
+            self.columns.len() - 1
+        })
+    }
+
+    pub fn column(&self, resource: &str) -> Option<usize> {
+        self.columns.iter().position(|known| *known == resource)
     }
 
     /// By column.
@@ -193,7 +207,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn kind_of(&self, demand: &Demand) -> usize {
-        self.kind_by_id[demand.kind.as_str()]
+        self.kind_by_id[&demand.kind]
     }
 
     pub fn territory_of(&self, demand: &Demand) -> usize {

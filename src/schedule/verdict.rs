@@ -170,6 +170,16 @@ impl Verdict {
             .is_some_and(|wait| matches!(&wait.cause, Cause::Limit(limit) if limit.is_too_low()))
     }
 
+    pub fn tells_of_free_room(&self) -> bool {
+        let lack = self.wait().and_then(|wait| wait.lack.as_ref());
+        lack.is_some_and(|lack| {
+            matches!(
+                lack.shortage,
+                Shortage::Held { .. } | Shortage::Fragmented { .. } | Shortage::Busy(Some(_))
+            )
+        })
+    }
+
     /// Whether its round would do the same under the other.
     pub fn is_like(&self, other: &Self) -> bool {
         match self.seating().zip(other.seating()) {

@@ -14,7 +14,7 @@ use crate::model::refusal::Refusal;
 use crate::model::resources::Resources;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
-use crate::names::digest;
+use crate::names::digest_number;
 
 /// A round whose pods the ledger does not all show on nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -107,9 +107,9 @@ pub struct Demand {
     pub volumes: Vec<Value>,
     pub load: Resources,
     /// Equal for pods that could use the same nodes, if their sizes allowed.
-    pub territory: String,
+    pub territory: u64,
     /// Equal for those of them that are also of one size.
-    pub kind: String,
+    pub kind: u64,
     /// Of its scarcest resource, for one pod.
     pub each: Quantity,
     /// Whether the round's rivals are judged by it. A GPU job's head makes no rivals.
@@ -144,11 +144,11 @@ impl Demand {
             shape.required("nodeAffinity"),
             &shape.tolerations,
         );
-        let territory = digest(&(shape.scarcest_resource(), nodes, local));
+        let territory = digest_number(&(shape.scarcest_resource(), nodes, local));
         Self {
             shape_id: set.shape_id.clone(),
             shape: shape.clone(),
-            kind: digest(&(&territory, &load)),
+            kind: digest_number(&(&territory, &load)),
             each: shape
                 .amount_of(shape.scarcest_resource())
                 .max(Quantity::LEAST),
@@ -195,7 +195,7 @@ impl Want {
 }
 
 impl Way {
-    pub fn contested(&self) -> impl Iterator<Item = &Demand> {
+    pub fn contested(&self) -> impl Iterator<Item = &Demand> + Clone {
         self.demands.iter().filter(|demand| demand.is_contested)
     }
 }

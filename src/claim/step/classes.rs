@@ -17,7 +17,7 @@ use crate::model::request::{Answer, Request};
 use crate::model::round::{Asking, Waiting, WaitingRound};
 use crate::model::terms::{Class, Retry, Terms};
 use crate::model::time::Moment;
-use crate::names::digest;
+use crate::names::digest_number;
 use crate::provision::{Plan, auto};
 use crate::schedule::Verdict;
 
@@ -107,12 +107,20 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
             continue;
         }
         let goes_on = !wrapped && attempt.class_key.as_ref() == Some(key);
+        // A new round has its verdict before it is first stored.
+        let verdict = facts.verdict_under(Some(key), round);
         let find_domain = if goes_on {
             domains::next
         } else {
             domains::first
         };
-        let domain = find_domain(round, class, facts, terms);
+        let domain = find_domain(
+            round,
+            class,
+            verdict.and_then(Verdict::seating),
+            facts,
+            terms,
+        );
         if terms.topology.is_some() && domain.is_none() {
             let suitable = suitable(round, class, facts, terms);
             let skips = suitable
@@ -131,8 +139,6 @@ pub fn choose(round: &WaitingRound, facts: &Facts, terms: &Terms) -> Choice {
         let of_cluster = |atomic: &Plan| {
             against_requests(round, atomic, facts).or_else(|| of_volumes(round, facts))
         };
-        // A new round has its verdict before it is first stored.
-        let verdict = facts.verdict_under(Some(key), round);
         let ground = match auto::ground(&class, &round.pod_sets, terms, of_cluster) {
             Some(Ground::RequestsServe)
                 if (goes_on || verdict.is_some())
@@ -282,7 +288,6 @@ pub fn backoff(round_id: &str, doublings: u32, facts: &Facts, retry: Retry) -> M
         .without_max_times()
         .build();
     let delay = delays.nth(doublings.min(40) as usize).unwrap_or(longest);
-    let random_byte = &digest(&(round_id, doublings))[..2];
-    let draw = u32::from_str_radix(random_byte, 16).unwrap_or_default();
+    let draw = u32::from(digest_number(&(round_id, doublings)).to_le_bytes()[4]);
     facts.now + delay.saturating_sub(delay / 5 * draw / 255)
 }

@@ -11,7 +11,7 @@ use crate::model::request::Request;
 use crate::model::round::{Waiting, WaitingRound};
 use crate::model::terms::{Class, Terms};
 use crate::provision::{Plan, auto};
-use crate::schedule::Verdict;
+use crate::schedule::Seating;
 
 pub fn note_purchases(round: &mut WaitingRound) {
     if round.attempts.current.domain.is_some() && round.requests().iter().any(Request::is_purchase)
@@ -62,6 +62,7 @@ pub fn unfailed<'t>(
 pub fn next<'t>(
     round: &WaitingRound,
     class: &Class,
+    seating: Option<&Seating>,
     facts: &Facts,
     terms: &'t Terms,
 ) -> Option<&'t Domain> {
@@ -69,7 +70,6 @@ pub fn next<'t>(
         &round.attempts.current,
         unfailed(round, class, facts, terms),
     );
-    let seating = facts.verdict(round).and_then(Verdict::seating);
     let is_refused = |domain: &&Domain| attempt.refusal_in(Some(domain)).is_some();
     if !attempt.failed_in.is_empty()
         && open.iter().all(is_refused)
@@ -94,11 +94,16 @@ pub fn next<'t>(
 pub fn first<'t>(
     round: &WaitingRound,
     class: &Class,
+    seating: Option<&Seating>,
     facts: &Facts,
     terms: &'t Terms,
 ) -> Option<&'t Domain> {
     let open = open_domains(round, class, facts, terms);
-    adopted(round, class, &open, terms).or(open.first().copied())
+    let given = seating.and_then(|seating| seating.domain.as_ref());
+    let is_given = |domain: &&Domain| Some(*domain) == given;
+    adopted(round, class, &open, terms)
+        .or(open.iter().copied().find(is_given))
+        .or(open.first().copied())
 }
 
 /// A rebuilt claim knows its domain only by the requests that it has found.

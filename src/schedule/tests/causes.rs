@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::ledger::Use;
+use crate::ledger::{Change, Use};
 use crate::schedule::{Holder, Shortage};
 
 fn shortage(ledger: &Ledger, wants: &[Want]) -> Option<Shortage> {
@@ -113,4 +113,26 @@ fn nothing_is_collected_for_a_round_that_needs_both_a_yield_and_a_purchase() {
     end(&mut ledger, "a", Some(now()));
     let wants = [want("1", &[(3, 8)]).overdue(), want("2", &[(1, 8)])];
     assert_eq!(said(&ledger, &wants), ["Limit", "place b"]);
+}
+
+#[test]
+fn a_round_is_not_told_that_its_own_nodes_are_kept_for_another() {
+    let wants = [
+        want("1", &[(1, 1)]).urgent(),
+        want("2", &[(1, 8), (1, 1)]).overdue(),
+    ];
+    let ledger = pool(&[7, 8]);
+    assert_eq!(said(&ledger, &wants), ["place a", "collect ab"]);
+    assert_eq!(shortage(&ledger, &wants), None);
+}
+
+#[test]
+fn a_pod_that_takes_accelerators_calls_for_a_pass_only_while_a_round_is_told_how_many_are_free() {
+    for (each, is_told) in [(8, true), (9, false)] {
+        let (mut board, waiting) = (Board::new(PACING, [], now()), want("w", &[(1, each)]));
+        board.post(&waiting.cluster.clone(), vec![waiting], now());
+        board.plan(&full_pool(&[4]), now());
+        assert_eq!(board.minds(&Change::TookAccelerators("a".into())), is_told);
+        assert!(!board.minds(&Change::Took("a".into())));
+    }
 }

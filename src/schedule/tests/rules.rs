@@ -281,9 +281,83 @@ fn without_the_right_to_nodes_every_round_asks() {
 
 #[test]
 fn no_later_round_asks_for_the_room_of_a_placeholder_that_has_yet_to_bind() {
-    let mut first = want("a", &[(1, 8)]).overdue();
-    first.footing = Footing::Asking(now());
-    first.ways[0].demands[0].pinned = vec!["a".into()];
-    let later = verdicts(&pool(&[0, 8]), &[first, want("b", &[(1, 1)])]).pop();
-    assert!(matches!(later, Some(Verdict::Wait(_))), "{later:?}");
+    for footing in [Footing::Asking(now()), Footing::Committed] {
+        let mut first = want("a", &[(1, 8)]).overdue();
+        first.footing = footing;
+        first.ways[0].demands[0].pinned = vec!["a".into()];
+        let later = verdicts(&pool(&[0, 8]), &[first, want("b", &[(1, 1)])]).pop();
+        assert!(matches!(later, Some(Verdict::Wait(_))), "{later:?}");
+    }
+}
+
+#[test]
+fn room_is_not_collected_against_a_round_that_comes_first() {
+    let strict = Want {
+        overtake_for: Duration::ZERO,
+        ..want("2", &[(1, 8)])
+    };
+    assert_eq!(
+        said(&pool(&[7]), &[want("1", &[(2, 1)]), strict])[0],
+        "buy a"
+    );
+}
+
+#[test]
+fn a_second_kind_of_accelerator_changes_no_order_within_a_namespace() {
+    let ledger = full_pool(&[8]);
+    let with_tpus = |name: &str, groups: &[(u32, u32)]| {
+        let mut want = want(name, groups).of("x");
+        let tpu = Resources([("google.com/tpu".to_owned(), Quantity::ONE)].into());
+        let set = PodSet {
+            shape: Shape {
+                resources: tpu,
+                ..Shape::default()
+            },
+            count: 1,
+            ..PodSet::default()
+        };
+        want.ways[0]
+            .demands
+            .insert(0, Demand::new(&set, "", Vec::new()));
+        want
+    };
+    let wants = [
+        want("1", &[(1, 1)]).of("x"),
+        with_tpus("2", &[(1, 1)]),
+        with_tpus("3", &[]),
+    ];
+    assert_eq!(
+        sets_of_rivals(&ledger, &Vec::from_iter(&wants)),
+        [[0, 1, 2]]
+    );
+}
+
+/// It makes requests, and has been refused in the pass with these rivals.
+fn refused_beside(ledger: &Ledger, rivals: &[Want]) -> Want {
+    let mut refused = want("z", &[(1, 8)]);
+    (refused.means.has_placeholders, refused.means.pace) = (false, Pace::OnePerLoop);
+    let verdict = verdicts(ledger, &[rivals, &[refused.clone()]].concat())
+        .pop()
+        .unwrap();
+    refused.ways[0].refusal = Some(Refusal {
+        ceilings: verdict.seating().unwrap().ceilings.clone(),
+        repeat_at: Some(now() + HOUR),
+        ..Refusal::default()
+    });
+    refused
+}
+
+#[test]
+fn a_round_that_was_refused_beside_bookings_asks_again_once_their_pods_are_packed() {
+    let refused = refused_beside(&pool(&[0, 0]), &[want("a", &[(2, 1)])]);
+    assert_eq!(said(&pool(&[2, 0]), &[refused]), ["place b"]);
+}
+
+#[test]
+fn no_room_is_held_for_a_round_that_has_been_refused_it() {
+    let refused = refused_beside(&pool(&[0]), &[]).overdue();
+    assert_eq!(
+        said(&pool(&[0]), &[refused, want("b", &[(1, 1)])]),
+        ["Refused", "place a"]
+    );
 }

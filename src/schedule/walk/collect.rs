@@ -14,41 +14,28 @@ use crate::schedule::verdict::Cause;
 use crate::schedule::want::{Demand, Want, Way};
 
 /// Where a round would be, once all that can end has ended.
-struct Prospect<'a> {
+pub(super) struct Prospect<'a> {
     way: &'a Way,
     packing: Packing,
-    /// Whether it would still have to buy.
-    lacks_nodes: bool,
+    /// Whether it buys now, or would still have to.
+    needs_to_buy: bool,
 }
 
 impl<'a> Walk<'a> {
     /// Takes what came of trying to buy.
-    pub(super) fn collect(&mut self, want: &'a Want, bought: Outcome) -> Outcome {
-        let is_asking = matches!(
-            bought,
-            Outcome::Go(_) | Outcome::Short(Cause::Turn | Cause::Leaving, _)
-        );
-        // The first to collect is the next to start. Others would idle more nodes, and start no sooner.
-        let is_first = |way: &&Way| {
-            !way.contested()
-                .any(|demand| self.collecting.contains(&self.survey.territory_of(demand)))
-        };
-        let ways: Vec<&Way> = want
-            .ways
-            .iter()
-            .filter(|_| !is_committed(want))
-            .filter(is_first)
-            .collect();
-        let Some(prospect) = ways
-            .into_iter()
-            .find_map(|way| self.prospect(want, way, is_asking))
-        else {
+    pub(super) fn collect(
+        &mut self,
+        want: &'a Want,
+        prospect: Option<Prospect<'a>>,
+        bought: Outcome,
+    ) -> Outcome {
+        let Some(prospect) = prospect else {
             return bought;
         };
         let closed = if want.is_strict() {
             Some(Closed::Everything)
         } else {
-            (is_asking || prospect.lacks_nodes).then_some(Closed::Buying)
+            prospect.needs_to_buy.then_some(Closed::Buying)
         };
         let mut nodes = Vec::new();
         for (demand, sites) in prospect
@@ -70,7 +57,9 @@ impl<'a> Walk<'a> {
                 .max();
             for rival in self.survey.rivals(self.survey.territory_of(demand)) {
                 self.collecting.insert(*rival);
-                self.collected.entry(*rival).or_insert(until);
+                self.collected
+                    .entry(*rival)
+                    .or_insert((&want.cluster, until));
                 if let Some(closed) = closed.max(self.closed.get(rival).copied()) {
                     self.closed.insert(*rival, closed);
                 }
@@ -92,15 +81,37 @@ impl<'a> Walk<'a> {
             _ => self.survey.ledger.offers.get(load.ended.as_ref()?).copied(),
         };
         self.survey.sites[site]
-            .pods()
+            .pods
             .iter()
             .filter_map(end)
             .max()
             .filter(|end| self.now < *end)
     }
 
+    /// `None` if the round is to collect nothing.
+    pub(super) fn prospect(&mut self, want: &'a Want, bought: &Outcome) -> Option<Prospect<'a>> {
+        let is_asking = matches!(
+            bought,
+            Outcome::Go(_) | Outcome::Short(Cause::Turn | Cause::Leaving, _)
+        );
+        let mut ways = want.ways.iter().filter(|_| !is_committed(want));
+        ways.find_map(|way| self.prospect_in(want, way, is_asking))
+    }
+
     /// `None` if the round could not start there, or lacks something other than what its rivals hold.
-    fn prospect(&mut self, want: &'a Want, way: &'a Way, is_asking: bool) -> Option<Prospect<'a>> {
+    fn prospect_in(
+        &mut self,
+        want: &'a Want,
+        way: &'a Way,
+        is_asking: bool,
+    ) -> Option<Prospect<'a>> {
+        // The first to collect is the next to start. Others would idle more nodes, and start no sooner.
+        if way
+            .contested()
+            .any(|demand| self.collecting.contains(&self.survey.territory_of(demand)))
+        {
+            return None;
+        }
         let task = Task {
             pods: |demand| demand.count,
             ..Task::new(&way.demands)
@@ -184,7 +195,7 @@ impl<'a> Walk<'a> {
         Some(Prospect {
             way,
             packing,
-            lacks_nodes,
+            needs_to_buy: is_asking || lacks_nodes,
         })
     }
 }

@@ -1,7 +1,10 @@
 //! Why a round does not fit. No verdict depends on it.
 
+use std::collections::HashSet;
+
 use super::{Outcome, Walk, is_committed};
 use crate::ledger::{Load, Stay, Use};
+use crate::model::meta::Key;
 use crate::model::quantity::Quantity;
 use crate::model::request::Eviction;
 use crate::model::time::Moment;
@@ -49,7 +52,14 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub(super) fn diagnose(&mut self, want: &'a Want, cause: &Cause, place: Place) -> Option<Lack> {
+    /// `ahead` are the clusters that come before it.
+    pub(super) fn diagnose(
+        &mut self,
+        want: &'a Want,
+        cause: &Cause,
+        place: Place,
+        ahead: &HashSet<&Key>,
+    ) -> Option<Lack> {
         let survey = self.survey;
         let is_too_much = |demand: &Demand| survey.slots_when_empty(demand) < demand.count;
         // Its domains take turns at being the first. One that is large enough says what it waits for.
@@ -83,12 +93,13 @@ impl<'a> Walk<'a> {
                 .contested()
                 .next()
                 .filter(|_| place.is_near() && *cause != Cause::Turn)?;
-            let until = self.collected.get(&survey.territory_of(demand))?;
-            return Some(lack(
+            let (first, until) = self.collected.get(&survey.territory_of(demand))?;
+            let kept = lack(
                 demand,
                 demand.shape.scarcest_resource(),
                 Shortage::Kept(*until),
-            ));
+            );
+            return ahead.contains(first).then_some(kept);
         };
 
         let sites = &survey.territories[survey.territory_of(demand)].sites;
@@ -196,7 +207,7 @@ impl<'a> Walk<'a> {
                 .amount(site, kind.scarcest),
             [0; 3],
         );
-        for (stay, load) in self.survey.sites[site].pods() {
+        for (stay, load) in self.survey.sites[site].pods {
             let amount = || load.resources.get(resource).thousandths();
             let is_going = matches!(stay, Stay::Leaving(_) | Stay::Placeholder);
             if !is_going && Some(load.priority) < demand.evicts_below.min(Some(0)) {

@@ -7,7 +7,7 @@ mod diagnose;
 mod place;
 mod take;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::limits::Limits;
 use super::market::{Bid, Market};
@@ -22,6 +22,7 @@ use super::{Pacing, Plan};
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::time::Moment;
+use crate::schedule::order::are_rivals;
 
 struct Walk<'a> {
     survey: &'a Survey<'a>,
@@ -35,8 +36,8 @@ struct Walk<'a> {
     collecting: BTreeSet<usize>,
     /// The sites of which a verdict speaks.
     watched: BTreeSet<usize>,
-    /// By territory, for how long at most room is collected there.
-    collected: HashMap<usize, Option<Moment>>,
+    /// By territory, the first cluster for which room is collected there, and for how long at most.
+    collected: HashMap<usize, (&'a Key, Option<Moment>)>,
     /// The room that is kept for rounds that have yet to fit: a pod on a site each.
     tentative: Vec<(&'a Demand, usize)>,
     /// By territory, column and the priority below which pods make way.
@@ -124,8 +125,9 @@ fn is_committed(want: &Want) -> bool {
     matches!(want.footing, Footing::Committed | Footing::Returning)
 }
 
+/// A booking or a nomination keeps others off its room. A placeholder does so only once it is bound.
 fn hold_of(want: &Want) -> Hold {
-    if is_committed(want) {
+    if is_committed(want) && !want.means.has_placeholders {
         Hold::Coming
     } else {
         Hold::Kept
@@ -164,7 +166,7 @@ impl<'a> Walk<'a> {
                 self.ration.count(want, fits);
             }
         } else {
-            self.take_seats(way, 1, Hold::Coming);
+            self.take_seats(way, 1, hold_of(want));
         }
         self.market.count_as_busy(way);
         None
@@ -243,7 +245,7 @@ impl<'a> Walk<'a> {
     /// Takes rounds of one urgency.
     fn level(&mut self, wants: &[&'a Want], has_lower: bool) -> Vec<Outcome> {
         self.collecting.clear();
-        let mut outcomes = Vec::new();
+        let mut outcomes: Vec<Option<Outcome>> = Vec::new();
         let mut may_be_passed = Vec::new();
         for (position, want) in wants.iter().enumerate() {
             let mut outcome = self.place(want);
@@ -252,23 +254,30 @@ impl<'a> Walk<'a> {
             }
             if outcome.is_none() && (is_committed(want) || self.has_passed(want.overdue_at())) {
                 let bought = self.buy(want);
-                outcome = Some(self.collect(want, bought));
+                let prospect = self.prospect(want, &bought);
+                // Room is collected against later rounds only, so its earlier rivals buy first.
+                for earlier in (0..position).filter(|_| prospect.is_some()) {
+                    if outcomes[earlier].is_none() && are_rivals(self.survey, wants[earlier], want)
+                    {
+                        outcomes[earlier] = Some(self.buy(wants[earlier]));
+                    }
+                }
+                outcome = Some(self.collect(want, prospect, bought));
             }
-            may_be_passed.extend(outcome.is_none().then_some(position));
+            may_be_passed.push(outcome.is_none());
             outcomes.push(outcome);
         }
-        let bought: Vec<Outcome> = may_be_passed
-            .iter()
-            .map(|position| self.buy(wants[*position]))
-            .collect();
-        for (position, outcome) in may_be_passed.into_iter().zip(bought) {
-            outcomes[position] = Some(if has_lower {
-                self.collect(wants[position], outcome)
-            } else {
-                outcome
-            });
-        }
-        outcomes.into_iter().flatten().collect()
+        let or_buy = |(outcome, want): (Option<Outcome>, &&'a Want)| {
+            outcome.unwrap_or_else(|| self.buy(want))
+        };
+        let outcomes: Vec<Outcome> = outcomes.into_iter().zip(wants).map(or_buy).collect();
+        let and_collect = |(position, outcome): (usize, Outcome)| {
+            let want = wants[position];
+            let prospect =
+                (has_lower && may_be_passed[position]).then(|| self.prospect(want, &outcome));
+            self.collect(want, prospect.flatten(), outcome)
+        };
+        outcomes.into_iter().enumerate().map(and_collect).collect()
     }
 
     /// Whether the ledger can tell that the round fits.
@@ -357,12 +366,13 @@ impl<'a> Walk<'a> {
         self.forget_the_tentative(wants, &outcomes);
         let (survey, mut places) = (self.survey, Places::new(self.survey));
         let mut verdicts = Vec::new();
+        let mut ahead = HashSet::new();
         for position in order {
             let want = wants[*position];
             let mut wait = |cause| {
                 let place = places.next(survey, want);
                 Wait {
-                    lack: self.diagnose(want, &cause, place),
+                    lack: self.diagnose(want, &cause, place, &ahead),
                     would_take: self.would_take(want, &cause),
                     cause,
                     place,
@@ -389,6 +399,7 @@ impl<'a> Walk<'a> {
                 None => continue,
             };
             verdicts.push((*position, verdict));
+            ahead.insert(&want.cluster);
         }
         verdicts.sort_by_key(|(position, _)| *position);
         Plan {

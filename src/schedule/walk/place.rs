@@ -92,6 +92,14 @@ impl<'a> Walk<'a> {
             return None;
         }
         if is_to_come {
+            // It fits now, and has been refused that. Holding the room would only idle it.
+            if self
+                .packer
+                .whole(task.within(Horizon::Now, task.eviction))
+                .is_some()
+            {
+                return None;
+            }
             let held = self.hold(want, way, &packing, Cause::Leaving);
             self.take_offers(way, &packing);
             return Some(held);
@@ -138,7 +146,7 @@ impl<'a> Walk<'a> {
             let pods = sites
                 .iter()
                 .filter(is_overfull)
-                .flat_map(|site| survey.sites[*site].pods());
+                .flat_map(|site| survey.sites[*site].pods);
             let ended = pods.filter_map(|(_, load)| load.ended.as_ref());
             self.yielding.extend(ended.filter(is_offered).cloned());
         }
