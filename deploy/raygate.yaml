@@ -820,7 +820,7 @@ spec:
                 - Inactive
                 type: string
               queuedAt:
-                description: When the start began to wait, if that was not when the cluster was created.
+                description: When the start began to wait.
                 format: date-time
                 nullable: true
                 type: string

@@ -36,15 +36,10 @@ pub fn aftermath(facts: &Facts, terms: &Terms) -> Aftermath {
     let job = facts
         .lineage
         .job()
-        .filter(|job| job.ended().is_some() && !workers.is_empty());
+        .filter(|job| job.ended().is_some() && !workers.is_empty() && !facts.snapshot.has_guest);
     let offer = job.and_then(|job| Some(job.end_time? + terms.yield_after_finish?.0));
     let yields = facts.snapshot.must_yield && offer.is_some_and(|from| facts.is_due(from));
 
-    let mut history = facts
-        .stored_report()
-        .into_iter()
-        .flat_map(|report| &report.history);
-    let was_announced = history.any(|event| event.what.reason == Reason::Yielded);
     let deadlines = stalls::stalls(facts).map(|(_, stall)| stalls::deadline(stall, terms));
     let writes = [
         Write::for_pods(Write::GiveBack, workers.into_iter().filter(|_| yields)),
@@ -53,7 +48,7 @@ pub fn aftermath(facts: &Facts, terms: &Terms) -> Aftermath {
     Aftermath {
         offer,
         writes: writes.into_iter().flatten().collect(),
-        event: (yields && !was_announced).then(explain::yielded),
+        event: (yields && !facts.has_announced(&Reason::Yielded)).then(explain::yielded),
         wake_at: deadlines.filter(|at| !facts.is_due(*at)).min(),
     }
 }
@@ -63,7 +58,7 @@ pub fn explain(facts: &Facts, offer: Option<Moment>) -> Option<Explanation> {
     let state = facts.lineage.job()?.ended()?;
     let mut kept = Resources::default();
     for pod in on_nodes(facts) {
-        kept.add(&pod.footprint.as_shape().resources.only_accelerators(), 1);
+        kept.add(&pod.shape().resources.only_accelerators(), 1);
     }
     Some(explain::job_ended(state, &kept).and_maybe(offer.map(explain::yields_from)))
 }

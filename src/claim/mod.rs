@@ -50,7 +50,7 @@ use crate::model::time::Moment;
 use crate::ray::lineage::Lineage;
 
 /// Most clusters have all their pods and a verdict by then, and are spared two writes that say they have not.
-const FIRST_NEWS: Duration = Duration::from_secs(3);
+pub(crate) const FIRST_NEWS: Duration = Duration::from_secs(3);
 
 pub fn decide(snapshot: &Snapshot, settings: &Settings, now: Moment) -> Decision {
     let mut decision = decide_once(snapshot, settings, now);

@@ -125,7 +125,7 @@ impl Lodger {
                 Stay::Leaving,
             ),
         };
-        let lodger = Self::new(node, &pod.meta.namespace, pod.footprint.as_shape(), stay);
+        let lodger = Self::new(node, &pod.meta.namespace, pod.shape(), stay);
         if job.and_then(Job::ended).is_some() {
             let mut ended = lodger.used_for(Use::Ended);
             Arc::make_mut(&mut ended.load).ended =

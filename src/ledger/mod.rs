@@ -167,7 +167,7 @@ impl Ledger {
     ) -> (Change, bool) {
         let on_node = new
             .filter(|pod| pod.takes_room())
-            .and_then(|pod| Some((pod, pod.node.as_deref()?, pod.footprint.as_shape())));
+            .and_then(|pod| Some((pod, pod.node.as_deref()?, pod.shape())));
         if let Some(head) = new.or(old).filter(|pod| pod.is_head()) {
             self.stuck_heads.remove(&head.cluster());
             self.stuck_heads

@@ -90,7 +90,7 @@ pub struct State {
     /// How the start ended. Absent while the cluster is held.
     #[serde(skip_serializing_if = "is_default")]
     pub started: Option<Explanation>,
-    /// When the start began to wait, if that was not when the cluster was created.
+    /// When the start began to wait.
     #[serde(skip_serializing_if = "is_default")]
     pub queued_at: Option<Moment>,
     /// Oldest first, as are the released. The two are stored as one list.

@@ -13,6 +13,7 @@ use super::quantity::Quantity;
 use super::resources::Resources;
 use super::rules::items;
 use super::shape::Shape;
+use crate::model::Count;
 
 const SUFFIX: &str = ".deviceclass.resource.k8s.io/devices";
 /// The class of what a template claims if it cannot be read.
@@ -48,7 +49,7 @@ impl ClaimTemplate {
             // How many "all on the node" are is not known.
             let count = wanted["count"].as_u64().unwrap_or(1);
             let class = wanted["deviceClassName"].as_str().unwrap_or(UNKNOWN_CLASS);
-            amounts.add(&one_of(class), count.try_into().unwrap_or(u32::MAX));
+            amounts.add(&one_of(class), count.as_count());
         }
         Self {
             devices: json!({"requests": devices["requests"], "constraints": devices["constraints"]}),

@@ -66,3 +66,12 @@ pub fn replace<K: Ord + Clone, T: PartialEq>(
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+pub trait Count: TryInto<u32> {
+    /// A number of pods or the like. One that is too large is taken for the largest.
+    fn as_count(self) -> u32 {
+        self.try_into().unwrap_or(u32::MAX)
+    }
+}
+
+impl<T: TryInto<u32>> Count for T {}

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
+use crate::model::Count;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Quantity {
     thousandths: u128,
@@ -52,7 +54,7 @@ impl Quantity {
     }
 
     pub fn whole(self) -> u32 {
-        (self.thousandths / 1000).try_into().unwrap_or(u32::MAX)
+        (self.thousandths / 1000).as_count()
     }
 
     pub fn thousandths(self) -> i64 {

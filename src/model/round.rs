@@ -126,34 +126,32 @@ impl WaitingRound {
         self.group.is_none()
     }
 
+    /// How many pods of that shape it does not ask for.
+    pub fn spared(&self, shape_id: &str) -> u32 {
+        self.attempts
+            .spared
+            .get(shape_id)
+            .copied()
+            .unwrap_or_default()
+    }
+
     /// With the pods that are spared from asking.
     pub fn all_of(&self, set: &PodSet) -> u32 {
-        set.count
-            + self
-                .attempts
-                .spared
-                .get(&set.shape_id)
-                .copied()
-                .unwrap_or_default()
+        set.count + self.spared(&set.shape_id)
     }
 
     /// Leaves so many pods out of its pod sets, in place of those that were. A shape keeps at least one.
     pub fn spare(&mut self, mut spared: BTreeMap<String, u32>) {
-        let all: Vec<u32> = self.pod_sets.iter().map(|set| self.all_of(set)).collect();
-        self.attempts.spared.clear();
-        for (set, all) in self.pod_sets.iter_mut().zip(all) {
-            self.attempts.spared.extend(
-                spared
-                    .remove_entry(&set.shape_id)
-                    .filter(|(_, count)| *count < all),
-            );
-            set.count = all
-                - self
-                    .attempts
-                    .spared
-                    .get(&set.shape_id)
-                    .copied()
-                    .unwrap_or_default();
+        let before = std::mem::take(&mut self.attempts.spared);
+        for set in &mut self.pod_sets {
+            set.count += before.get(&set.shape_id).unwrap_or(&0);
+            if let Some((id, pods)) = spared
+                .remove_entry(&set.shape_id)
+                .filter(|(_, pods)| *pods < set.count)
+            {
+                set.count -= pods;
+                self.attempts.spared.insert(id, pods);
+            }
         }
     }
 
@@ -260,6 +258,26 @@ pub enum Unwinding {
 }
 
 impl ReleasedRound {
+    /// One that has never waited, and has no pod set or request yet.
+    pub fn new(
+        id: String,
+        group: Option<String>,
+        state: Released,
+        why: Explanation,
+        now: Moment,
+    ) -> Self {
+        Self {
+            id,
+            group,
+            opened_at: now,
+            pod_sets: Vec::new(),
+            attempts: Attempts::default(),
+            state,
+            why,
+            released_at: now,
+            requests: Vec::new(),
+        }
+    }
     pub fn placing(&self) -> Option<&Placing> {
         match &self.state {
             Released::Placing(placing) => Some(placing),

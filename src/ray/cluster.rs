@@ -15,6 +15,8 @@ use crate::model::meta::Meta;
 use crate::model::opt_in::OptIn;
 use crate::model::quantity::Quantity;
 use crate::model::quota::NOT_ITS_TURN;
+use crate::model::shape::Shape;
+use crate::model::time::Moment;
 use crate::model::{ParseError, Strings, parse};
 use crate::names::{self, digest};
 
@@ -37,6 +39,8 @@ const SIZE_FIELDS: [&str; 6] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
     pub meta: Meta,
+    /// When this process saw it being created. Kubernetes keeps only the second of that.
+    pub seen_at: Option<Moment>,
     pub generation: i64,
     pub opt_in: Option<OptIn>,
     /// The head, then the worker groups. Empty if the spec is unreadable.
@@ -120,6 +124,12 @@ struct ScaleStrategy {
     workers_to_delete: Option<Vec<String>>,
 }
 
+impl Group {
+    pub fn shape(&self) -> &Shape {
+        self.footprint.as_shape()
+    }
+}
+
 impl Size {
     fn hosts(&self) -> u32 {
         self.num_of_hosts.unwrap_or(1).try_into().unwrap_or(0)
@@ -161,6 +171,7 @@ impl Cluster {
         let unreadable = read.as_ref().err().map(|error| format!("spec.{error}"));
         let (switches, groups) = read.unwrap_or_default();
         Self {
+            seen_at: None,
             generation: object.metadata.generation.unwrap_or_default(),
             opt_in: OptIn::read(object.annotations()),
             groups,
@@ -215,7 +226,7 @@ impl Cluster {
         let extended = |groups: &[Group]| -> Vec<String> {
             let names = groups
                 .iter()
-                .flat_map(|group| group.footprint.as_shape().resources.0.keys());
+                .flat_map(|group| group.shape().resources.0.keys());
             names.filter(|name| is_extended(name)).cloned().collect()
         };
         let (head, workers) = self.groups.split_at(self.groups.len().min(1));

@@ -17,6 +17,7 @@ use crate::model::meta::{Meta, OwnerRef};
 use crate::model::opt_in::OptIn;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
+use crate::names::RAY_CLUSTER;
 use crate::ray::service::Service;
 
 /// Nodes are collected under a job that has ended only if its pods go within this time.
@@ -44,6 +45,8 @@ pub struct Job {
     pub end_time: Option<Moment>,
     /// The pod that KubeRay makes in `K8sJobMode`, once the cluster is ready.
     pub submitter: Option<Shape>,
+    /// The RayCluster that its `clusterSelector` names.
+    pub guest_of: Option<String>,
 }
 
 impl Owner {
@@ -71,6 +74,7 @@ impl Owner {
                 .filter(|delay| has_deletion_rule(spec) && *delay <= SOON),
                 end_time: Moment::deserialize(&status["endTime"]).ok(),
                 submitter: submitter(spec),
+                guest_of: text(&spec["clusterSelector"][RAY_CLUSTER]),
             }),
             service: (kind == Kind::RayService).then(|| Service::read(&object.data)),
         }

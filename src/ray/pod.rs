@@ -14,6 +14,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::request::Consumes;
 use crate::model::rules::items;
+use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::{self, clip, short_uid};
 use crate::ray::stall::{Stall, has_run_ray};
@@ -156,10 +157,15 @@ impl Pod {
     }
 
     pub fn with_devices(mut self, templates: &ClaimTemplates) -> Self {
-        if self.footprint.as_shape().claim_templates().next().is_some() {
+        if self.shape().claim_templates().next().is_some() {
             self.footprint = Arc::new(self.footprint.with_devices(templates));
         }
         self
+    }
+
+    /// With all its labels.
+    pub fn shape(&self) -> &Shape {
+        self.footprint.as_shape()
     }
 
     pub fn is_live(&self) -> bool {
@@ -184,7 +190,7 @@ impl Pod {
     }
 
     pub fn is_accelerator_worker(&self) -> bool {
-        !self.is_head() && self.footprint.as_shape().has_accelerators()
+        !self.is_head() && self.shape().has_accelerators()
     }
 
     pub fn is_bound(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::rules::items;
 use crate::model::shape::Shape;
-use crate::model::{Strings, parse};
+use crate::model::{Count, Strings, parse};
 use crate::names::{RAY_NODE_TYPE, label_value};
 
 const METRICS_PORT: u16 = 8080;
@@ -68,7 +68,7 @@ pub fn predict(
             group: group.name.clone(),
             shape_id: shape.id(),
             shape,
-            count: group.pods.try_into().unwrap_or(u32::MAX),
+            count: group.pods.as_count(),
             gang: footprint.gang,
             gpu_hint: gpu_hint(raw),
         });

@@ -22,6 +22,17 @@ pub struct Bid<'b> {
     pub horizon: Horizon,
 }
 
+impl<'b> Bid<'b> {
+    pub fn new(want: &'b Want, way: &'b Way, missing: &'b [u32]) -> Self {
+        Self {
+            want,
+            way,
+            missing,
+            horizon: Horizon::Now,
+        }
+    }
+}
+
 /// The least is the most hopeful.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Outlook {
@@ -160,7 +171,7 @@ impl<'a> Market<'a> {
             let too_much = self
                 .total(bid, position)
                 .plus(self.busy_beside(bid, position));
-            let capacity = self.survey.territories[self.survey.territory_of(demand)].capacity;
+            let capacity = self.survey.territory(demand).capacity;
             let missing = demand
                 .count
                 .saturating_sub(self.survey.slots_when_empty(demand));
@@ -246,7 +257,7 @@ impl<'a> Market<'a> {
             .enumerate()
             .filter(|(position, _)| bid.missing[*position] > 0)
         {
-            let own = &self.survey.kinds[self.survey.kind_of(demand)];
+            let own = self.survey.kind(demand);
             let is_within = |lesson: &&Lesson| {
                 let mut load = self.survey.kinds[lesson.kind].load.iter();
                 load.all(|(column, amount)| {

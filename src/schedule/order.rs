@@ -26,8 +26,7 @@ pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
         let (want, share) = (wants[*position], &mut shares[*position]);
         let (namespace, urgency) = (want.cluster.namespace.as_str(), want.rank.urgency);
         let demands = want.ways.iter().take(1).flat_map(Way::contested);
-        let stakes =
-            demands.map(|demand| (demand, &survey.territories[survey.territory_of(demand)]));
+        let stakes = demands.map(|demand| (demand, survey.territory(demand)));
         for (_, Territory { resource, .. }) in stakes.clone() {
             let in_ledger = || survey.ledger.accounts.used_by(namespace, resource);
             let own = *used.entry((namespace, resource)).or_insert_with(in_ledger);

@@ -6,6 +6,7 @@ use std::ops::Bound;
 use super::room::{Hold, Horizon, Room, View};
 use super::shelf::{Merit, Shelf};
 use super::want::Demand;
+use crate::model::Count;
 use crate::model::request::Eviction;
 
 /// Where that fails although each shape fits by itself, other choices are tried, within these bounds.
@@ -52,10 +53,15 @@ impl<'t> Task<'t> {
     /// For each demand, how many pods the packing leaves out.
     pub fn missing(self, packing: &Packing) -> Vec<u32> {
         let left_out = |(demand, sites): (&Demand, &Vec<usize>)| {
-            (self.pods)(demand).saturating_sub(sites.len().try_into().unwrap_or(u32::MAX))
+            (self.pods)(demand).saturating_sub(sites.len().as_count())
         };
         self.demands.iter().zip(packing).map(left_out).collect()
     }
+}
+
+/// Takes a number of pods for each demand.
+pub fn are_none(missing: &[u32]) -> bool {
+    missing.iter().all(|pods| *pods == 0)
 }
 
 impl<'a> Packer<'a> {
@@ -94,23 +100,25 @@ impl<'a> Packer<'a> {
     /// For each demand, how many pods would find no node even if it had them all to itself.
     pub fn shortfall(&mut self, task: Task) -> Vec<u32> {
         let short = |demand: &Demand| {
-            (task.pods)(demand)
-                .saturating_sub(self.slots(demand, task).try_into().unwrap_or(u32::MAX))
+            (task.pods)(demand).saturating_sub(self.slots(demand, task).as_count())
         };
         task.demands.iter().map(short).collect()
     }
 
+    /// Whether each demand would fit if it had the nodes to itself.
+    pub fn fit_one_by_one(&mut self, task: Task) -> bool {
+        task.demands
+            .iter()
+            .all(|demand| self.slots(demand, task) >= (task.pods)(demand).into())
+    }
+
     /// `None` unless all the pods fit.
     pub fn whole(&mut self, task: Task) -> Option<Packing> {
-        if task
-            .demands
-            .iter()
-            .any(|demand| self.slots(demand, task) < (task.pods)(demand).into())
-        {
+        if !self.fit_one_by_one(task) {
             return None;
         }
         let packing = self.part(task);
-        if task.missing(&packing).iter().all(|pods| *pods == 0) {
+        if are_none(&task.missing(&packing)) {
             return Some(packing);
         }
         let pods: u32 = task
@@ -209,7 +217,6 @@ impl<'a> Packer<'a> {
 
     pub fn take_one(&mut self, demand: &Demand, site: usize, pods: i64, hold: Hold) {
         let survey = self.room.survey;
-        self.room
-            .take(site, &survey.kinds[survey.kind_of(demand)].load, pods, hold);
+        self.room.take(site, &survey.kind(demand).load, pods, hold);
     }
 }

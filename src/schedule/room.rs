@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::survey::{Survey, UNLIMITED};
 use crate::ledger::{LONGEST_SESSION, Load, Stay};
+use crate::model::Count;
 use crate::model::time::Moment;
 
 /// A pod counts as leaving from this long before the end of its grace period, until as long after.
@@ -203,13 +204,16 @@ impl Free<'_> {
         }
     }
 
+    /// Once all that can end has ended, whatever this pass gives away.
+    pub fn eventually(&self, site: usize, column: usize) -> i64 {
+        self.bases[site * self.width + column][HORIZONS - 1]
+    }
+
     /// How many such pods fit.
     pub fn slots(&self, site: usize, load: &[(usize, i64)]) -> u32 {
         let counts = load
             .iter()
             .map(|(column, each)| self.amount(site, *column).max(0) / each);
-        counts
-            .min()
-            .map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
+        counts.min().map_or(0, |count| count.as_count())
     }
 }

@@ -8,6 +8,7 @@ use super::want::Demand;
 use k8s_openapi::api::core::v1::Taint;
 
 use crate::ledger::{Account, Filter, Fleet, Ledger, Load, Node, NodePool, Stay};
+use crate::model::Count;
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 
@@ -210,21 +211,27 @@ impl<'a> Survey<'a> {
         self.kind_by_id[&demand.kind]
     }
 
+    pub fn kind(&self, demand: &Demand) -> &Kind<'a> {
+        &self.kinds[self.kind_of(demand)]
+    }
+
     pub fn territory_of(&self, demand: &Demand) -> usize {
-        self.kinds[self.kind_of(demand)].territory
+        self.kind(demand).territory
+    }
+
+    pub fn territory(&self, demand: &Demand) -> &Territory<'a> {
+        &self.territories[self.territory_of(demand)]
     }
 
     /// How many such pods would fit if no other were there.
     pub fn slots_when_empty(&self, demand: &Demand) -> u32 {
-        let kind = &self.kinds[self.kind_of(demand)];
+        let kind = self.kind(demand);
         let slots = |site: &usize| {
             let counts = kind
                 .load
                 .iter()
                 .map(|(column, each)| self.sites[*site].supply[*column] / each);
-            counts
-                .min()
-                .map_or(0, |count| count.try_into().unwrap_or(u32::MAX))
+            counts.min().map_or(0, |count| count.as_count())
         };
         *kind.slots_when_empty.get_or_init(|| {
             self.territories[kind.territory]

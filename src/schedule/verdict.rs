@@ -30,7 +30,7 @@ pub struct Seating {
     /// If not, the scheduler chooses the nodes.
     pub is_binding: bool,
     pub eviction: Eviction,
-    /// The shapes whose room is under balloons. They are asked for once the whole round fits.
+    /// The shapes that are not asked for yet, such as those whose room is under balloons.
     pub deferred: Vec<String>,
     /// By shape id, how many pods are not asked for, since they are to take the room of old workers.
     pub spared: BTreeMap<String, u32>,

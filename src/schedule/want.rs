@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::old_cluster::OldCluster;
+use crate::model::Count;
 use crate::model::domain::Domain;
 use crate::model::meta::Key;
 use crate::model::pod_set::PodSet;
@@ -42,7 +43,7 @@ pub struct Want {
 pub struct Rank {
     /// Whether it replaces lost pods, and its priority.
     pub urgency: Reverse<(bool, i64)>,
-    /// When its wait began. Kubernetes keeps only the second of that, so its cluster's age settles a tie.
+    /// When its wait began. That may be known only to the second, so its cluster's age settles a tie.
     pub age: (Moment, Moment),
 }
 
@@ -115,6 +116,8 @@ pub struct Demand {
     /// Whether the round's rivals are judged by it. A GPU job's head makes no rivals.
     pub is_contested: bool,
     pub is_head: bool,
+    /// It is asked for only once the rest has been promised, or all of it fits.
+    pub is_postponed: bool,
     /// It may evict pods of a priority below this.
     pub evicts_below: Option<i64>,
     pub count: u32,
@@ -163,7 +166,7 @@ impl Demand {
 
     /// How many have no node in view.
     pub fn unseated(&self) -> u32 {
-        let seated = u32::try_from(self.held.len() + self.pinned.len()).unwrap_or(u32::MAX);
+        let seated = (self.held.len() + self.pinned.len()).as_count();
         self.count
             .saturating_sub(seated)
             .saturating_sub(self.arrived)

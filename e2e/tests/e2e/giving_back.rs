@@ -1,5 +1,7 @@
 //! GPUs under pods that cannot run, and under jobs that have ended.
 
+use raygate_e2e::standin::ray::OUTCOME;
+
 use crate::support::*;
 
 const WORKER: &str = "/spec/workerGroupSpecs/0/template/spec";
@@ -185,6 +187,32 @@ fn an_ended_job_yields_its_workers_only_to_a_cluster_that_then_starts() {
         (2, head)
     );
     assert!(lane.metric(0, r#"raygate_evictions_total{cause="Yielded"}"#) >= Some(1.0));
+}
+
+#[test]
+fn an_ended_job_yields_no_worker_while_another_job_runs_on_its_cluster() {
+    let lane = Lane::full_pool();
+    let policy = lane.policy(json!({"classes": [{"name": "auto"}], "yieldAfterFinish": "1s"}));
+    let host = ended_job(&lane, "done", policy);
+    lane.says(&host, "yieldAfterFinish");
+    let spec = json!({"entrypoint": "python job.py", "submissionMode": "HTTPMode", "clusterSelector": {"ray.io/cluster": host}});
+    lane.apply(
+        job("guest", &[])
+            .plain()
+            .annotated(OUTCOME, "RUNNING")
+            .with("/spec", spec),
+    );
+    lane.until("its workers are no longer on offer", || {
+        !lane.status(&host)["message"]
+            .text()
+            .contains("yieldAfterFinish")
+    });
+    lane.enqueue(auto("next", 3, 8));
+    lane.settle();
+    assert_eq!(on_nodes(&lane, &host).len(), 2);
+
+    lane.delete(JOBS, "guest");
+    lane.running("next", 4);
 }
 
 #[test]

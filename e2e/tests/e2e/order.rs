@@ -42,6 +42,25 @@ fn of_six_jobs_that_wait_for_a_full_pool_the_oldest_starts() {
 }
 
 #[test]
+fn of_jobs_that_are_submitted_in_one_second_the_first_starts_although_its_pods_come_last() {
+    let lane = Lane::full_pool();
+    let policy = lane.watchful("reserve", "15m");
+    lane.start(auto("hog", 4, 8).policy(policy));
+    lane.until("a second begins", || {
+        jiff::Timestamp::now().subsec_millisecond() < 300
+    });
+    lane.apply(auto("many", 28, 1).policy(policy));
+    lane.apply(auto("few", 1, 8).policy(policy));
+    for name in ["many", "few"] {
+        lane.until("it has asked or queued", || {
+            lane.status(name)["rounds"][0].is_object()
+        });
+    }
+    lane.delete(CLUSTERS, "hog");
+    assert_eq!(lane.first_of(&["many", "few"]), "many");
+}
+
+#[test]
 fn an_urgent_job_starts_first_when_a_deployment_frees_the_pool() {
     let lane = Lane::full_pool();
     let policy = lane.watchful("auto", "15m");

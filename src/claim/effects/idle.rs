@@ -37,7 +37,7 @@ fn granted(round: &WaitingRound, facts: &Facts) -> Needs {
     });
     let placeholders = facts.snapshot.placeholders.iter();
     for pod in placeholders.filter(|pod| pod.round == round.id && pod.node.is_some()) {
-        needs.add(&pod.footprint.as_shape().resources, 1);
+        needs.add(&pod.shape().resources, 1);
     }
     needs
 }

@@ -95,7 +95,7 @@ pub fn releases(
     // The scheduler drops the nomination of a pod that it tries before the one that it follows.
     let nominated: Vec<&PodSet> = state.placing().flat_map(|round| &round.pod_sets).collect();
     let is_followed = |patch: &Ungate| {
-        let shape = patch.pod.footprint.as_shape();
+        let shape = patch.pod.shape();
         nominated
             .iter()
             .any(|set| set.shape.follows(shape).is_some())
@@ -188,7 +188,7 @@ pub fn new_head_of_running_cluster(snapshot: &Snapshot) -> Vec<Write> {
 
 /// One write for each size of pod. Small pods that go first take the room of large ones.
 pub fn largest_first(mut patches: Vec<Ungate>) -> Vec<Write> {
-    let size = |patch: &Ungate| Reverse(patch.pod.footprint.as_shape().resources.size());
+    let size = |patch: &Ungate| Reverse(patch.pod.shape().resources.size());
     patches.sort_by_cached_key(size);
     patches
         .chunk_by(|a, b| a.pod.footprint.id == b.pod.footprint.id || size(a) == size(b))

@@ -100,7 +100,7 @@ pub fn spare_room(state: &State, facts: &Facts) -> SpareRoom {
         .filter(|_| succession.stands())
     {
         if let Some(room) = pod.node.as_ref().and_then(|node| spare.get_mut(node)) {
-            room.subtract(&pod.footprint.as_shape().load(), 1);
+            room.subtract(&pod.shape().load(), 1);
         }
     }
     spare.retain(|_, room| room.0.values().any(|amount| !amount.is_zero()));

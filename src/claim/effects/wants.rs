@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use crate::claim::decision::Write;
 use crate::claim::observe::{Facts, is_committed, members, old_cluster, question, tally};
-use crate::claim::step::{after_its_rest, current_plan, plan_in, unfailed};
+use crate::claim::step::{after_its_rest, current_plan, plan_in, postponed, unfailed};
 use crate::claim::{Nomination, Succession};
 use crate::ledger::Missing;
+use crate::model::Count;
 use crate::model::claim::State;
 use crate::model::domain::Domain;
 use crate::model::meta::Key;
@@ -69,7 +70,7 @@ pub fn rank(round: &WaitingRound, state: &State, cluster: &Cluster) -> Rank {
     };
     Rank {
         urgency: Reverse((replaces(round), priority(&round.pod_sets))),
-        age: (began.whole_seconds(), cluster.meta.created.whole_seconds()),
+        age: (began, cluster.meta.created),
     }
 }
 
@@ -105,6 +106,10 @@ fn of_waiting(
 
     let mut present = way(round.attempts.current.domain.as_ref())?;
     count_progress(&mut present.demands, asking, round, writes, facts);
+    let postponed = postponed(round, &plan, facts);
+    for demand in &mut present.demands {
+        demand.is_postponed = !demand.is_contested && postponed.contains(&demand.shape_id);
+    }
     let mut ways = vec![present];
     if footing == Footing::Committed {
         ways[0]
@@ -166,7 +171,7 @@ fn demands(
     let head = facts
         .cluster
         .group(None)
-        .map(|head| &head.footprint.as_shape().resources);
+        .map(|head| &head.shape().resources);
     // After placeholders have failed it may well not start, so it evicts no work.
     let ceiling = if round.attempts.have_placeholders_failed() {
         0
@@ -206,12 +211,7 @@ fn count_progress(
             .iter_mut()
             .filter(|demand| request.shape_ids.contains(&demand.shape_id))
         {
-            let spared = round
-                .attempts
-                .spared
-                .get(&demand.shape_id)
-                .copied()
-                .unwrap_or_default();
+            let spared = round.spared(&demand.shape_id);
             demand.promised = if request.is_booking() {
                 demand.count - spared
             } else {
@@ -288,9 +288,7 @@ fn of_released(round: &ReleasedRound, writes: &[Write], facts: &Facts) -> Option
             is_contested: contested(&round.pod_sets).any(|other| other.shape_id == set.shape_id),
             pinned,
             nominees,
-            arrived: set
-                .count
-                .saturating_sub(nodes.len().try_into().unwrap_or(u32::MAX)),
+            arrived: set.count.saturating_sub(nodes.len().as_count()),
             ..Demand::new(&set, &facts.cluster.meta.namespace, Vec::new())
         };
         demand.promised = demand.unseated();

@@ -38,9 +38,7 @@ pub fn settled(topology: &Topology, state: &State, facts: &Facts) -> Option<Doma
     let going = being_deleted(state, facts);
     let mut out: Vec<_> = facts.live_pods().collect();
     out.retain(|pod| !pod.is_gated() && !going.contains(pod.short_uid()));
-    let mut selectors = out
-        .iter()
-        .map(|pod| &pod.footprint.as_shape().node_selector);
+    let mut selectors = out.iter().map(|pod| &pod.shape().node_selector);
     if let Some(value) = selectors.find_map(|selector| selector.get(&topology.key)) {
         return Some(topology.domain(value));
     }

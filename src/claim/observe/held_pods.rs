@@ -8,6 +8,7 @@ use super::released_pods::being_deleted;
 use super::replicas::{Replica, whole_replicas};
 use crate::claim::advice;
 use crate::claim::explain;
+use crate::model::Count;
 use crate::model::claim::State;
 use crate::model::pod_set::{Needs, PodSet, pod_sets};
 use crate::model::quota::{NOT_ITS_TURN, QuotaWait};
@@ -78,9 +79,8 @@ impl<'a> HeldPods<'a> {
 
     fn add_needs(&mut self, pods: &[&Arc<Pod>]) {
         for alike in pods.chunk_by(|a, b| a.footprint.id == b.footprint.id) {
-            let count = alike.len().try_into().unwrap_or(u32::MAX);
-            self.needs
-                .add(&alike[0].footprint.as_shape().total(), count);
+            let count = alike.len().as_count();
+            self.needs.add(&alike[0].shape().total(), count);
         }
     }
 
@@ -102,7 +102,7 @@ impl<'a> HeldPods<'a> {
             let is_outdated = template.is_some_and(|digest| *digest != group.template.digest);
             // An orphan would outlive the cluster. KubeRay makes another that does not.
             // A replica that partly runs is completed, unless its old claim would block the group's new pods.
-            let is_worth_keeping = has_sibling_out(pod) && !pod.footprint.as_shape().has_devices();
+            let is_worth_keeping = has_sibling_out(pod) && !pod.shape().has_devices();
             if (is_outdated || pod.meta.owner.is_none()) && !is_worth_keeping {
                 self.unwanted.push(pod);
             } else if let Some(gate) = pod.gates.iter().find(|gate| *gate != GATE) {
@@ -293,8 +293,8 @@ impl<'a> HeldPods<'a> {
             return is_overdue.then(explain::pods_overdue);
         };
         let templates = facts.snapshot.claim_templates.as_deref();
-        let missing = templates
-            .and_then(|known| advice::missing_claim_template([pod.footprint.as_shape()], known));
+        let missing =
+            templates.and_then(|known| advice::missing_claim_template([pod.shape()], known));
         let missing = missing.map(|message| Reason::ClaimsMissing.says(message));
         missing.or_else(|| is_overdue.then(explain::claims_overdue))
     }

@@ -25,6 +25,7 @@ pub use self::succession::Succession;
 use super::snapshot::{Snapshot, Timers};
 use crate::model::claim::{Claim, Report, State};
 use crate::model::gang::Gang;
+use crate::model::reason::Reason;
 use crate::model::round::WaitingRound;
 use crate::model::terms::WhenIncomplete;
 use crate::model::time::Moment;
@@ -99,6 +100,15 @@ impl<'a> Facts<'a> {
 
     pub fn stored_report(&self) -> Option<&'a Report> {
         self.claim.stored().map(|status| &status.report)
+    }
+
+    /// Whether the claim's history has an Event of that reason.
+    pub fn has_announced(&self, reason: &Reason) -> bool {
+        let mut history = self
+            .stored_report()
+            .into_iter()
+            .flat_map(|report| &report.history);
+        history.any(|event| event.what.reason == *reason)
     }
 
     pub fn live_pods(&self) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Facts;
 use super::replicas::whole_replicas;
 use super::succession::Succession;
+use crate::model::Count;
 use crate::model::claim::State;
 use crate::model::pod_set::contested;
 use crate::model::request::Request;
@@ -30,7 +31,7 @@ pub fn offered_to(
         .get(attempts.current.position)?
         .timeout
         .is_some()
-        && attempts.number() < terms.classes.len().try_into().unwrap_or(u32::MAX);
+        && attempts.number() < terms.classes.len().as_count();
     let is_in_vain =
         !succession.stands() || service.is_rolling_back() || service.pending_failure.is_some();
     (!awaits_answer
@@ -76,7 +77,7 @@ pub fn leeway(succession: &Succession, terms: &Terms) -> Option<u32> {
 fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldCluster {
     let (budgets, leeway) = (&facts.snapshot.budgets, leeway(succession, terms));
     let covering = |pod: &Pod| -> Vec<&str> {
-        let labels = &pod.footprint.as_shape().labels;
+        let labels = &pod.shape().labels;
         let own = budgets.iter().filter(|(_, budget)| budget.covers(labels));
         own.map(|(name, _)| name.as_str()).collect()
     };
@@ -86,13 +87,13 @@ fn old_cluster(succession: &Succession, facts: &Facts, terms: &Terms) -> OldClus
         };
         let of_budgets = budgets
             .values()
-            .map(|budget| count(&|pod| budget.covers(&pod.footprint.as_shape().labels)));
+            .map(|budget| count(&|pod| budget.covers(&pod.shape().labels)));
         let worker = |pod: &&Arc<Pod>| {
             let node = pod.node.clone().filter(|_| pod.holds_node())?;
             Some(OldWorker {
                 name: pod.meta.name.clone(),
                 node,
-                load: pod.footprint.as_shape().load(),
+                load: pod.shape().load(),
             })
         };
         Some(OldReplica {

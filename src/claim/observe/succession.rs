@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::claim::snapshot::Snapshot;
+use crate::model::Count;
 use crate::model::claim::{Role, State};
 use crate::model::round::{Released, ReleasedRound};
 use crate::model::upgrade::{Taken, Upgrade};
@@ -163,7 +164,7 @@ impl<'a> Succession<'a> {
         let share = self
             .upgrade
             .share_of(name, self.service.active_capacity.unwrap_or(100));
-        share.min(group.pods.try_into().unwrap_or(u32::MAX))
+        share.min(group.pods.as_count())
     }
 
     /// How many workers the old cluster has a use for.
@@ -327,5 +328,5 @@ fn begin(old: &Peer, capacity: u32) -> Upgrade {
 }
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {
-    items.count().try_into().unwrap_or(u32::MAX)
+    items.count().as_count()
 }

@@ -11,6 +11,7 @@ pub use self::service::service_condition;
 use super::decision::Write;
 use super::explain;
 use super::observe::{Facts, HeldPods};
+use crate::model::Count;
 use crate::model::claim::{Event, Report, State};
 use crate::model::reason::Explanation;
 use crate::model::terms::Terms;
@@ -96,5 +97,5 @@ fn count_escapes(facts: &Facts) -> u32 {
         .live_pods()
         .filter(|pod| pod.template.is_none() && !pod.is_gated());
     let escaped = unseen.filter(|pod| pod.meta.created > facts.claim.meta.created);
-    escaped.count().try_into().unwrap_or(u32::MAX)
+    escaped.count().as_count()
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::claim::observe::{Facts, has_returned_in_vain, members};
+use crate::model::Count;
 use crate::model::claim::State;
 use crate::model::home::Home;
 use crate::model::request::PodAdditions;
@@ -33,11 +34,11 @@ pub fn update(mut state: State, facts: &Facts) -> (State, Vec<u32>) {
     let chosen = state.chosen();
     let (mut homes, mut vacancies) = (Vec::new(), Vec::new());
     for group in &facts.cluster.groups {
-        let wanted = u32::try_from(group.pods).unwrap_or(u32::MAX);
+        let wanted = group.pods.as_count();
         let out = facts
             .live_pods()
             .filter(|pod| is_wanted(pod, group) && !pod.is_held(&chosen));
-        let mut missing = wanted.saturating_sub(out.count().try_into().unwrap_or(u32::MAX));
+        let mut missing = wanted.saturating_sub(out.count().as_count());
         for tally in tallies.extract_if(.., |tally| tally.home.group == group.name) {
             let left = tally.home.pods.saturating_sub(tally.present);
             let vacant = if tally.is_lost { 0 } else { left.min(missing) };
@@ -77,7 +78,7 @@ fn short_groups(state: &State, homes: &[Home], facts: &Facts) -> BTreeMap<String
         };
         let had =
             pods_in(&state.homes).max(state.short_groups.get(&name).copied().unwrap_or_default());
-        let wanted = had.min(group.pods.try_into().unwrap_or(u32::MAX));
+        let wanted = had.min(group.pods.as_count());
         (pods_in(homes) < wanted).then_some((name, wanted))
     };
     facts.cluster.groups.iter().filter_map(short).collect()
@@ -187,7 +188,7 @@ fn have_one_home(a: &Pod, b: &Pod) -> bool {
 }
 
 fn home_of(pod: &Pod) -> Home {
-    let shape = pod.footprint.as_shape();
+    let shape = pod.shape();
     let own_request = pod.consumes.as_ref().filter(|_| pod.round.is_some());
     Home {
         group: pod.group.clone(),
@@ -207,7 +208,7 @@ fn home_of(pod: &Pod) -> Home {
 /// Whether a gated pod could take the place of one of the home's. It must ask for the same
 /// resources, and select nothing that they did not.
 pub fn could_live_in(pod: &Pod, home: &Home) -> bool {
-    let shape = pod.footprint.as_shape();
+    let shape = pod.shape();
     let selector = &home.placement.node_selector;
     let is_selected = |(key, value)| selector.get(key) == Some(value);
     pod.group == home.group

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::journal::Journal;
 use crate::claim::explain;
 use crate::claim::observe::Facts;
-use crate::model::attempts::Attempts;
 use crate::model::claim::State;
 use crate::model::pod_set::PodSet;
 use crate::model::request::{Answer, Consumes, Request};
@@ -158,17 +157,9 @@ fn needs_round(pod: &Pod, consumes: &Consumes, object: Option<&RequestObject>) -
 }
 
 fn placing_round(id: &str, group: Option<String>, class: &str, facts: &Facts) -> ReleasedRound {
-    let mut attempts = Attempts::default();
-    class.clone_into(&mut attempts.current.class);
-    ReleasedRound {
-        id: id.to_owned(),
-        group,
-        opened_at: facts.now,
-        pod_sets: Vec::new(),
-        attempts,
-        state: Released::Placing(Placing::default()),
-        why: explain::granted_earlier(provision::short_name(class)),
-        released_at: facts.now,
-        requests: Vec::new(),
-    }
+    let state = Released::Placing(Placing::default());
+    let why = explain::granted_earlier(provision::short_name(class));
+    let mut round = ReleasedRound::new(id.to_owned(), group, state, why, facts.now);
+    class.clone_into(&mut round.attempts.current.class);
+    round
 }

@@ -7,7 +7,6 @@ use crate::claim::explain;
 use crate::claim::observe::{
     Facts, HeldPods, Replica, has_returned_in_vain, is_on_its_way, members, occupied_until,
 };
-use crate::model::attempts::Attempts;
 use crate::model::claim::State;
 use crate::model::home::Home;
 use crate::model::round::{ChosenPods, Released, ReleasedRound, Returning};
@@ -71,20 +70,21 @@ fn send_back(
     for pod in replicas.iter().copied().flatten() {
         chosen.add(pods.shape_id(pod), pod.short_uid());
     }
+    let id = journal.new_round(None, facts).id;
+    let state = Released::Returning(Returning {
+        chosen,
+        home: home.clone(),
+        free_since: None,
+    });
     ReleasedRound {
-        id: journal.new_round(None, facts).id,
-        group: home.group.clone(),
-        opened_at: facts.now,
         pod_sets: pods.pod_sets(replicas.iter().copied()),
-        attempts: Attempts::default(),
-        state: Released::Returning(Returning {
-            chosen,
-            home: home.clone(),
-            free_since: None,
-        }),
-        why: explain::returning(),
-        released_at: facts.now,
-        requests: Vec::new(),
+        ..ReleasedRound::new(
+            id,
+            home.group.clone(),
+            state,
+            explain::returning(),
+            facts.now,
+        )
     }
 }
 

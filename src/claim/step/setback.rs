@@ -9,7 +9,7 @@ use super::{classes, failure, homes, purchases};
 use crate::claim::decision::Measure;
 use crate::claim::explain;
 use crate::claim::observe::{Facts, being_deleted, stalls};
-use crate::model::attempts::{Attempts, Setback};
+use crate::model::attempts::Setback;
 use crate::model::claim::State;
 use crate::model::pod_set::pod_sets;
 use crate::model::reason::{Explanation, Reason};
@@ -99,7 +99,7 @@ fn was_bought_for(pod: &Pod, facts: &Facts, terms: &Terms) -> bool {
     let came_at = node
         .map(|node| node.created)
         .filter(|at| *at > pod.meta.created);
-    terms.accelerators.are_in(pod.footprint.as_shape())
+    terms.accelerators.are_in(pod.shape())
         && came_at.is_some_and(|at| {
             pod.started
                 .is_some_and(|started| started <= at + terms.schedule_timeout.0)
@@ -118,19 +118,11 @@ pub fn giving_back(
     for pod in pods {
         chosen.add(&pod.footprint.id, pod.short_uid());
     }
+    let id = journal.new_round(None, facts).id;
+    let group = pods.iter().map(|pod| pod.group.clone()).min().flatten();
     ReleasedRound {
-        id: journal.new_round(None, facts).id,
-        group: pods.iter().map(|pod| pod.group.clone()).min().flatten(),
-        opened_at: facts.now,
-        pod_sets: pod_sets(
-            pods.iter()
-                .map(|pod| (&*pod.footprint.id, pod.footprint.as_shape(), 1)),
-        ),
-        attempts: Attempts::default(),
-        state: stage(chosen),
-        why: why.clone(),
-        released_at: facts.now,
-        requests: Vec::new(),
+        pod_sets: pod_sets(pods.iter().map(|pod| (&*pod.footprint.id, pod.shape(), 1))),
+        ..ReleasedRound::new(id, group, stage(chosen), why.clone(), facts.now)
     }
 }
 

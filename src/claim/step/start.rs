@@ -3,8 +3,8 @@
 use super::journal::Journal;
 use super::waiting::{self, Outcome};
 use super::{early_release, edits, homes, minimum, purchases, release, submitter, suspension};
-use crate::claim::explain;
 use crate::claim::observe::{Facts, HeldPods, being_deleted, fates};
+use crate::claim::{FIRST_NEWS, explain};
 use crate::model::attempts::Size;
 use crate::model::claim::{Phase, State};
 use crate::model::round::{Waiting, WaitingRound};
@@ -39,12 +39,13 @@ pub fn note_age(mut state: State, facts: &Facts) -> State {
         let held = facts
             .live_pods()
             .filter(|pod| pod.is_gated() && facts.is_first());
-        state.queued_at = Some(
-            held.map(|pod| pod.meta.created)
-                .min()
-                .unwrap_or(facts.now)
-                .whole_seconds(),
-        );
+        let began = held.map(|pod| pod.meta.created).min().unwrap_or(facts.now);
+        // The pods of a small cluster are all there sooner, and that must not order those that are submitted together.
+        let seen_at = facts
+            .cluster
+            .seen_at
+            .filter(|at| facts.is_first() && began <= *at + FIRST_NEWS);
+        state.queued_at = Some(seen_at.unwrap_or(began));
     }
     state
 }

@@ -24,11 +24,11 @@ fn shape(facts: &Facts) -> Option<Shape> {
         .job()
         .filter(|job| job.deployment_status != "Running")?;
     let mut shape = job.submitter.clone()?;
-    let written = facts.cluster.group(None)?.footprint.as_shape();
+    let written = facts.cluster.group(None)?.shape();
     let head = facts
         .live_pods()
         .find(|pod| pod.is_head() && pod.is_gated());
-    if let Some(mut added) = head.map(|head| head.footprint.as_shape().clone()) {
+    if let Some(mut added) = head.map(|head| head.shape().clone()) {
         added
             .node_selector
             .retain(|key, _| !written.node_selector.contains_key(key));

@@ -3,7 +3,6 @@
 use super::journal::Journal;
 use crate::claim::explain;
 use crate::claim::observe::Facts;
-use crate::model::reason::Reason;
 use crate::model::round::{HeldBy, Suspension, WaitingRound};
 use crate::model::terms::{Hold, Terms};
 
@@ -74,13 +73,8 @@ fn fall_back_to_gates(
     journal: &mut Journal,
 ) -> WaitingRound {
     let fallback = explain::held_by_gates(why);
-    let mut history = facts
-        .stored_report()
-        .into_iter()
-        .flat_map(|report| &report.history);
-    let was_announced = history.any(|event| event.what.reason == Reason::HeldByGates);
     let is_news = round.held_by == HeldBy::GatesAfterResume || round.opened_at == facts.now;
-    if is_news && !was_announced {
+    if is_news && !facts.has_announced(&fallback.reason) {
         journal.event(&fallback);
     }
     round.why = round.why.and(&fallback.message);

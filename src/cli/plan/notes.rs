@@ -2,6 +2,7 @@
 
 use super::requests::{Attempt, WorkloadPlan, setting};
 use crate::claim::advice;
+use crate::model::Count;
 use crate::model::attempts::Ground;
 use crate::model::domain::MAX_DOMAINS;
 use crate::model::pod_set::Needs;
@@ -52,10 +53,7 @@ fn minimum(workload: &Workload) -> Option<String> {
         .zip(&cluster.groups)
         .filter(|(_, group)| group.min_pods > 0)
     {
-        needs.add(
-            &pods.shape.total(),
-            group.min_pods.try_into().unwrap_or(u32::MAX),
-        );
+        needs.add(&pods.shape.total(), group.min_pods.as_count());
     }
     Some(format!(
         "With no room for all, it starts with {needs}, and the other workers follow."

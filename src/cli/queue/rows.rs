@@ -170,7 +170,7 @@ fn rows_of(snapshot: &Snapshot) -> Vec<Row> {
         return Vec::new();
     };
     let on_nodes = snapshot.pods.iter().filter(|pod| pod.takes_room());
-    let running = pod_sets(on_nodes.map(|pod| (&*pod.footprint.id, pod.footprint.as_shape(), 1)));
+    let running = pod_sets(on_nodes.map(|pod| (&*pod.footprint.id, pod.shape(), 1)));
     let for_quota = status
         .state
         .quota

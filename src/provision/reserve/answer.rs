@@ -139,7 +139,7 @@ pub fn judge(
 fn as_asked(set: &PodSet, placeholders: &[&Arc<Placeholder>]) -> PodSet {
     let mut set = set.clone();
     if let Some(pod) = placeholders.iter().find(|pod| pod.shape_id == set.shape_id) {
-        let asked = pod.footprint.as_shape();
+        let asked = pod.shape();
         set.shape.node_selector.extend(asked.node_selector.clone());
         set.shape.tolerations.extend(asked.tolerations.clone());
     }

@@ -14,6 +14,7 @@ use crate::model::footprint::Footprint;
 use crate::model::meta::{Key, Meta};
 use crate::model::request::{STOCK_OUT, Words};
 use crate::model::rules::items;
+use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::{self};
 
@@ -113,6 +114,10 @@ impl Placeholder {
         }
     }
 
+    pub fn shape(&self) -> &Shape {
+        self.footprint.as_shape()
+    }
+
     /// Whether it has a node, or an autoscaler's promise of one.
     pub fn is_promised(&self) -> bool {
         let is_bought_for =
@@ -136,7 +141,7 @@ impl Placeholder {
             .node
             .as_ref()
             .filter(|_| !matches!(self.stage, Stage::Expired | Stage::Failed))?;
-        let (namespace, shape) = (&self.cluster.namespace, self.footprint.as_shape());
+        let (namespace, shape) = (&self.cluster.namespace, self.shape());
         Some(Lodger::new(node, namespace, shape, Stay::Placeholder).used_for(Use::Placeholder))
     }
 

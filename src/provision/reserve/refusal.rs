@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::answer::Progress;
 use super::placeholder::{Notice, Placeholder, Stage};
 use crate::ledger::{Launch, LaunchStage, Node, Usage};
+use crate::model::Count;
 use crate::model::pod_set::PodSet;
 use crate::model::quantity::Quantity;
 use crate::model::request::{STOCK_OUT, Words};
@@ -217,7 +218,7 @@ impl Progress<'_> {
 }
 
 fn count(pods: &[&Placeholder]) -> u32 {
-    pods.len().try_into().unwrap_or(u32::MAX)
+    pods.len().as_count()
 }
 
 /// How much of its scarcest resource the machines that are booting were launched for.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::model::Count;
 use crate::model::claim::{Claim, Phase, Report, State};
 use crate::model::pod_set::{PodSet, pod_sets, priority};
 use crate::model::priority::Priorities;
@@ -117,10 +118,7 @@ impl<'a> Books<'a> {
         for alike in pods
             .chunk_by(|a, b| a.footprint.id == b.footprint.id && a.lacks_claims == b.lacks_claims)
         {
-            let (footprint, count) = (
-                &alike[0].footprint,
-                alike.len().try_into().unwrap_or(u32::MAX),
-            );
+            let (footprint, count) = (&alike[0].footprint, alike.len().as_count());
             let mut each = charge(footprint);
             if alike[0].lacks_claims {
                 each = each.without_devices();
@@ -199,10 +197,7 @@ impl<'a> Account<'a> {
             .live_pods()
             .filter(|pod| pod.group == group.name)
             .count();
-        wanted
-            .saturating_sub(present as u64)
-            .try_into()
-            .unwrap_or(u32::MAX)
+        wanted.saturating_sub(present as u64).as_count()
     }
 
     fn example(self, group: &Group) -> Option<&'a Arc<Pod>> {
@@ -248,7 +243,7 @@ impl<'a> Account<'a> {
             PodSet {
                 shape_id: shape.id(),
                 shape,
-                count: group.pods.try_into().unwrap_or(u32::MAX),
+                count: group.pods.as_count(),
             }
         };
         self.cluster
@@ -294,7 +289,7 @@ impl<'a> Account<'a> {
         let own_priority = || {
             let each = self
                 .live_pods()
-                .map(|pod| (pod.footprint.id.as_str(), pod.footprint.as_shape(), 1));
+                .map(|pod| (pod.footprint.id.as_str(), pod.shape(), 1));
             priority(&pod_sets(each))
         };
         Some(Applicant {
@@ -325,14 +320,14 @@ impl<'a> Account<'a> {
         for group in &self.cluster.groups {
             let seen = charges.get(&group.template.digest).cloned();
             let each = seen.unwrap_or_else(|| charge(&group.footprint));
-            let class = group.footprint.as_shape().priority_class();
+            let class = group.shape().priority_class();
             lacks.add(&books.cost(class, &each), self.missing(group, may_shrink));
             let unclaimed = self
                 .live_pods()
                 .filter(|pod| pod.group == group.name && pod.lacks_claims);
             lacks.add(
                 &books.cost(class, &each.devices()),
-                unclaimed.count().try_into().unwrap_or(u32::MAX),
+                unclaimed.count().as_count(),
             );
         }
         lacks.0.retain(|_, amount| !amount.is_zero());
@@ -343,10 +338,6 @@ impl<'a> Account<'a> {
 impl Applicant {
     /// The least goes first, as in the queue.
     pub fn rank(&self) -> (Reverse<i64>, Moment, String) {
-        (
-            Reverse(self.priority),
-            self.created.whole_seconds(),
-            self.name.clone(),
-        )
+        (Reverse(self.priority), self.created, self.name.clone())
     }
 }

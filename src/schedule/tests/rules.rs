@@ -361,3 +361,38 @@ fn no_room_is_held_for_a_round_that_has_been_refused_it() {
         ["Refused", "place a"]
     );
 }
+
+#[test]
+fn a_node_that_can_become_free_is_spared_for_one_that_cannot() {
+    let mut ledger = pool(&[4, 0]);
+    lodge(&mut ledger, "b", &shape(1), Stay::Lasting);
+    assert_eq!(said(&ledger, &[want("1", &[(1, 2)])]), ["place b"]);
+}
+
+#[test]
+fn of_rounds_whose_pods_are_larger_than_their_nodes_one_asks_at_a_time() {
+    let mut wants = [
+        want("1", &[(1, 9)]),
+        want("2", &[(1, 9)]),
+        want("3", &[(1, 8)]),
+    ];
+    assert_eq!(said(&pool(&[8]), &wants), ["buy", "Turn", "buy"]);
+    assert_eq!(said(&pool(&[]), &wants), ["buy", "buy", "buy"]);
+    wants[0].footing = Footing::Committed;
+    assert_eq!(said(&pool(&[8]), &wants), ["buy", "buy", "buy"]);
+}
+
+#[test]
+fn a_head_that_is_asked_for_last_neither_keeps_room_nor_is_in_the_way() {
+    let asks = |name: &str| {
+        let mut want = want(name, &[(1, 8), (1, 1)]);
+        let head = &mut want.ways[0].demands[1];
+        (head.is_contested, head.is_postponed) = (false, true);
+        want
+    };
+    assert_eq!(said(&pool(&[7]), &[asks("1"), asks("2")]), ["buy", "buy"]);
+    assert_eq!(
+        said(&pool(&[7]), &[want("0", &[(1, 1)]), asks("1")]),
+        ["place a", "buy"]
+    );
+}

@@ -2,12 +2,12 @@
 
 use super::{Closed, Outcome, Walk, is_committed};
 use crate::model::request::Eviction;
-use crate::schedule::Pace;
 use crate::schedule::market::{Bid, Outlook};
-use crate::schedule::pack::Task;
+use crate::schedule::pack::{Task, are_none};
 use crate::schedule::room::Horizon;
 use crate::schedule::verdict::{Cause, Seating, Verdict};
 use crate::schedule::want::{Want, Way};
+use crate::schedule::{Demand, Pace};
 
 impl<'a> Walk<'a> {
     pub(super) fn buy(&mut self, want: &'a Want) -> Outcome {
@@ -22,12 +22,7 @@ impl<'a> Walk<'a> {
             .take(if want.is_under_way() { 1 } else { usize::MAX })
         {
             let missing = self.missing_pods(want, way);
-            match self.obstacle(Bid {
-                want,
-                way,
-                missing: &missing,
-                horizon: Horizon::Now,
-            }) {
+            match self.obstacle(Bid::new(want, way, &missing)) {
                 Some(cause) => causes.push(cause),
                 None => return self.grant_turn(want, way, &missing),
             }
@@ -64,12 +59,7 @@ impl<'a> Walk<'a> {
 
     pub(super) fn outlook_or_limit(&mut self, want: &Want, way: &Way) -> Outlook {
         let missing = self.missing_pods(want, way);
-        let bid = Bid {
-            want,
-            way,
-            missing: &missing,
-            horizon: Horizon::Now,
-        };
+        let bid = Bid::new(want, way, &missing);
         match self.limits.exceeded(bid) {
             Some(_) => Outlook::Refused,
             None => self.market.outlook(bid),
@@ -97,7 +87,8 @@ impl<'a> Walk<'a> {
         }
         let is_measured = want.means.pace != Pace::Queued;
         let mut unsteered = way.demands.iter().zip(missing).filter(|(demand, pods)| {
-            **pods > demand.promised || (demand.is_contested && !want.means.is_exact)
+            (**pods > demand.promised && !demand.is_postponed)
+                || (demand.is_contested && !want.means.is_exact)
         });
         if self.is_closed(want, way, Closed::Buying)
             || (is_measured && unsteered.any(|(demand, _)| self.could_trespass(demand)))
@@ -119,34 +110,61 @@ impl<'a> Walk<'a> {
         {
             return Some(Cause::Leaving);
         }
-        (outlook == Outlook::Crowded || !self.ration.allows(want, false)).then_some(Cause::Turn)
+        let is_being_asked = self.oversized(way).any(|kind| self.probes.contains(&kind));
+        (is_being_asked || outlook == Outlook::Crowded || !self.ration.allows(want, false))
+            .then_some(Cause::Turn)
+    }
+
+    /// A vendor's queue may take days, and gives nodes of its own.
+    pub(super) fn note_probe(&mut self, want: &Want, way: &Way) {
+        let kinds: Vec<usize> = self
+            .oversized(way)
+            .filter(|_| want.means.pace != Pace::Queued)
+            .collect();
+        self.probes.extend(kinds);
+    }
+
+    /// The kinds of its pods that have nodes, all of them too small. Larger ones are unlikely, so one round asks for all.
+    pub(super) fn oversized(&self, way: &Way) -> impl Iterator<Item = usize> {
+        let survey = self.survey;
+        let is_oversized = move |demand: &&Demand| {
+            !survey.territory(demand).sites.is_empty() && survey.slots_when_empty(demand) == 0
+        };
+        way.demands
+            .iter()
+            .filter(is_oversized)
+            .map(move |demand| survey.kind_of(demand))
     }
 
     pub(super) fn grant_turn(&mut self, want: &'a Want, way: &'a Way, missing: &[u32]) -> Outcome {
         if !want.is_under_way() {
             self.ration.count(want, false);
+            self.note_probe(want, way);
         }
         let means = &want.means;
         // Pods that the ledger misjudges may never take what it would give them.
         let takes_room = self.can_measure(want, way) && (means.is_exact || !is_committed(want));
-        let packing = if takes_room {
-            self.packer.part(Task::new(&way.demands))
-        } else {
-            vec![Vec::new(); missing.len()]
-        };
-        let bid = Bid {
-            want,
-            way,
-            missing,
-            horizon: Horizon::Now,
-        };
+        let mut packing = vec![Vec::new(); missing.len()];
+        if takes_room {
+            packing = self.packer.part(Task::new(&way.demands));
+        }
+        for (sites, _) in packing
+            .iter_mut()
+            .zip(&way.demands)
+            .filter(|(_, demand)| demand.is_postponed)
+        {
+            sites.clear();
+        }
+        let bid = Bid::new(want, way, missing);
         let unseated = Task::new(&way.demands).missing(&packing);
-        let has_balloons = |position: &usize| {
-            takes_room && missing[*position] == 0 && way.demands[*position].evicts_below.is_some()
+        let is_under_balloons = |position: usize| {
+            let would_evict = unseated[position] > 0 && missing[position] == 0;
+            takes_room && would_evict && way.demands[position].evicts_below.is_some()
         };
-        let deferred = (0..missing.len())
-            .filter(|position| unseated[*position] > 0 && missing.iter().any(|pods| *pods > 0))
-            .filter(has_balloons);
+        let deferred = (0..missing.len()).filter(|position| {
+            way.demands[*position].is_postponed
+                || (is_under_balloons(*position) && !are_none(missing))
+        });
         let seating = Seating {
             is_binding: takes_room && means.is_exact && !means.has_preferences,
             deferred: deferred
@@ -160,7 +178,7 @@ impl<'a> Walk<'a> {
             .demands
             .iter()
             .all(|demand| demand.unseated() <= demand.promised);
-        let seems_to_fit = !self.can_measure(want, way) || missing.iter().all(|pods| *pods == 0);
+        let seems_to_fit = !self.can_measure(want, way) || are_none(&missing);
         Outcome::Go(if is_promised && seems_to_fit {
             Verdict::Place(seating)
         } else {

@@ -8,7 +8,7 @@ use crate::model::request::Eviction;
 use crate::model::time::Moment;
 use crate::schedule::Pace;
 use crate::schedule::market::{Bid, Outlook};
-use crate::schedule::pack::{Packing, Task};
+use crate::schedule::pack::{Packing, Task, are_none};
 use crate::schedule::room::{Hold, Horizon};
 use crate::schedule::verdict::Cause;
 use crate::schedule::want::{Demand, Want, Way};
@@ -75,7 +75,7 @@ impl<'a> Walk<'a> {
 
     /// When the last pod in its way there is no longer waited for.
     fn last_end(&self, site: usize, demand: &Demand) -> Option<Moment> {
-        let resource = self.survey.territories[self.survey.territory_of(demand)].resource;
+        let resource = self.survey.territory(demand).resource;
         let end = |(stay, load): &(Stay, Arc<Load>)| match stay {
             Stay::Ending(until) if !load.resources.get(resource).is_zero() => Some(*until),
             _ => self.survey.ledger.offers.get(load.ended.as_ref()?).copied(),
@@ -141,7 +141,7 @@ impl<'a> Walk<'a> {
             missing: &missing,
             horizon: Horizon::Eventually,
         };
-        let fits = missing.iter().all(|pods| *pods == 0);
+        let fits = are_none(&missing);
         let has_means = fits || want.means.buys_nodes || !self.can_measure(want, way);
         let is_sure = fits && want.means.is_exact && is_proved;
         let has_hope = is_sure || self.market.outlook(bid) == Outlook::Open;
@@ -159,12 +159,7 @@ impl<'a> Walk<'a> {
         }
         // A round that cannot be had although its accelerators are there gains nothing by more.
         let contested: Vec<_> = way.contested().cloned().collect();
-        if !is_asking
-            && self
-                .missing(want, Task::new(&contested))
-                .iter()
-                .all(|pods| *pods == 0)
-        {
+        if !is_asking && are_none(&self.missing(want, Task::new(&contested))) {
             return None;
         }
         let short = way
@@ -175,9 +170,7 @@ impl<'a> Walk<'a> {
         let lacks_nodes = short.clone().next().is_some();
         // There are nodes enough, too few of them can become empty, and nothing shows that more can be had.
         let is_in_vain = |demand: &Demand| {
-            let has_pools = !self.survey.territories[self.survey.territory_of(demand)]
-                .pools
-                .is_empty();
+            let has_pools = !self.survey.territory(demand).pools.is_empty();
             self.is_measured(want, demand)
                 && !has_pools
                 && self.survey.slots_when_empty(demand) >= demand.count

@@ -102,7 +102,7 @@ impl<'a> Walk<'a> {
             return ahead.contains(first).then_some(kept);
         };
 
-        let sites = &survey.territories[survey.territory_of(demand)].sites;
+        let sites = &survey.territory(demand).sites;
         let largest = |resource: &str| {
             let supplies = sites
                 .iter()
@@ -134,7 +134,7 @@ impl<'a> Walk<'a> {
     }
 
     fn in_the_way(&mut self, demand: &Demand) -> Option<Shortage> {
-        let kind = &self.survey.kinds[self.survey.kind_of(demand)];
+        let kind = self.survey.kind(demand);
         let sites = &self.survey.territories[kind.territory].sites;
         let key = (
             kind.territory,
@@ -198,7 +198,7 @@ impl<'a> Walk<'a> {
     }
 
     fn shares(&self, site: usize, demand: &Demand) -> Shares {
-        let kind = &self.survey.kinds[self.survey.kind_of(demand)];
+        let kind = self.survey.kind(demand);
         let resource = self.survey.columns[kind.scarcest];
         let (mut free, mut held) = (
             self.packer
@@ -229,7 +229,7 @@ impl<'a> Walk<'a> {
     /// What the first node lacks that has more of the pods' scarcest resource than they can use there.
     fn lacking_beside(&self, demand: &Demand) -> Option<&'a str> {
         let (survey, free) = (self.survey, self.packer.room.free(View::SOON));
-        let kind = &survey.kinds[survey.kind_of(demand)];
+        let kind = survey.kind(demand);
         survey.territories[kind.territory]
             .sites
             .iter()

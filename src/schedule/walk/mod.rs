@@ -23,6 +23,7 @@ use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::time::Moment;
 use crate::schedule::order::are_rivals;
+use crate::schedule::pack::are_none;
 
 struct Walk<'a> {
     survey: &'a Survey<'a>,
@@ -42,6 +43,8 @@ struct Walk<'a> {
     tentative: Vec<(&'a Demand, usize)>,
     /// By territory, column and the priority below which pods make way.
     shares: HashMap<(usize, usize, Option<i64>), Vec<diagnose::Shares>>,
+    /// The kinds of pod that are too large for their nodes, and that a round is asking for.
+    probes: BTreeSet<usize>,
     yielding: BTreeSet<Key>,
     /// The clusters that take old workers in this pass.
     taking: BTreeSet<&'a Key>,
@@ -82,6 +85,7 @@ pub fn run<'a>(
         collected: HashMap::new(),
         tentative: Vec::new(),
         shares: HashMap::new(),
+        probes: BTreeSet::new(),
         yielding: BTreeSet::new(),
         taking: BTreeSet::new(),
         now,
@@ -158,12 +162,9 @@ impl<'a> Walk<'a> {
                 return Some(Outcome::Go(Verdict::Buy(seating)));
             }
             if !self.has_passed(since + pacing.few_loops()) {
-                let fits = self
-                    .packer
-                    .shortfall(Task::new(&way.demands))
-                    .iter()
-                    .all(|pods| *pods == 0);
+                let fits = self.packer.fit_one_by_one(Task::new(&way.demands));
                 self.ration.count(want, fits);
+                self.note_probe(want, way);
             }
         } else {
             self.take_seats(way, 1, hold_of(want));
@@ -201,7 +202,7 @@ impl<'a> Walk<'a> {
         self.take_seats(way, 1, Hold::Coming);
         let free = self.packer.room.free(View::SOON);
         let is_kept = |demand: &Demand| {
-            let load = &self.survey.kinds[self.survey.kind_of(demand)].load;
+            let load = &self.survey.kind(demand).load;
             let mut sites = demand
                 .held
                 .iter()
@@ -288,14 +289,13 @@ impl<'a> Walk<'a> {
     }
 
     fn is_measured(&self, want: &Want, demand: &Demand) -> bool {
-        want.means.pace != Pace::Queued
-            && self.survey.territories[self.survey.territory_of(demand)].is_measured
+        want.means.pace != Pace::Queued && self.survey.territory(demand).is_measured
     }
 
     /// For each demand, how many pods find no node. Where the ledger cannot tell, that is all of them.
     fn missing(&mut self, want: &Want, task: Task) -> Vec<u32> {
         let mut missing = self.packer.shortfall(task);
-        if missing.iter().all(|pods| *pods == 0) && self.packer.whole(task).is_none() {
+        if are_none(&missing) && self.packer.whole(task).is_none() {
             missing = task.missing(&self.packer.part(task));
         }
         for (demand, pods) in task

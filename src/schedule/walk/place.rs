@@ -67,12 +67,7 @@ impl<'a> Walk<'a> {
         }
         let mut packing = self.packer.whole(task)?;
         let (means, none) = (&want.means, vec![0; way.demands.len()]);
-        let bid = Bid {
-            want,
-            way,
-            missing: &none,
-            horizon: Horizon::Now,
-        };
+        let bid = Bid::new(want, way, &none);
         let is_proved = means.is_exact && means.has_placeholders && !means.has_preferences;
         // Only a pinned placeholder shows at once whether the ledger is right. No refusal speaks of room that is to come.
         let is_to_come = task.horizon != Horizon::Now;
@@ -138,7 +133,7 @@ impl<'a> Walk<'a> {
                 .is_some_and(|from| *from <= self.now)
         };
         for (demand, sites) in way.demands.iter().zip(packing) {
-            let load = &survey.kinds[survey.kind_of(demand)].load;
+            let load = &survey.kind(demand).load;
             let is_overfull = |site: &&usize| {
                 load.iter()
                     .any(|(column, _)| free.amount(**site, *column) < 0)

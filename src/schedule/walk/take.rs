@@ -6,7 +6,7 @@ use super::{Closed, Outcome, Walk};
 use crate::model::request::Eviction;
 use crate::schedule::market::Bid;
 use crate::schedule::old_cluster::{OldCluster, OldReplica, names};
-use crate::schedule::pack::Task;
+use crate::schedule::pack::{Task, are_none};
 use crate::schedule::room::{Hold, Horizon};
 use crate::schedule::verdict::{Cause, Seating, Verdict};
 use crate::schedule::want::{Demand, Want, Way};
@@ -77,12 +77,7 @@ impl<'a> Walk<'a> {
             return Some(self.hold(want, way, &packing, Cause::Leaving));
         };
         let none = vec![0; way.demands.len()];
-        let bid = Bid {
-            want,
-            way,
-            missing: &none,
-            horizon: Horizon::Now,
-        };
+        let bid = Bid::new(want, way, &none);
         let seating = Seating {
             is_binding: true,
             ..self.seat(bid, &packing)
@@ -108,16 +103,8 @@ impl<'a> Walk<'a> {
                 return None;
             }
         }
-        let bid = Bid {
-            want,
-            way,
-            missing: &missing,
-            horizon: Horizon::Now,
-        };
-        if !want.means.buys_nodes
-            || missing.iter().all(|pods| *pods == 0)
-            || self.limits.exceeded(bid).is_some()
-        {
+        let bid = Bid::new(want, way, &missing);
+        if !want.means.buys_nodes || are_none(&missing) || self.limits.exceeded(bid).is_some() {
             return None;
         }
         Some(Outcome::Go(Verdict::Buy(Seating {
@@ -150,12 +137,7 @@ impl<'a> Walk<'a> {
                 pods => _ = spared.insert(demand.shape_id.clone(), pods),
             }
         }
-        let bid = Bid {
-            want,
-            way,
-            missing: &missing,
-            horizon: Horizon::Now,
-        };
+        let bid = Bid::new(want, way, &missing);
         if spared.is_empty() || !want.means.buys_nodes || self.obstacle(bid).is_some() {
             return None;
         }

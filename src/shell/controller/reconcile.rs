@@ -11,6 +11,7 @@ use tracing::{Instrument, debug, info, info_span, warn};
 use super::Controller;
 use crate::claim::{self, Decision, Denial, Snapshot};
 use crate::ledger::Change;
+use crate::model::Count;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::time::Moment;
@@ -111,7 +112,7 @@ async fn cluster(
         publish(controller, key, &mut Decision::default());
         return Ok(None);
     };
-    memory.pods = snapshot.pods.len().try_into().unwrap_or(u32::MAX);
+    memory.pods = snapshot.pods.len().as_count();
     let snapshot = Snapshot {
         verdicts: controller.planner.verdicts(key),
         must_yield: controller.planner.must_yield(key),

@@ -104,7 +104,7 @@ pub fn nominate(nomination: &Nomination) -> Value {
 /// What the pod already has is kept.
 pub fn ungate(release: &Ungate) -> Value {
     let pod = &release.pod;
-    let shape = pod.footprint.as_shape();
+    let shape = pod.shape();
     let mut operations = while_gated(pod);
     operations.push(json!({"op": "remove", "path": path_of_gate(pod)}));
 

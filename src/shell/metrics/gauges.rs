@@ -193,14 +193,13 @@ impl<'a> Gauges<'a> {
         self.placeholders.inc();
         if placeholder.node.is_some() {
             self.unplaced
-                .inc_by(accelerators(&placeholder.footprint.as_shape().resources));
+                .inc_by(accelerators(&placeholder.shape().resources));
         }
     }
 
     pub fn add_pod(&self, pod: &Pod) {
         if pod.round.is_some() && pod.is_live() && !pod.is_placed() {
-            self.unplaced
-                .inc_by(accelerators(&pod.footprint.as_shape().resources));
+            self.unplaced.inc_by(accelerators(&pod.shape().resources));
         }
     }
 }

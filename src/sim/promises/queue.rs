@@ -314,15 +314,15 @@ fn fits_beside_earlier(site: &Site, zone: &'static str, world: &World) -> bool {
     });
     let others = world.sites.iter().filter(|other| other.name != site.name);
     let may_seem_to_fit = |other: &&Site| could_seem_to_start(other, world);
-    for other in others
-        .filter(|other| comes_before(other, site, world.env.now, true))
-        .filter(may_seem_to_fit)
-    {
-        for need in other
-            .needs()
-            .into_iter()
-            .filter(|need| need.pool != Pool::Cpu)
-        {
+    // In a crowd, a cluster that runs waits only for replacements, and those come first.
+    let is_earlier = |other: &&Site| {
+        comes_before(other, site, world.env.now, true)
+            || (!other.is_held() && are_rivals(other, site))
+    };
+    for other in others.filter(is_earlier).filter(may_seem_to_fit) {
+        let gated = other.objects.live_pods().filter(|pod| pod.is_gated());
+        let needs = gated.map(|pod| Need::of(pod.shape()));
+        for need in needs.filter(|need| need.pool != Pool::Cpu) {
             let is_strict = other.terms().unwrap().overtake_for.is_zero() || need.pool == Pool::Dra;
             let own = |group: usize| {
                 world.groups[group].suits(Need {

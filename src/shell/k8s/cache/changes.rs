@@ -26,6 +26,11 @@ use crate::ray::lineage::{Namespace, Owner};
 use crate::ray::pod::Pod;
 use crate::shell::clock::now;
 
+/// Takes a cluster or its claim.
+fn cluster_of(meta: &Meta) -> Concerned {
+    Concerned::Cluster(Key::of(meta))
+}
+
 /// Takes an object as it was and as it is.
 fn owning_clusters(versions: [Option<&Meta>; 2]) -> Vec<Concerned> {
     let owner = |meta: &Meta| Some(Key::new(&meta.namespace, meta.parent_name()?));
@@ -44,25 +49,7 @@ impl Cache {
         let new = meta.as_ref().zip(object);
         match kind {
             Kind::RayCluster => self.set_cluster(key, new),
-            Kind::RayJob | Kind::RayService | Kind::RayCronJob => {
-                let view = new.map(|(meta, object)| (meta, Owner::read(kind, object)));
-                self.owners.entry(kind).or_default().set(key, view);
-                let mut work = meta
-                    .map(|meta| self.descendants(&meta.uid))
-                    .unwrap_or_default();
-                let cluster = |work: &Concerned| {
-                    if let Concerned::Cluster(key) = work {
-                        self.clusters.get(key)
-                    } else {
-                        None
-                    }
-                };
-                for cluster in work.iter().filter_map(cluster).collect::<Vec<_>>() {
-                    work.extend(self.lodge_again(&cluster.meta.uid));
-                }
-                work.extend((kind == Kind::RayService).then(|| Concerned::Service(key.clone())));
-                work
-            }
+            Kind::RayJob | Kind::RayService | Kind::RayCronJob => self.set_owner(kind, key, new),
             Kind::Namespace => {
                 self.namespaces.set(
                     key,
@@ -129,9 +116,20 @@ impl Cache {
     }
 
     fn set_cluster(&mut self, key: &Key, new: Option<(&Meta, &DynamicObject)>) -> Vec<Concerned> {
-        let old = self
-            .clusters
-            .set(key, new.map(|(meta, object)| (meta, Cluster::read(object))));
+        let seen_at = |meta: &Meta| match self.clusters.get(key) {
+            Some(known) if known.meta.uid == meta.uid => known.seen_at,
+            _ => self.is_listed(Kind::RayCluster).then(now),
+        };
+        let view = new.map(|(meta, object)| {
+            (
+                meta,
+                Cluster {
+                    seen_at: seen_at(meta),
+                    ..Cluster::read(object)
+                },
+            )
+        });
+        let old = self.clusters.set(key, view);
         self.remember_edits(old.as_deref(), key);
         let going = |cluster: &Cluster| (cluster.meta.uid.clone(), cluster.is_going());
         let before = old.as_deref().map(going);
@@ -141,6 +139,35 @@ impl Cache {
         work.extend(old.iter().flat_map(|old| self.siblings_of(&old.meta)));
         work.extend(self.cluster_and_its_service(key));
         work.extend(self.rivals_for_quota(&key.namespace));
+        work
+    }
+
+    fn set_owner(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+        new: Option<(&Meta, &DynamicObject)>,
+    ) -> Vec<Concerned> {
+        let view = new.map(|(meta, object)| (meta, Owner::read(kind, object)));
+        let old = self.owners.entry(kind).or_default().set(key, view);
+        let clusters = new
+            .map(|(meta, _)| self.descendants(&meta.uid))
+            .unwrap_or_default();
+        let mut work: Vec<Concerned> = clusters
+            .iter()
+            .map(|cluster| cluster_of(&cluster.meta))
+            .collect();
+        work.extend(
+            clusters
+                .iter()
+                .flat_map(|cluster| self.lodge_again(&cluster.meta.uid)),
+        );
+        let owner = self.owner(kind, key).or(old);
+        let host = owner
+            .as_ref()
+            .and_then(|owner| owner.job.as_ref()?.guest_of.as_ref());
+        work.extend(host.map(|name| Concerned::Cluster(Key::new(&key.namespace, name))));
+        work.extend((kind == Kind::RayService).then(|| Concerned::Service(key.clone())));
         work
     }
 
@@ -266,8 +293,10 @@ impl Cache {
         }
         let job = job_of(&about.name)
             .and_then(|job| self.owner(Kind::RayJob, &Key::new(&key.namespace, job)));
-        job.map(|job| self.descendants(&job.meta.uid))
-            .unwrap_or_default()
+        let clusters = job
+            .into_iter()
+            .flat_map(|job| self.descendants(&job.meta.uid));
+        clusters.map(|cluster| cluster_of(&cluster.meta)).collect()
     }
 
     fn set_claim_template(&mut self, key: &Key, object: Option<&DynamicObject>) -> Vec<Concerned> {
@@ -277,7 +306,7 @@ impl Cache {
             return self.with_placeholders();
         }
         let uses_it = |pod: &&Arc<Pod>| {
-            let mut names = pod.footprint.as_shape().claim_templates();
+            let mut names = pod.shape().claim_templates();
             pod.meta.namespace == key.namespace && names.any(|name| name == key.name)
         };
         let users: Vec<Arc<Pod>> = self.pods().filter(uses_it).cloned().collect();
@@ -306,9 +335,7 @@ impl Cache {
         let claims = self
             .claims()
             .filter(|claim| claim.stored().is_some_and(|status| is_meant(&status.state)));
-        claims
-            .map(|claim| Concerned::Cluster(Key::of(&claim.meta)))
-            .collect()
+        claims.map(|claim| cluster_of(&claim.meta)).collect()
     }
 
     /// The starts of a namespace in which any waits for quota.
@@ -321,7 +348,7 @@ impl Cache {
         starts
     }
 
-    fn descendants(&self, uid: &str) -> Vec<Concerned> {
+    fn descendants(&self, uid: &str) -> Vec<Arc<Cluster>> {
         let jobs = self
             .owners
             .get(&Kind::RayJob)
@@ -330,7 +357,7 @@ impl Cache {
         let parents = jobs.map(|(_, job)| job.meta.uid.as_str()).chain([uid]);
         parents
             .flat_map(|uid| self.clusters.owned_by(uid))
-            .map(|(key, _)| Concerned::Cluster(key.clone()))
+            .map(|(_, cluster)| cluster.clone())
             .collect()
     }
 

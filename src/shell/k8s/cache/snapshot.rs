@@ -11,8 +11,9 @@ use crate::model::meta::Meta;
 use crate::model::shape::Shape;
 use crate::model::volume::{Reaches, VolumeClaim};
 use crate::names::PLACEHOLDER_NAMESPACE;
-use crate::ray::lineage::Lineage;
+use crate::ray::lineage::{Job, Lineage};
 use crate::schedule::quota::Peer;
+use crate::shell::k8s::cache::Table;
 
 impl Cache {
     /// `None` if there is neither such a cluster, nor anything left of one.
@@ -41,6 +42,7 @@ impl Cache {
             submitter_warning: lineage
                 .parent()
                 .and_then(|job| self.warnings.about_submitter(&job.meta)),
+            has_guest: lineage.job().and_then(Job::ended).is_some() && self.has_guest(key),
             absent: absent.copied().collect(),
             priorities: self.priorities(),
             quotas: self.quotas.within(&key.namespace),
@@ -77,10 +79,7 @@ impl Cache {
             .flat_map(|round| &round.pod_sets)
             .map(|set| &set.shape);
         let gated = snapshot.pods.iter().filter(|pod| pod.is_gated());
-        let shapes: Vec<&Shape> = gated
-            .map(|pod| pod.footprint.as_shape())
-            .chain(counted)
-            .collect();
+        let shapes: Vec<&Shape> = gated.map(|pod| pod.shape()).chain(counted).collect();
         if shapes.is_empty() && !is_placing && snapshot.pods.iter().all(|pod| pod.stall.is_none()) {
             return snapshot;
         }
@@ -94,6 +93,19 @@ impl Cache {
         snapshot.device_holders = self.placeholders.device_holders();
         snapshot.fleet = self.ledger.fleet().clone();
         snapshot
+    }
+
+    fn has_guest(&self, cluster: &Key) -> bool {
+        let is_at_work =
+            |job: &Job| job.guest_of.as_ref() == Some(&cluster.name) && job.ended().is_none();
+        let mut jobs = self
+            .owners
+            .get(&Kind::RayJob)
+            .into_iter()
+            .flat_map(Table::values);
+        jobs.any(|own| {
+            own.meta.namespace == cluster.namespace && own.job.as_ref().is_some_and(is_at_work)
+        })
     }
 
     fn peer(&self, key: &Key) -> Option<Peer> {
