@@ -31,6 +31,8 @@ pub struct Board {
     /// A verdict says how many accelerators are free.
     tells_of_free_room: bool,
     yielding: BTreeSet<Key>,
+    /// The clusters whose new verdict is in no hurry, and that have yet to be told.
+    untold: BTreeSet<Key>,
     /// The clusters that have yet to post, and until when they are awaited.
     unheard: (BTreeSet<Key>, Moment),
 }
@@ -46,6 +48,7 @@ impl Board {
             watched: BTreeSet::new(),
             tells_of_free_room: false,
             yielding: BTreeSet::new(),
+            untold: BTreeSet::new(),
             unheard: (clusters.into_iter().collect(), now + ROLL_CALL),
         }
     }
@@ -57,6 +60,11 @@ impl Board {
     /// Whether a round would start if this ended job gave its workers up.
     pub fn must_yield(&self, cluster: &Key) -> bool {
         self.yielding.contains(cluster)
+    }
+
+    /// One of those that wait far back, and now do so for another cause.
+    pub fn next_untold(&mut self) -> Option<Key> {
+        self.untold.pop_first()
     }
 
     /// Whether a change of the ledger calls for a pass.
@@ -98,7 +106,7 @@ impl Board {
         is_news
     }
 
-    /// Makes a pass. Returns the clusters that have news, and when to make the next if nothing changes.
+    /// Makes a pass. Returns the clusters that must hear of it at once, and when to make the next if nothing changes.
     pub fn plan(&mut self, ledger: &Ledger, now: Moment) -> (Vec<Key>, Option<Moment>) {
         if !self.unheard.0.is_empty() && now < self.unheard.1 {
             return (Vec::new(), Some(self.unheard.1));
@@ -121,11 +129,12 @@ impl Board {
         let mut woken: Vec<Key> = plan.yielding.difference(&self.yielding).cloned().collect();
         for (want, verdict) in wants.into_iter().zip(plan.verdicts) {
             let own = self.verdicts.entry(want.cluster.clone()).or_default();
-            if !own
-                .get(&want.question)
-                .is_some_and(|old| old.is_like(&verdict))
-            {
-                woken.push(want.cluster.clone());
+            match own.get(&want.question) {
+                Some(old) if old.is_like(&verdict) => {}
+                Some(old) if old.is_far_back() && verdict.is_far_back() && !want.is_under_way() => {
+                    self.untold.insert(want.cluster.clone());
+                }
+                _ => woken.push(want.cluster.clone()),
             }
             own.insert(want.question.clone(), verdict);
         }

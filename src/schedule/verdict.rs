@@ -170,6 +170,10 @@ impl Verdict {
             .is_some_and(|wait| matches!(&wait.cause, Cause::Limit(limit) if limit.is_too_low()))
     }
 
+    pub fn is_far_back(&self) -> bool {
+        matches!(self, Self::Wait(wait) if !wait.place.is_near())
+    }
+
     pub fn tells_of_free_room(&self) -> bool {
         let lack = self.wait().and_then(|wait| wait.lack.as_ref());
         lack.is_some_and(|lack| {

@@ -77,8 +77,9 @@ impl World {
             .iter()
             .any(|change| self.board.minds(change));
         if is_news || self.plan_at.is_some_and(|at| at <= now) {
-            let woken;
+            let mut woken;
             (woken, self.plan_at) = self.board.plan(&self.env.ledger, now);
+            woken.extend(std::iter::from_fn(|| self.board.next_untold()));
             for site in self
                 .sites
                 .iter_mut()

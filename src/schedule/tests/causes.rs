@@ -136,3 +136,16 @@ fn a_pod_that_takes_accelerators_calls_for_a_pass_only_while_a_round_is_told_how
         assert!(!board.minds(&Change::Took("a".into())));
     }
 }
+
+#[test]
+fn only_the_first_ten_are_told_of_a_new_cause_at_once() {
+    let mut board = Board::new(PACING, [], now());
+    for name in 'a'..='m' {
+        let waiting = want(&name.to_string(), &[(1, 9)]);
+        board.post(&waiting.cluster.clone(), vec![waiting], now());
+    }
+    assert_eq!(board.plan(&pool(&[8]), now()).0.len(), 13);
+    assert_eq!(board.plan(&full_pool(&[8]), now()).0.len(), 10);
+    let later: String = std::iter::from_fn(|| Some(board.next_untold()?.name)).collect();
+    assert_eq!(later, "klm");
+}

@@ -65,6 +65,7 @@ impl Controller {
             tokio::spawn(watch::run(controller.clone(), kind));
         }
         tokio::spawn(planner::run(controller.clone()));
+        tokio::spawn(planner::tell_those_far_back(controller.clone()));
         controller
     }
 

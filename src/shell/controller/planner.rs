@@ -1,7 +1,7 @@
 //! Runs the planner: takes the clusters' wants, and wakes those whose verdict changes.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -16,10 +16,15 @@ use crate::shell::k8s::Concerned;
 /// After a pass the next waits this many times as long, so that a long queue takes a fixed share of the CPU.
 const REST: u32 = 10;
 
+/// One refusal can change the message of every cluster. So that none that could start waits behind those writes,
+/// the clusters far back in the queue are told this far apart.
+const BETWEEN_NEWS: Duration = Duration::from_millis(50);
+
 pub struct Planner {
     pacing: Pacing,
     board: Mutex<Board>,
     changed: Notify,
+    has_planned: Notify,
 }
 
 impl Planner {
@@ -28,6 +33,7 @@ impl Planner {
             pacing,
             board: Mutex::new(Board::new(pacing, [], now())),
             changed: Notify::new(),
+            has_planned: Notify::new(),
         }
     }
 
@@ -65,6 +71,7 @@ pub async fn run(controller: Arc<Controller>) {
             .lock()
             .plan(&controller.cache.read().ledger, now());
         controller.metrics.plans.inc();
+        planner.has_planned.notify_one();
         let rest = began.elapsed() * REST;
         controller.wake(woken.into_iter().map(Concerned::Cluster).collect());
         tokio::time::sleep(rest).await;
@@ -73,6 +80,18 @@ pub async fn run(controller: Arc<Controller>) {
                 drop(tokio::time::timeout(moment.since(now()), planner.changed.notified()).await)
             }
             None => planner.changed.notified().await,
+        }
+    }
+}
+
+pub async fn tell_those_far_back(controller: Arc<Controller>) {
+    loop {
+        let next = controller.planner.board.lock().next_untold();
+        if let Some(cluster) = next {
+            controller.wake(vec![Concerned::Cluster(cluster)]);
+            tokio::time::sleep(BETWEEN_NEWS).await;
+        } else {
+            controller.planner.has_planned.notified().await;
         }
     }
 }
