@@ -28,6 +28,11 @@ pub fn dns_name(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// Empty stands for all.
+pub fn namespace_or_all(client: &Client, all: bool) -> &str {
+    if all { "" } else { client.default_namespace() }
+}
+
 impl Connection {
     pub async fn client(&self) -> anyhow::Result<Client> {
         Ok(Client::try_from(self.config().await?)?)

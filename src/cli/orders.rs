@@ -9,7 +9,7 @@ use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use super::connect::Connection;
+use super::connect::{Connection, namespace_or_all};
 use super::output::{self, count, safe};
 use super::scene::{Feed, Scene};
 use super::target::{Target, Words};
@@ -164,11 +164,7 @@ async fn until_taken_up(feed: &mut Feed, ordered: &[Snapshot]) -> Result<()> {
 pub async fn release(args: &ReleaseArgs, connection: &Connection) -> Result<ExitCode> {
     let client = connection.client().await?;
     let everywhere = args.all && (args.all_namespaces || connection.namespace.is_none());
-    let namespace = if everywhere {
-        ""
-    } else {
-        client.default_namespace()
-    };
+    let namespace = namespace_or_all(&client, everywhere);
     let mut code = ExitCode::SUCCESS;
     let target = args.workload.find(&client).await?;
     let held = load(&client, namespace, target.as_ref()).await?;

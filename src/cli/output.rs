@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::styling::{AnsiColor, Style};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 use tabwriter::TabWriter;
 
 use crate::names::{clip, steers_a_terminal};
@@ -80,7 +81,7 @@ pub fn cells<const N: usize>(cells: [&str; N]) -> Vec<String> {
 }
 
 /// A `v1` List, in JSON unless `format` is YAML.
-pub fn list(format: Format, items: &[Value]) -> anyhow::Result<String> {
+pub fn list(format: Format, items: &[impl Serialize]) -> anyhow::Result<String> {
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
     // Both formats allow some of these in a string, and terminals obey them.
     let needs_escape = |c: char| steers_a_terminal(c) && c != '\n';
@@ -133,7 +134,7 @@ mod tests {
                 "{text:?}"
             );
             assert_eq!(
-                serde_saphyr::from_str::<Value>(&text).unwrap()["items"],
+                serde_saphyr::from_str::<serde_json::Value>(&text).unwrap()["items"],
                 json!(items)
             );
         }

@@ -94,7 +94,6 @@ impl Feed {
     async fn advance(&mut self, is_first: bool) -> Result<()> {
         loop {
             let (kind, event) = self.events.next().await.context("the watches ended")?;
-            let plural = || kind.resource().plural;
             match event {
                 Ok(event) => {
                     self.scene.take(kind, &event);
@@ -116,13 +115,13 @@ impl Feed {
                     self.listing.remove(&kind);
                 }
                 Err(watcher::Error::InitialListFailed(error)) if is_first => {
-                    bail!("cannot list {}: {}", plural(), live::cause(&error));
+                    return Err(live::cannot_list(kind, &error));
                 }
                 Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
                 Err(_) if is_first => {}
                 Err(error) => output::remark(&format!(
                     "warning: the watch of {} failed; trying again: {error}",
-                    plural()
+                    kind.resource().plural
                 )),
             }
             if self.listing.is_empty() {

@@ -84,11 +84,7 @@ async fn named(name: &str, client: &Client) -> Result<Target> {
             // This KubeRay lacks the kind, or the user may read only the others.
             Err(kube::Error::Api(status))
                 if status.code == 404 || (status.code == 403 && kind != Kind::RayCluster) => {}
-            Err(error) => bail!(
-                "cannot list {}: {}",
-                kind.resource().plural,
-                live::cause(&error)
-            ),
+            Err(error) => return Err(live::cannot_list(kind, &error)),
         }
     }
     bail!(

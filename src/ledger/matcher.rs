@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Taint, Toleration};
 use serde_json::Value;
 
 use crate::model::domain::Domain;
-use crate::model::rules::items;
+use crate::model::json::{items, text};
 use crate::model::shape::Shape;
 
 /// The one field that `matchFields` can name. No label has this key.
@@ -33,18 +33,18 @@ impl<'a> Filter<'a> {
         let filter = Self {
             rules: selector.map(|one| vec![vec![one]]).collect(),
         };
-        filter.and(shape.required("nodeAffinity"))
+        filter.and([shape.required("nodeAffinity")])
     }
 
     /// Adds required node affinities, such as those of volumes.
     pub fn and(mut self, affinities: impl IntoIterator<Item = &'a Value>) -> Self {
         let read = |term: &'a Value| {
-            let all = items(term.get("matchExpressions")).chain(items(term.get("matchFields")));
+            let all = items(&term["matchExpressions"]).chain(items(&term["matchFields"]));
             all.map(Requirement::read).collect()
         };
         let rules = affinities
             .into_iter()
-            .map(|required| items(required.get("nodeSelectorTerms")).map(read).collect());
+            .map(|required| items(&required["nodeSelectorTerms"]).map(read).collect());
         self.rules
             .extend(rules.filter(|terms: &Vec<_>| !terms.is_empty()));
         self
@@ -65,11 +65,9 @@ impl<'a> Filter<'a> {
 impl<'a> Requirement<'a> {
     pub fn read(rule: &'a Value) -> Self {
         Self {
-            key: rule["key"].as_str().unwrap_or_default(),
-            operator: rule["operator"].as_str().unwrap_or_default(),
-            values: items(rule.get("values"))
-                .filter_map(Value::as_str)
-                .collect(),
+            key: text(&rule["key"]),
+            operator: text(&rule["operator"]),
+            values: items(&rule["values"]).filter_map(Value::as_str).collect(),
         }
     }
 

@@ -35,6 +35,7 @@ pub use self::supply::{Launch, LaunchStage, NodeGroups};
 pub use self::vacancies::{Missing, Vacancies};
 use crate::model::accelerators::is_extended;
 use crate::model::footprint::Footprint;
+use crate::model::json::text;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::nodes::SeenOnNodes;
@@ -221,7 +222,7 @@ impl Ledger {
                 self.set_ports(Kind::Neighbour, key, None),
             );
         };
-        let node = pod.data["spec"]["nodeName"].as_str().unwrap_or_default();
+        let node = text(&pod.data["spec"]["nodeName"]);
         let mut owners = pod.owner_references().iter();
         let is_news = self.log(|log| {
             match owners.find(|owner| ["DaemonSet", "Node"].contains(&owner.kind.as_str())) {

@@ -13,6 +13,7 @@ use crate::ledger::{Filter, NODE_NAME};
 use crate::model::Strings;
 use crate::model::condition::{self, Condition};
 use crate::model::devices::is_device;
+use crate::model::json::or_default;
 use crate::model::meta::Meta;
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
@@ -63,7 +64,7 @@ pub enum Usage {
 impl Node {
     pub fn read(object: &DynamicObject) -> Self {
         let (meta, spec) = (Meta::read(&object.metadata), &object.data["spec"]);
-        let mut taints = Vec::<Taint>::deserialize(&spec["taints"]).unwrap_or_default();
+        let mut taints: Vec<Taint> = or_default(&spec["taints"]);
         // The scheduler heeds a cordon before a controller has made a taint of it.
         if spec["unschedulable"] == true {
             taints.push(Taint {

@@ -3,13 +3,13 @@
 use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::ledger::Filter;
 use crate::ledger::matcher::Requirement;
 use crate::model::Strings;
 use crate::model::condition::{self, Condition};
+use crate::model::json::or_default;
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
 use crate::model::shape::Shape;
@@ -58,12 +58,11 @@ pub struct NodePool {
 impl NodePool {
     pub fn read(object: &DynamicObject) -> Self {
         let template = &object.data["spec"]["template"];
-        let mut labels = Strings::deserialize(&template["metadata"]["labels"]).unwrap_or_default();
+        let mut labels: Strings = or_default(&template["metadata"]["labels"]);
         labels.insert(NODE_POOL.to_owned(), object.name_any());
-        let mut limits = Resources::deserialize(&object.data["spec"]["limits"]).unwrap_or_default();
+        let mut limits: Resources = or_default(&object.data["spec"]["limits"]);
         // A limit that is lowered removes no node.
-        let bought =
-            Resources::deserialize(&object.data["status"]["resources"]).unwrap_or_default();
+        let bought: Resources = or_default(&object.data["status"]["resources"]);
         for (name, limit) in &mut limits.0 {
             *limit = bought.get(name).max(*limit);
         }
@@ -81,8 +80,8 @@ impl NodePool {
             name: object.name_any(),
             state,
             labels,
-            requirements: Vec::deserialize(&template["spec"]["requirements"]).unwrap_or_default(),
-            taints: Vec::deserialize(&template["spec"]["taints"]).unwrap_or_default(),
+            requirements: or_default(&template["spec"]["requirements"]),
+            taints: or_default(&template["spec"]["taints"]),
             limits,
         }
     }

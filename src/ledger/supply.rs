@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::condition::{self, Condition};
+use crate::model::json::text;
 use crate::model::meta::Meta;
 use crate::model::resources::Resources;
 use crate::model::time::Moment;
@@ -34,10 +35,8 @@ pub enum LaunchStage {
 
 impl Launch {
     pub fn read(object: &DynamicObject) -> Self {
-        let (meta, conditions) = (
-            Meta::read(&object.metadata),
-            Condition::read_all(&object.data),
-        );
+        let meta = Meta::read(&object.metadata);
+        let conditions = Condition::read_all(&object.data);
         let launched = condition::find(&conditions, "Launched");
         let stage = match launched.map(|launched| (launched.is_true(), &launched.why)) {
             Some((true, _)) if meta.deleting || condition::holds(&conditions, "Initialized") => {
@@ -79,12 +78,10 @@ pub struct NodeGroups {
 
 impl NodeGroups {
     pub fn read(config_map: &DynamicObject) -> Self {
-        let text = config_map.data["data"]["status"]
-            .as_str()
-            .unwrap_or_default();
+        let status = text(&config_map.data["data"]["status"]);
         // It is rewritten in every loop, and can have a thousand groups. Only those that may matter are parsed.
         let with = |wanted: &'static str| {
-            let entries = text
+            let entries = status
                 .split("\n- ")
                 .skip(1)
                 .filter(move |entry| entry.contains(wanted));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::lodger::Lodger;
+use crate::model::draw;
 use crate::model::meta::Key;
 use crate::model::time::Moment;
 
@@ -44,8 +45,9 @@ impl Vacancies {
         let before = own.len();
         own.reverse();
         own.retain(|vacancy| {
-            let left = missing.entry(vacancy.group.clone()).or_default();
-            left.checked_sub(1).map(|fewer| *left = fewer).is_some()
+            missing
+                .get_mut(&vacancy.group)
+                .is_some_and(|left| draw(left, 1))
         });
         own.reverse();
         own.len() < before

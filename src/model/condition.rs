@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::reason::{Explanation, Reason};
+use super::reason::Explanation;
 use super::time::Moment;
+use crate::model::json::{items, or_default};
 
 pub const CAPACITY_GRANTED: &str = "CapacityGranted";
 pub const PODS_PLACED: &str = "PodsPlaced";
@@ -41,20 +42,20 @@ impl Condition {
 
     /// The readable conditions of any object.
     pub fn read_all(object: &Value) -> Vec<Self> {
-        let listed = object["status"]["conditions"].as_array();
-        listed.into_iter().flatten().map(Self::read).collect()
+        items(&object["status"]["conditions"])
+            .map(Self::read)
+            .collect()
     }
 
     fn read(raw: &Value) -> Self {
-        let text = |field: &str| raw[field].as_str().unwrap_or_default();
         Self {
-            kind: text("type").to_owned(),
-            status: text("status").to_owned(),
+            kind: or_default(&raw["type"]),
+            status: or_default(&raw["status"]),
             why: Explanation {
-                reason: Reason::from(text("reason")),
-                message: text("message").to_owned(),
+                reason: or_default(&raw["reason"]),
+                message: or_default(&raw["message"]),
             },
-            since: Moment::deserialize(&raw["lastTransitionTime"]).unwrap_or_default(),
+            since: or_default(&raw["lastTransitionTime"]),
         }
     }
 }

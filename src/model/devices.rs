@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use super::accelerators::{is_accelerator, is_surely_accelerator};
 use super::quantity::Quantity;
 use super::resources::Resources;
-use super::rules::items;
 use super::shape::Shape;
 use crate::model::Count;
+use crate::model::json::items;
 
 const SUFFIX: &str = ".deviceclass.resource.k8s.io/devices";
 /// The class of what a template claims if it cannot be read.
@@ -39,7 +39,7 @@ impl ClaimTemplate {
     pub fn read(object: &DynamicObject) -> Self {
         let devices = &object.data["spec"]["spec"]["devices"];
         let mut amounts = Resources::default();
-        for request in items(devices.get("requests")) {
+        for request in items(&devices["requests"]) {
             // The first alternative is the one that it prefers. `v1beta1` has neither field.
             let wanted = request.get("exactly").or(request["firstAvailable"].get(0));
             let wanted = wanted.unwrap_or(request);
@@ -49,7 +49,7 @@ impl ClaimTemplate {
             // How many "all on the node" are is not known.
             let count = wanted["count"].as_u64().unwrap_or(1);
             let class = wanted["deviceClassName"].as_str().unwrap_or(UNKNOWN_CLASS);
-            amounts.add(&one_of(class), count.as_count());
+            amounts.add(&one_of(class), count.to_count());
         }
         Self {
             devices: json!({"requests": devices["requests"], "constraints": devices["constraints"]}),
@@ -90,11 +90,11 @@ impl Resources {
 impl Shape {
     /// The name of the template of each claim that is made for each pod.
     pub fn claim_templates(&self) -> impl Iterator<Item = &str> {
-        items(self.constraints.get("resourceClaims")).filter_map(template_of)
+        items(self.constraint("resourceClaims")).filter_map(template_of)
     }
 
     pub fn has_shared_claims(&self) -> bool {
-        items(self.constraints.get("resourceClaims")).any(|claim| template_of(claim).is_none())
+        items(self.constraint("resourceClaims")).any(|claim| template_of(claim).is_none())
     }
 
     /// Whether it gets accelerators through a claim.

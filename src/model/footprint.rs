@@ -12,6 +12,7 @@ use super::resources::Resources;
 use super::rules::KEY_LISTS;
 use super::shape::{HostPort, Shape};
 use super::{ParseError, parse};
+use crate::model::json::items;
 use crate::names::{REPLICA_INDEX, REPLICA_NAME, digest};
 
 /// Copied as raw JSON, so that fields newer than this build survive.
@@ -258,10 +259,7 @@ fn keys_of(selector: &Value) -> impl Iterator<Item = &str> {
         .into_iter()
         .flat_map(Map::keys)
         .map(String::as_str);
-    let expressions = selector["matchExpressions"]
-        .as_array()
-        .into_iter()
-        .flatten();
+    let expressions = items(&selector["matchExpressions"]);
     labels.chain(expressions.filter_map(|expression| expression["key"].as_str()))
 }
 

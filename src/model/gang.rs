@@ -6,6 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::model::json::text;
 use crate::names::clip;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -16,7 +17,7 @@ pub enum Gang {
 
 impl Gang {
     pub fn read(pod_spec: &Value) -> Option<Self> {
-        match pod_spec["schedulerName"].as_str().unwrap_or_default() {
+        match text(&pod_spec["schedulerName"]) {
             "" | "default-scheduler" => pod_spec["schedulingGroup"]
                 .is_object()
                 .then_some(Self::SchedulingGroup),

@@ -13,6 +13,7 @@ pub mod domain;
 pub mod footprint;
 pub mod gang;
 pub mod home;
+pub mod json;
 pub mod kind;
 pub mod meta;
 pub mod nodes;
@@ -69,9 +70,16 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 pub trait Count: TryInto<u32> {
     /// A number of pods or the like. One that is too large is taken for the largest.
-    fn as_count(self) -> u32 {
+    fn to_count(self) -> u32 {
         self.try_into().unwrap_or(u32::MAX)
     }
 }
 
 impl<T: TryInto<u32>> Count for T {}
+
+/// Takes `wanted` out of what is `left`, if there is that much.
+pub fn draw(left: &mut usize, wanted: usize) -> bool {
+    let is_enough = wanted <= *left;
+    *left -= if is_enough { wanted } else { 0 };
+    is_enough
+}

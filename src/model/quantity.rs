@@ -54,7 +54,7 @@ impl Quantity {
     }
 
     pub fn whole(self) -> u32 {
-        (self.thousandths / 1000).as_count()
+        (self.thousandths / 1000).to_count()
     }
 
     pub fn thousandths(self) -> i64 {

@@ -13,9 +13,9 @@ use super::footprint::Footprint;
 use super::quantity::Quantity;
 use super::reason::Explanation;
 use super::resources::Resources;
-use super::rules::items;
 use super::time::Moment;
 use crate::model::is_default;
+use crate::model::json::{items, or_default};
 
 /// How the webhook's refusal of a pod begins. KubeRay repeats it in a condition.
 pub const NOT_ITS_TURN: &str = "raygate makes this cluster wait its turn for quota";
@@ -106,7 +106,7 @@ impl Quota {
     /// Admission goes by the status.
     pub fn read(object: &DynamicObject) -> Self {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
-        let named = items(spec.get("scopes"))
+        let named = items(&spec["scopes"])
             .filter_map(Value::as_str)
             .map(|name| Scope {
                 name: name.to_owned(),
@@ -115,8 +115,8 @@ impl Quota {
             });
         let selected = Vec::<Scope>::deserialize(&spec["scopeSelector"]["matchExpressions"]);
         Self {
-            hard: Resources::deserialize(&status["hard"]).unwrap_or_default(),
-            used: Resources::deserialize(&status["used"]).unwrap_or_default(),
+            hard: or_default(&status["hard"]),
+            used: or_default(&status["used"]),
             scopes: named.chain(selected.unwrap_or_default()).collect(),
         }
     }

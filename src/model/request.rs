@@ -11,6 +11,7 @@ use super::Strings;
 use super::pod_set::{Needs, PodSet};
 use super::time::Moment;
 use crate::model::is_default;
+use crate::model::json::text;
 use crate::model::refusal::Ceiling;
 use crate::names::clip;
 
@@ -145,10 +146,7 @@ pub struct Words {
 impl Words {
     /// Of a status, a state or an Event.
     pub fn read(raw: &Value) -> Self {
-        Self::new(
-            raw["reason"].as_str().unwrap_or_default(),
-            raw["message"].as_str().unwrap_or_default(),
-        )
+        Self::new(text(&raw["reason"]), text(&raw["message"]))
     }
 
     pub fn new(reason: &str, message: &str) -> Self {

@@ -7,16 +7,13 @@ use serde_json::Value;
 
 use super::Strings;
 use super::shape::Shape;
+use crate::model::json::{items, text};
 use crate::names::REPLICA_NAME;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const KEY_LISTS: [&str; 2] = ["matchLabelKeys", "mismatchLabelKeys"];
-
-pub fn items(list: Option<&Value>) -> impl Iterator<Item = &Value> {
-    list.and_then(Value::as_array).into_iter().flatten()
-}
 
 pub fn selects(rule: &Value, labels: &Strings) -> bool {
     let selector = LabelSelector::deserialize(&rule["labelSelector"]).ok();
@@ -25,15 +22,25 @@ pub fn selects(rule: &Value, labels: &Strings) -> bool {
 }
 
 fn topology_key(rule: &Value) -> &str {
-    rule["topologyKey"].as_str().unwrap_or_default()
+    text(&rule["topologyKey"])
 }
 
 impl Shape {
-    pub fn required(&self, affinity: &str) -> Option<&Value> {
-        self.constraints
-            .get("affinity")?
-            .get(affinity)?
-            .get(REQUIRED)
+    /// Null if it has none.
+    pub fn constraint(&self, field: &str) -> &Value {
+        self.constraints.get(field).unwrap_or(&Value::Null)
+    }
+
+    pub fn required(&self, affinity: &str) -> &Value {
+        &self.constraint("affinity")[affinity][REQUIRED]
+    }
+
+    pub fn spreads(&self) -> impl Iterator<Item = &Value> {
+        items(self.constraint("topologySpreadConstraints"))
+    }
+
+    fn keeps_from_other_pods(&self) -> bool {
+        items(self.required("podAntiAffinity")).next().is_some()
     }
 
     /// The topology key of a required affinity that only pods of `other` can satisfy.
@@ -58,7 +65,7 @@ impl Shape {
             rule["whenUnsatisfiable"] == "DoNotSchedule"
                 && rule["maxSkew"].as_u64() < Some(count.into())
         };
-        let spread = items(self.constraints.get("topologySpreadConstraints")).filter(is_binding);
+        let spread = self.spreads().filter(is_binding);
         let apart = items(self.required("podAntiAffinity")).filter(|_| count > 1);
         let own = spread
             .chain(apart)
@@ -68,23 +75,22 @@ impl Shape {
 
     /// Whether a node that will not do now may do once other pods have theirs.
     pub fn depends_on_other_pods(&self) -> bool {
-        let mut spread = items(self.constraints.get("topologySpreadConstraints"));
         items(self.required("podAffinity")).next().is_some()
-            || spread.any(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule")
+            || self
+                .spreads()
+                .any(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule")
     }
 
     /// For a multi-host replica whose rules name it: the shape without that name, which its fellows
     /// share. `None` also if it must keep away from other pods, and so may need a node group alone.
     pub fn without_replica_name(&self) -> Option<Self> {
-        let name = self.labels.get(REPLICA_NAME)?;
-        items(self.required("podAntiAffinity"))
-            .next()
-            .is_none()
-            .then(|| {
-                let mut shape = self.clone();
-                shape.rename_replica(name, "");
-                shape
-            })
+        let name = self
+            .labels
+            .get(REPLICA_NAME)
+            .filter(|_| !self.keeps_from_other_pods())?;
+        let mut shape = self.clone();
+        shape.rename_replica(name, "");
+        Some(shape)
     }
 
     pub fn rename_replica(&mut self, old: &str, new: &str) {
@@ -104,18 +110,16 @@ impl Shape {
 
     /// Whether it may go only where other pods are, or are not.
     pub fn has_rules_about_pods(&self) -> bool {
-        self.depends_on_other_pods() || items(self.required("podAntiAffinity")).next().is_some()
+        self.depends_on_other_pods() || self.keeps_from_other_pods()
     }
 
     /// Whether it would rather have some nodes than others.
     pub fn has_preferences(&self) -> bool {
-        let affinities = self.constraints.get("affinity").and_then(Value::as_object);
-        let mut preferred = affinities
-            .into_iter()
-            .flatten()
-            .flat_map(|(_, rules)| items(rules.get(PREFERRED)));
-        preferred.next().is_some()
-            || items(self.constraints.get("topologySpreadConstraints"))
+        let affinities = ["nodeAffinity", "podAffinity", "podAntiAffinity"].into_iter();
+        let preferred =
+            affinities.flat_map(|kind| items(&self.constraint("affinity")[kind][PREFERRED]));
+        preferred.chain(self.spreads()).next().is_some()
+            || items(self.constraint("topologySpreadConstraints"))
                 .next()
                 .is_some()
     }
@@ -127,20 +131,17 @@ impl Shape {
             .map(|(key, value)| (key.as_str(), vec![value.as_str()]))
             .collect();
         for rule in self.node_rules().filter(|rule| rule["operator"] == "In") {
-            let values = items(rule.get("values")).filter_map(Value::as_str);
-            labels.push((rule["key"].as_str().unwrap_or_default(), values.collect()));
+            let values = items(&rule["values"]).filter_map(Value::as_str);
+            labels.push((text(&rule["key"]), values.collect()));
         }
         labels
     }
 
     /// The expressions that every node must satisfy.
     fn node_rules(&self) -> impl Iterator<Item = &Value> {
-        let affinity = self.required("nodeAffinity");
-        let terms: Vec<_> =
-            items(affinity.and_then(|rule| rule.get("nodeSelectorTerms"))).collect();
+        let terms = &self.required("nodeAffinity")["nodeSelectorTerms"];
         // Several terms are alternatives, and none of them is required.
-        let only = terms.first().filter(|_| terms.len() == 1);
-        items(only.and_then(|term| term.get("matchExpressions")))
+        items(&terms[0]["matchExpressions"]).filter(|_| terms[1].is_null())
     }
 
     /// Whether the two require different values of some node label.
@@ -159,12 +160,10 @@ impl Shape {
     }
 
     pub fn priority(&self) -> i64 {
-        let value = self.constraints.get("priority").and_then(Value::as_i64);
-        value.unwrap_or_default()
+        self.constraint("priority").as_i64().unwrap_or_default()
     }
 
     pub fn priority_class(&self) -> Option<&str> {
-        let name = self.constraints.get("priorityClassName")?.as_str()?;
-        (!name.is_empty()).then_some(name)
+        Some(text(self.constraint("priorityClassName"))).filter(|name| !name.is_empty())
     }
 }

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::reason::Explanation;
 use super::time::Moment;
 use super::{Strings, is_default};
+use crate::model::json::or_default;
 use crate::names::clip;
 
 /// Kept by the claim of the new cluster. The old cluster reads it there.
@@ -141,8 +142,7 @@ impl Budget {
         let selector = LabelSelector::deserialize(&object.data["spec"]["selector"]).ok();
         Self {
             selector: selector.and_then(|selector| selector.try_into().ok()),
-            allowed: u32::deserialize(&object.data["status"]["disruptionsAllowed"])
-                .unwrap_or_default(),
+            allowed: or_default(&object.data["status"]["disruptionsAllowed"]),
         }
     }
 

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::quantity::Quantity;
-use super::rules::items;
 use super::shape::Shape;
+use crate::model::json::{items, or_default, some_text, text};
 use crate::model::rules::HOSTNAME;
 use crate::names::digest;
 
@@ -69,13 +68,11 @@ pub struct Storage {
 
 impl VolumeClaim {
     pub fn read(spec: &Value) -> Self {
-        let text = |field: &str| spec[field].as_str().map(str::to_owned);
         Self {
-            bound_to: text("volumeName").filter(|name| !name.is_empty()),
-            class: text("storageClassName"),
-            modes: BTreeSet::deserialize(&spec["accessModes"]).unwrap_or_default(),
-            size: Quantity::deserialize(&spec["resources"]["requests"]["storage"])
-                .unwrap_or_default(),
+            bound_to: some_text(&spec["volumeName"]),
+            class: or_default(&spec["storageClassName"]),
+            modes: or_default(&spec["accessModes"]),
+            size: or_default(&spec["resources"]["requests"]["storage"]),
         }
     }
 
@@ -88,13 +85,10 @@ impl Volume {
     pub fn read(object: &DynamicObject) -> Self {
         let spec = &object.data["spec"];
         Self {
-            class: spec["storageClassName"]
-                .as_str()
-                .unwrap_or_default()
-                .to_owned(),
+            class: text(&spec["storageClassName"]).to_owned(),
             is_available: spec["claimRef"].is_null(),
-            modes: BTreeSet::deserialize(&spec["accessModes"]).unwrap_or_default(),
-            size: Quantity::deserialize(&spec["capacity"]["storage"]).unwrap_or_default(),
+            modes: or_default(&spec["accessModes"]),
+            size: or_default(&spec["capacity"]["storage"]),
             nodes: spec["nodeAffinity"]["required"].clone(),
         }
     }
@@ -112,7 +106,7 @@ impl StorageClass {
         let one_of =
             |rule: &Value| json!({"key": rule["key"], "operator": "In", "values": rule["values"]});
         let term = |allowed: &Value| {
-            let rules = items(allowed.get("matchLabelExpressions"));
+            let rules = items(&allowed["matchLabelExpressions"]);
             json!({"matchExpressions": rules.map(one_of).collect::<Value>()})
         };
         Self {
@@ -124,9 +118,7 @@ impl StorageClass {
             }),
             waits_for_a_pod: object.data["volumeBindingMode"] == "WaitForFirstConsumer",
             makes_volumes: object.data["provisioner"] != "kubernetes.io/no-provisioner",
-            terms: items(object.data.get("allowedTopologies"))
-                .map(term)
-                .collect(),
+            terms: items(&object.data["allowedTopologies"]).map(term).collect(),
         }
     }
 }
@@ -153,8 +145,8 @@ impl Storage {
             ));
         };
         let mut reach = self.once_bound(&subject, claim, class_name);
-        let terms = items(reach.nodes.get("nodeSelectorTerms"));
-        let rules = terms.flat_map(|term| items(term.get("matchExpressions")));
+        let terms = items(&reach.nodes["nodeSelectorTerms"]);
+        let rules = terms.flat_map(|term| items(&term["matchExpressions"]));
         reach.shared_labels = rules
             .filter_map(|rule| Some(rule["key"].as_str()?.to_owned()))
             .collect();
@@ -211,7 +203,7 @@ impl Storage {
         }
         let terms = free
             .iter()
-            .flat_map(|volume| items(volume.nodes.get("nodeSelectorTerms")));
+            .flat_map(|volume| items(&volume.nodes["nodeSelectorTerms"]));
         let distinct: BTreeMap<String, Value> =
             terms.map(|term| (term.to_string(), term.clone())).collect();
         Reach::anywhere_in(&distinct.into_values().collect::<Vec<_>>())
@@ -238,13 +230,13 @@ impl Reach {
 
 impl Shape {
     pub fn volume_claims(&self) -> impl Iterator<Item = &str> {
-        let volumes = items(self.constraints.get("volumes"));
+        let volumes = items(self.constraint("volumes"));
         volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
     }
 
     /// Each with a key that no PersistentVolumeClaim has for a name.
     pub fn ephemeral_volumes(&self) -> impl Iterator<Item = (String, VolumeClaim)> {
-        let volumes = items(self.constraints.get("volumes"));
+        let volumes = items(self.constraint("volumes"));
         let specs =
             volumes.filter_map(|volume| volume.pointer("/ephemeral/volumeClaimTemplate/spec"));
         specs.map(|spec| (format!("/{}", digest(spec)), VolumeClaim::read(spec)))

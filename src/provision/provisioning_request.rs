@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Remedy;
 use crate::model::Strings;
 use crate::model::condition::{self, Condition};
+use crate::model::json::{items, text};
 use crate::model::meta::Meta;
 use crate::model::reason::{Explanation, Reason};
 use crate::model::request::{Answer, Words};
@@ -34,8 +35,8 @@ pub struct RequestObject {
 impl RequestObject {
     pub fn read(object: &DynamicObject) -> Self {
         let spec = &object.data["spec"];
-        let class = spec["provisioningClassName"].as_str().unwrap_or_default();
-        let pod_sets = || spec["podSets"].as_array().into_iter().flatten();
+        let class = text(&spec["provisioningClassName"]);
+        let pod_sets = || items(&spec["podSets"]);
         let templates = pod_sets().filter_map(|set| set["podTemplateRef"]["name"].as_str());
         let counts = pod_sets().filter_map(|set| u32::deserialize(&set["count"]).ok());
         let annotation = |key: &str| object.annotations().get(key).cloned();

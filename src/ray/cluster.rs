@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::model::accelerators::{Accelerators, is_extended};
 use crate::model::condition::{self, Condition};
 use crate::model::footprint::{Footprint, selector_keys};
+use crate::model::json::items;
 use crate::model::meta::Meta;
 use crate::model::opt_in::OptIn;
 use crate::model::quantity::Quantity;
@@ -162,7 +163,7 @@ impl Cluster {
     pub fn read(object: &DynamicObject) -> Self {
         let spec = &object.data["spec"];
         let meta = Meta::read(&object.metadata);
-        let workers = spec["workerGroupSpecs"].as_array().into_iter().flatten();
+        let workers = items(&spec["workerGroupSpecs"]);
         let templates: Vec<&Value> = workers
             .chain([&spec["headGroupSpec"]])
             .map(|group| &group["template"])

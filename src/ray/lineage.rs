@@ -12,6 +12,7 @@ use super::cluster::{Cluster, MULTIKUEUE};
 use crate::model::Strings;
 use crate::model::claim::Role;
 use crate::model::footprint::Footprint;
+use crate::model::json::{or_default, some_text};
 use crate::model::kind::Kind;
 use crate::model::meta::{Meta, OwnerRef};
 use crate::model::opt_in::OptIn;
@@ -52,20 +53,14 @@ pub struct Job {
 impl Owner {
     pub fn read(kind: Kind, object: &DynamicObject) -> Self {
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
-        let text = |value: &Value| {
-            value
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .map(str::to_owned)
-        };
         Self {
             kind,
             meta: Meta::read(&object.metadata),
             opt_in: OptIn::read(object.annotations()),
             multikueue: spec["managedBy"] == MULTIKUEUE,
             job: (kind == Kind::RayJob).then(|| Job {
-                status: text(&status["jobStatus"]).unwrap_or_default(),
-                deployment_status: text(&status["jobDeploymentStatus"]).unwrap_or_default(),
+                status: or_default(&status["jobStatus"]),
+                deployment_status: or_default(&status["jobDeploymentStatus"]),
                 active_deadline_seconds: spec["activeDeadlineSeconds"].as_i64(),
                 begins_with_head: spec["submissionMode"] == "SidecarMode",
                 cleans_up_after: Some(Duration::from_secs(
@@ -74,7 +69,7 @@ impl Owner {
                 .filter(|delay| has_deletion_rule(spec) && *delay <= SOON),
                 end_time: Moment::deserialize(&status["endTime"]).ok(),
                 submitter: submitter(spec),
-                guest_of: text(&spec["clusterSelector"][RAY_CLUSTER]),
+                guest_of: some_text(&spec["clusterSelector"][RAY_CLUSTER]),
             }),
             service: (kind == Kind::RayService).then(|| Service::read(&object.data)),
         }

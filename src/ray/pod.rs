@@ -10,10 +10,10 @@ use serde::Deserialize;
 use crate::model::ParseError;
 use crate::model::devices::ClaimTemplates;
 use crate::model::footprint::Footprint;
+use crate::model::json::{items, some_text, text};
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::request::Consumes;
-use crate::model::rules::items;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::{self, clip, short_uid};
@@ -103,24 +103,21 @@ impl Pod {
         };
         let (spec, status) = (&object.data["spec"], &object.data["status"]);
         let annotation = |key: &str| object.annotations().get(key).cloned();
-        let progress = match (
-            status["phase"].as_str(),
-            spec["nodeName"].as_str().unwrap_or_default(),
-        ) {
+        let progress = match (status["phase"].as_str(), text(&spec["nodeName"])) {
             (Some("Succeeded" | "Failed"), _) => Progress::Finished,
             (_, "") => Progress::Unbound,
             (Some("Running"), _) => Progress::Placed,
             _ if status["startTime"].is_string() => Progress::Placed,
             _ => Progress::Bound,
         };
-        let gates = spec["schedulingGates"].as_array().into_iter().flatten();
+        let gates = items(&spec["schedulingGates"]);
         let footprint = Footprint::read(object.labels(), spec)?;
         Ok(Some(Self {
             meta,
             group,
             replica: object.labels().get(names::REPLICA_NAME).cloned(),
             lacks_claims: footprint.as_shape().claim_templates().count()
-                > items(status.get("resourceClaimStatuses")).count(),
+                > items(&status["resourceClaimStatuses"]).count(),
             footprint: Arc::new(footprint),
             gates: gates
                 .filter_map(|gate| Some(gate["name"].as_str()?.to_owned()))
@@ -128,16 +125,13 @@ impl Pod {
             progress,
             stall: Stall::read(&object.data),
             has_run_ray: has_run_ray(&object.data),
-            is_unready: items(status.get("containerStatuses")).any(|own| own["ready"] == false),
+            is_unready: items(&status["containerStatuses"]).any(|own| own["ready"] == false),
             started: Moment::deserialize(&status["startTime"]).ok(),
             rejection: status["reason"]
                 .as_str()
                 .filter(|reason| progress == Progress::Finished && is_of_admission(reason))
                 .map(|reason| clip(reason, 100)),
-            node: [&spec["nodeName"], &status["nominatedNodeName"]]
-                .into_iter()
-                .find_map(|name| name.as_str().filter(|name| !name.is_empty()))
-                .map(str::to_owned),
+            node: some_text(&spec["nodeName"]).or_else(|| some_text(&status["nominatedNodeName"])),
             grace_ends: object
                 .metadata
                 .deletion_timestamp

@@ -6,9 +6,9 @@ use super::cluster::Cluster;
 use crate::model::accelerators::is_extended;
 use crate::model::footprint::Footprint;
 use crate::model::gang::Gang;
+use crate::model::json::{items, some_text};
 use crate::model::quantity::Quantity;
 use crate::model::resources::Resources;
-use crate::model::rules::items;
 use crate::model::shape::Shape;
 use crate::model::{Count, Strings, parse};
 use crate::names::{RAY_NODE_TYPE, label_value};
@@ -68,7 +68,7 @@ pub fn predict(
             group: group.name.clone(),
             shape_id: shape.id(),
             shape,
-            count: group.pods.as_count(),
+            count: group.pods.to_count(),
             gang: footprint.gang,
             gpu_hint: gpu_hint(raw),
         });
@@ -95,7 +95,7 @@ fn check(group: &Value) -> Result<(), String> {
     // Read before anything is added, so that an error has the user's own indexes.
     Footprint::read(&Strings::new(), pod).map_err(|error| format!("template.spec.{error}"))?;
     for list in ["containers", "initContainers"] {
-        for (index, container) in items(pod.get(list)).enumerate() {
+        for (index, container) in items(&pod[list]).enumerate() {
             whole_devices(&container["resources"])
                 .map_err(|problem| format!("template.spec.{list}[{index}].resources.{problem}"))?;
         }
@@ -209,10 +209,8 @@ fn add_to_head(
     }
     let tolerance = &spec["gcsFaultToleranceOptions"];
     if tolerance["backend"] == "rocksdb" {
-        let own = tolerance["storage"]["claimName"]
-            .as_str()
-            .filter(|name| !name.is_empty());
-        let claim = own.map_or_else(|| gcs_volume(cluster), str::to_owned);
+        let claim =
+            some_text(&tolerance["storage"]["claimName"]).unwrap_or_else(|| gcs_volume(cluster));
         push(
             &mut pod["volumes"],
             json!({"persistentVolumeClaim": {"claimName": claim}}),
@@ -223,10 +221,7 @@ fn add_to_head(
 
 fn add_to_all(pod: &mut Value, spec: &Value) -> Result<(), Invalid> {
     if spec["tlsOptions"]["enabled"] == true {
-        let others = pod["initContainers"]
-            .as_array()
-            .cloned()
-            .unwrap_or_default();
+        let others = items(&pod["initContainers"]).cloned();
         pod["initContainers"] = [container("50m", "64Mi")]
             .into_iter()
             .chain(others)
@@ -241,12 +236,7 @@ fn add_to_all(pod: &mut Value, spec: &Value) -> Result<(), Invalid> {
         push(&mut pod["containers"], collector);
     }
     let ports = &mut pod["containers"][0]["ports"];
-    if !ports
-        .as_array()
-        .into_iter()
-        .flatten()
-        .any(|port| port["name"] == "metrics")
-    {
+    if !items(ports).any(|port| port["name"] == "metrics") {
         push(ports, json!({"containerPort": METRICS_PORT}));
     }
     if pod["hostNetwork"] == true {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::condition::{self, Condition};
+use crate::model::json::some_text;
 use crate::model::time::Moment;
 use crate::names::clip;
 
@@ -32,20 +33,12 @@ pub struct Service {
 impl Service {
     pub fn read(object: &Value) -> Self {
         let (strategy, status) = (&object["spec"]["upgradeStrategy"], &object["status"]);
-        let (active, pending) = (
-            &status["activeServiceStatus"],
-            &status["pendingServiceStatus"],
-        );
-        let name = |role: &Value| {
-            role["rayClusterName"]
-                .as_str()
-                .filter(|name| !name.is_empty())
-                .map(str::to_owned)
-        };
+        let active = &status["activeServiceStatus"];
+        let pending = &status["pendingServiceStatus"];
         let interval = strategy["clusterUpgradeOptions"]["intervalSeconds"].as_u64();
         Self {
-            active: name(active),
-            pending: name(pending),
+            active: some_text(&active["rayClusterName"]),
+            pending: some_text(&pending["rayClusterName"]),
             incremental: strategy["type"] == "NewClusterWithIncrementalUpgrade",
             active_capacity: u32::deserialize(&active["targetCapacity"]).ok(),
             pending_has_traffic: pending["trafficRoutedPercent"].as_i64() > Some(0),

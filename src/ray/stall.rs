@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::model::json::items;
 use crate::model::request::Words;
-use crate::model::rules::items;
 use crate::model::time::Moment;
 use crate::names::clip;
 
@@ -22,7 +22,7 @@ pub struct Stall {
 
 fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
-    lists.flat_map(|list| items(pod["status"].get(list)))
+    lists.flat_map(|list| items(&pod["status"][list]))
 }
 
 impl Stall {
@@ -65,9 +65,9 @@ impl Stall {
 
 /// Ray's is the first container of the template, but a mesh may put its own before it. KubeRay gives it a port of this name.
 pub fn has_run_ray(pod: &Value) -> bool {
-    let containers = items(pod["spec"].get("containers"));
+    let containers = items(&pod["spec"]["containers"]);
     let is_rays =
-        |container: &&Value| items(container.get("ports")).any(|port| port["name"] == "metrics");
+        |container: &&Value| items(&container["ports"]).any(|port| port["name"] == "metrics");
     let name = &containers
         .into_iter()
         .find(is_rays)
@@ -125,10 +125,8 @@ mod tests {
     #[test]
     fn an_error_counts_from_the_end_of_the_last_init_container() {
         let done = json!({"terminated": {"exitCode": 0, "finishedAt": "2026-01-01T11:00:00Z"}});
-        let (failed, running) = (
-            waiting("CreateContainerConfigError"),
-            json!({"running": {}}),
-        );
+        let failed = waiting("CreateContainerConfigError");
+        let running = json!({"running": {}});
         assert_eq!(
             said(&pod(&done, &failed, &running)),
             "ray 2026-01-01T11:00:00Z true, false"

@@ -12,10 +12,10 @@ use super::predict::{Predicted, gcs_volume, predict};
 use crate::model::Strings;
 use crate::model::devices::ClaimTemplates;
 use crate::model::gang::Gang;
+use crate::model::json::items;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::pod_set::{PodSet, pod_sets};
-use crate::model::rules::items;
 use crate::names::{self, is_dns_name};
 use crate::ray::lineage::{has_deletion_rule, submitter};
 
@@ -208,15 +208,15 @@ fn cluster_spec_path(kind: Kind, object: &Value) -> (&'static str, &'static str)
 }
 
 fn groups(spec: &Value) -> impl Iterator<Item = &Value> {
-    let workers = spec["workerGroupSpecs"].as_array().into_iter().flatten();
+    let workers = items(&spec["workerGroupSpecs"]);
     workers.chain([&spec["headGroupSpec"]])
 }
 
 /// A ConfigMap or a Secret may have any variable.
 fn undrained_groups(spec: &Value) -> Vec<String> {
     let drains = |ray: &Value| {
-        items(ray.get("env")).any(|variable| variable["name"] == DRAIN_TIMEOUT)
-            || items(ray.get("envFrom")).next().is_some()
+        items(&ray["env"]).any(|variable| variable["name"] == DRAIN_TIMEOUT)
+            || items(&ray["envFrom"]).next().is_some()
     };
     let undrained =
         groups(spec).filter(|group| !drains(&group["template"]["spec"]["containers"][0]));

@@ -92,10 +92,8 @@ impl<'a> Market<'a> {
         else {
             return;
         };
-        let (kind, territory) = (
-            self.survey.kind_of(demand),
-            self.survey.territory_of(demand),
-        );
+        let kind = self.survey.kind_of(demand);
+        let territory = self.survey.territory_of(demand);
         let seemed_to_fit = ceiling.too_much <= ceiling.capacity && means.pace != Pace::Queued;
         if seemed_to_fit || ceiling.is_passed(self.survey.territories[territory].capacity) {
             return;

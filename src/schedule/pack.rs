@@ -53,7 +53,7 @@ impl<'t> Task<'t> {
     /// For each demand, how many pods the packing leaves out.
     pub fn missing(self, packing: &Packing) -> Vec<u32> {
         let left_out = |(demand, sites): (&Demand, &Vec<usize>)| {
-            (self.pods)(demand).saturating_sub(sites.len().as_count())
+            (self.pods)(demand).saturating_sub(sites.len().to_count())
         };
         self.demands.iter().zip(packing).map(left_out).collect()
     }
@@ -100,7 +100,7 @@ impl<'a> Packer<'a> {
     /// For each demand, how many pods would find no node even if it had them all to itself.
     pub fn shortfall(&mut self, task: Task) -> Vec<u32> {
         let short = |demand: &Demand| {
-            (task.pods)(demand).saturating_sub(self.slots(demand, task).as_count())
+            (task.pods)(demand).saturating_sub(self.slots(demand, task).to_count())
         };
         task.demands.iter().map(short).collect()
     }

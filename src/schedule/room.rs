@@ -214,6 +214,6 @@ impl Free<'_> {
         let counts = load
             .iter()
             .map(|(column, each)| self.amount(site, *column).max(0) / each);
-        counts.min().map_or(0, |count| count.as_count())
+        counts.min().map_or(0, Count::to_count)
     }
 }

@@ -231,7 +231,7 @@ impl<'a> Survey<'a> {
                 .load
                 .iter()
                 .map(|(column, each)| self.sites[*site].supply[*column] / each);
-            counts.min().map_or(0, |count| count.as_count())
+            counts.min().map_or(0, Count::to_count)
         };
         *kind.slots_when_empty.get_or_init(|| {
             self.territories[kind.territory]

@@ -166,7 +166,7 @@ impl Demand {
 
     /// How many have no node in view.
     pub fn unseated(&self) -> u32 {
-        let seated = (self.held.len() + self.pinned.len()).as_count();
+        let seated = (self.held.len() + self.pinned.len()).to_count();
         self.count
             .saturating_sub(seated)
             .saturating_sub(self.arrived)

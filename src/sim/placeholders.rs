@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::site::Site;
 use super::world::{Env, World};
 use crate::ledger::Launch;
+use crate::model::json::items;
 use crate::model::request::{STOCK_OUT, Words};
-use crate::model::rules::items;
 use crate::names::CONSUME;
 use crate::provision::reserve::Stage;
 use crate::provision::reserve::{NewPlaceholder, Notice, Placeholder};
@@ -29,7 +29,7 @@ impl Site {
         if new.body["metadata"]["annotations"][CONSUME].is_string() {
             self.notes.unable_to_buy.insert(new.name.clone());
         }
-        let claims = items(new.body["spec"].get("resourceClaims"));
+        let claims = items(&new.body["spec"]["resourceClaims"]);
         let names = claims.map(|claim| {
             claim["resourceClaimTemplateName"]
                 .as_str()

@@ -235,9 +235,9 @@ impl World {
         let (occupants, copies) = (self.occupants(), site.objects.copied_claim_templates());
         let node_for = |position: usize| {
             let shape = pods[position].footprint.as_shape();
-            let only = shape.required("nodeAffinity").and_then(|required| {
-                required.pointer("/nodeSelectorTerms/0/matchFields/0/values/0")
-            });
+            let only = shape
+                .required("nodeAffinity")
+                .pointer("/nodeSelectorTerms/0/matchFields/0/values/0");
             let candidate = Candidate {
                 pinned: only.and_then(Value::as_str).map(node_number),
                 ..self.candidate(Who::Placeholder(id, position), shape)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::devices::ClaimTemplates;
+use crate::model::kind::Kind;
 use crate::model::pod_set::PodSet;
 use crate::model::shape::Shape;
 use crate::model::terms::Terms;
@@ -25,28 +26,28 @@ pub fn unseen_gpus(workload: &Workload) -> Option<String> {
 }
 
 pub fn missing_volume(pods: &[PodSet], volumes: &BTreeSet<String>) -> Option<String> {
-    let mut claims = pods.iter().flat_map(|set| set.shape.volume_claims());
-    let missing = claims.find(|name| !volumes.contains(*name))?;
-    let meant = near_miss(missing, volumes.iter().map(String::as_str));
-    let hint = meant.map_or(String::new(), |meant| format!(" Did you mean {meant}?"));
-    Some(format!(
-        "The pods use the PersistentVolumeClaim {}, which raygate does not see. Nothing is \
-         requested unless it exists.{hint}",
-        clip(missing, 253)
-    ))
+    let claims = pods.iter().flat_map(|set| set.shape.volume_claims());
+    first_missing(Kind::PersistentVolumeClaim, claims, volumes.iter())
 }
 
 pub fn missing_claim_template<'a>(
     shapes: impl IntoIterator<Item = &'a Shape>,
     templates: &ClaimTemplates,
 ) -> Option<String> {
-    let mut names = shapes.into_iter().flat_map(Shape::claim_templates);
-    let missing = names.find(|name| !templates.contains_key(*name))?;
-    let meant = near_miss(missing, templates.keys().map(String::as_str));
+    let names = shapes.into_iter().flat_map(Shape::claim_templates);
+    first_missing(Kind::ResourceClaimTemplate, names, templates.keys())
+}
+
+fn first_missing<'a, 'k>(
+    kind: Kind,
+    mut used: impl Iterator<Item = &'a str>,
+    known: impl Iterator<Item = &'k String> + Clone,
+) -> Option<String> {
+    let missing = used.find(|name| !known.clone().any(|other| other == name))?;
+    let meant = near_miss(missing, known.map(String::as_str));
     let hint = meant.map_or(String::new(), |meant| format!(" Did you mean {meant}?"));
     Some(format!(
-        "The pods use the ResourceClaimTemplate {}, which raygate does not see. Nothing is \
-         requested unless it exists.{hint}",
+        "The pods use the {kind} {}, which raygate does not see. Nothing is requested unless it exists.{hint}",
         clip(missing, 253)
     ))
 }

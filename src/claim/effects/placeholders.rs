@@ -9,6 +9,7 @@ use crate::claim::observe::Succession;
 use crate::claim::observe::{Facts, setting, tally};
 use crate::claim::snapshot::Snapshot;
 use crate::model::claim::State;
+use crate::model::draw;
 use crate::model::pod_set::PodSet;
 use crate::model::request::Request;
 use crate::model::round::{ReleasedRound, WaitingRound};
@@ -151,12 +152,7 @@ fn unused_seats<'s>(
     for node in own.filter_map(|pod| pod.node.as_ref().or(pod.pinned_to.as_ref())) {
         *taken.entry(node.clone()).or_default() += 1;
     }
-    let is_unused = |node: &&String| {
-        taken
-            .get_mut(*node)
-            .and_then(|left| left.checked_sub(1).map(|fewer| *left = fewer))
-            .is_none()
-    };
+    let is_unused = |node: &&String| !taken.get_mut(*node).is_some_and(|left| draw(left, 1));
     seating.of(&set.shape_id).iter().filter(is_unused).collect()
 }
 

@@ -8,7 +8,6 @@ use crate::claim::observe::{Facts, is_committed, members, old_cluster, question,
 use crate::claim::step::{after_its_rest, current_plan, plan_in, postponed, unfailed};
 use crate::claim::{Nomination, Succession};
 use crate::ledger::Missing;
-use crate::model::Count;
 use crate::model::claim::State;
 use crate::model::domain::Domain;
 use crate::model::meta::Key;
@@ -16,6 +15,7 @@ use crate::model::pod_set::{PodSet, contested, count_pods, priority};
 use crate::model::request::Request;
 use crate::model::round::{Asking, Released, ReleasedRound, WaitingRound};
 use crate::model::terms::Terms;
+use crate::model::{Count, draw};
 use crate::provision::{Plan, is_exact};
 use crate::ray::cluster::Cluster;
 use crate::ray::pod::Pod;
@@ -51,11 +51,7 @@ pub fn rank(round: &WaitingRound, state: &State, cluster: &Cluster) -> Rank {
         .group(round.group.as_deref())
         .map_or(1, |group| group.hosts as usize);
     let mut lost = state.lost(round.group.as_ref()).next_multiple_of(hosts);
-    let mut replaces = |other: &WaitingRound| {
-        lost.checked_sub(count_pods(&other.pod_sets))
-            .map(|rest| lost = rest)
-            .is_some()
-    };
+    let mut replaces = |other: &WaitingRound| draw(&mut lost, count_pods(&other.pod_sets));
     let earlier = state
         .waiting
         .iter()
@@ -267,10 +263,8 @@ fn of_released(round: &ReleasedRound, writes: &[Write], facts: &Facts) -> Option
     let (chosen, domain) = (round.chosen_pods()?, round.attempts.current.domain.clone());
     let demand = |set: &PodSet| {
         let request = round.requests.iter().find(|request| request.covers(set));
-        let (mut set, additions) = (
-            set.clone(),
-            placement.or(request.map(|request| &request.additions))?,
-        );
+        let mut set = set.clone();
+        let additions = placement.or(request.map(|request| &request.additions))?;
         set.shape
             .node_selector
             .extend(additions.node_selector.clone());
@@ -288,7 +282,7 @@ fn of_released(round: &ReleasedRound, writes: &[Write], facts: &Facts) -> Option
             is_contested: contested(&round.pod_sets).any(|other| other.shape_id == set.shape_id),
             pinned,
             nominees,
-            arrived: set.count.saturating_sub(nodes.len().as_count()),
+            arrived: set.count.saturating_sub(nodes.len().to_count()),
             ..Demand::new(&set, &facts.cluster.meta.namespace, Vec::new())
         };
         demand.promised = demand.unseated();

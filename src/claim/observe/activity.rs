@@ -21,10 +21,8 @@ pub fn why_finished(lineage: &Lineage) -> Option<Explanation> {
 
 /// KubeRay answers a revert with one more pending cluster, like the active one. This is such a cluster, and wholly held.
 pub fn is_revert(snapshot: &Snapshot) -> bool {
-    let (lineage, stored) = (
-        &snapshot.lineage,
-        snapshot.claim.as_deref().and_then(Claim::stored),
-    );
+    let lineage = &snapshot.lineage;
+    let stored = snapshot.claim.as_deref().and_then(Claim::stored);
     let hash = &lineage.cluster.spec_hash;
     lineage.role() == Some(Role::Pending)
         && active_sibling(snapshot)

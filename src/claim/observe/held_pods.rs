@@ -8,13 +8,13 @@ use super::released_pods::being_deleted;
 use super::replicas::{Replica, whole_replicas};
 use crate::claim::advice;
 use crate::claim::explain;
-use crate::model::Count;
 use crate::model::claim::State;
 use crate::model::pod_set::{Needs, PodSet, pod_sets};
 use crate::model::quota::{NOT_ITS_TURN, QuotaWait};
 use crate::model::reason::{Explanation, Reason};
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
+use crate::model::{Count, draw};
 use crate::names::GATE;
 use crate::ray::cluster::{Cluster, Group};
 use crate::ray::pod::Pod;
@@ -79,7 +79,7 @@ impl<'a> HeldPods<'a> {
 
     fn add_needs(&mut self, pods: &[&Arc<Pod>]) {
         for alike in pods.chunk_by(|a, b| a.footprint.id == b.footprint.id) {
-            let count = alike.len().as_count();
+            let count = alike.len().to_count();
             self.needs.add(&alike[0].shape().total(), count);
         }
     }
@@ -179,11 +179,7 @@ impl<'a> HeldPods<'a> {
         for own in &mut self.groups {
             if let Some(cap) = own.group.name.as_deref().and_then(|name| caps.get(name)) {
                 let mut room = cap.saturating_sub(own.out);
-                own.waiting.retain(|replica| {
-                    room.checked_sub(replica.len())
-                        .map(|rest| room = rest)
-                        .is_some()
-                });
+                own.waiting.retain(|replica| draw(&mut room, replica.len()));
             }
         }
         self

@@ -31,7 +31,7 @@ pub fn offered_to(
         .get(attempts.current.position)?
         .timeout
         .is_some()
-        && attempts.number() < terms.classes.len().as_count();
+        && attempts.number() < terms.classes.len().to_count();
     let is_in_vain =
         !succession.stands() || service.is_rolling_back() || service.pending_failure.is_some();
     (!awaits_answer

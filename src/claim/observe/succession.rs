@@ -164,7 +164,7 @@ impl<'a> Succession<'a> {
         let share = self
             .upgrade
             .share_of(name, self.service.active_capacity.unwrap_or(100));
-        share.min(group.pods.as_count())
+        share.min(group.pods.to_count())
     }
 
     /// How many workers the old cluster has a use for.
@@ -328,5 +328,5 @@ fn begin(old: &Peer, capacity: u32) -> Upgrade {
 }
 
 fn count<T>(items: impl Iterator<Item = T>) -> u32 {
-    items.count().as_count()
+    items.count().to_count()
 }

@@ -97,5 +97,5 @@ fn count_escapes(facts: &Facts) -> u32 {
         .live_pods()
         .filter(|pod| pod.template.is_none() && !pod.is_gated());
     let escaped = unseen.filter(|pod| pod.meta.created > facts.claim.meta.created);
-    escaped.count().as_count()
+    escaped.count().to_count()
 }

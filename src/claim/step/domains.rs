@@ -66,10 +66,8 @@ pub fn next<'t>(
     facts: &Facts,
     terms: &'t Terms,
 ) -> Option<&'t Domain> {
-    let (attempt, open) = (
-        &round.attempts.current,
-        unfailed(round, class, facts, terms),
-    );
+    let attempt = &round.attempts.current;
+    let open = unfailed(round, class, facts, terms);
     let is_refused = |domain: &&Domain| attempt.refusal_in(Some(domain)).is_some();
     if !attempt.failed_in.is_empty()
         && open.iter().all(is_refused)

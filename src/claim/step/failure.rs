@@ -25,6 +25,17 @@ pub struct Failure {
     pub remedy: Remedy,
 }
 
+impl Failure {
+    /// One after which the next class is tried.
+    pub fn new(why: Explanation, paid: bool) -> Self {
+        Self {
+            why,
+            paid,
+            remedy: Remedy::NextClass,
+        }
+    }
+}
+
 pub struct Review {
     /// Without the requests that can simply be made again.
     pub asking: Asking,
@@ -93,13 +104,6 @@ fn find(
     };
     let paid = requests()
         .any(|request| has_nodes(request) && (is_costly(request) || request.awaits_its_nodes()));
-    let failure = |why| {
-        Some(Failure {
-            why,
-            paid,
-            remedy: Remedy::NextClass,
-        })
-    };
     if let Some((failed, remedy)) =
         requests().find_map(|request| Some((request, plan.remedy(request)?)))
     {
@@ -120,16 +124,15 @@ fn find(
         let is_sold_out =
             plan.awaits_nodes(terms) && has_met_stock_out(&asking.requests, pods, facts);
         let why = explain::booking_lapsed(lost).and_maybe(is_sold_out.then(explain::no_node_came));
-        return Some(Failure {
-            why,
-            paid: paid && !is_sold_out,
-            remedy: Remedy::NextClass,
-        });
+        return Some(Failure::new(why, paid && !is_sold_out));
     }
     let granted = requests().filter(|request| request.answer.was_granted());
     let timeout = plan.class.timeout?;
     if granted.count() < plan.requests.len() && facts.is_due(asking.since + timeout.0) {
-        return failure(explain::class_timed_out(plan.class.title(), timeout));
+        return Some(Failure::new(
+            explain::class_timed_out(plan.class.title(), timeout),
+            paid,
+        ));
     }
     None
 }
@@ -153,11 +156,7 @@ fn too_late(
         let paid = !has_met_stock_out(&asking.requests, pods, facts);
         let why = explain::nodes_late(plan.class.title(), timeout)
             .and_maybe((!paid).then(explain::no_node_came));
-        return Some(Failure {
-            why,
-            paid,
-            remedy: Remedy::NextClass,
-        });
+        return Some(Failure::new(why, paid));
     }
     let is_late = |request: &&Request| {
         request.awaits_its_nodes() && facts.is_due(request.asked_at + timeout.0)
@@ -168,11 +167,10 @@ fn too_late(
     };
     let paid = asking.requests.iter().any(has_bought) || tally(late, pods, facts).is_starting;
     let why = explain::placeholders_late(&late.needs(pods), timeout, late.words.as_ref());
-    Some(Failure {
-        why: why.and_maybe((!paid).then(explain::no_node_came)),
+    Some(Failure::new(
+        why.and_maybe((!paid).then(explain::no_node_came)),
         paid,
-        remedy: Remedy::NextClass,
-    })
+    ))
 }
 
 /// Whether the autoscaler was to buy nodes for these requests, and not one came.

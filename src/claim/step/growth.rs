@@ -8,6 +8,7 @@ use super::{edits, minimum, purchases, release};
 use crate::claim::explain;
 use crate::claim::observe::{Facts, GroupPods, HeldPods, Replica};
 use crate::model::claim::State;
+use crate::model::draw;
 use crate::model::pod_set::{PodSet, count_pods};
 use crate::model::request::{Answer, Request};
 use crate::model::round::{ReleasedRound, Waiting, WaitingRound};
@@ -166,9 +167,7 @@ fn share_out<'a>(
                     .pod_sets
                     .iter()
                     .any(|set| set.shape_id == pods.shape_id(replica[0]));
-                let fits = replica.len() <= room && (matches || !must_match);
-                room -= if fits { replica.len() } else { 0 };
-                fits
+                (matches || !must_match) && draw(&mut room, replica.len())
             };
             share.extend(rest.extract_if(.., fits));
         }

@@ -34,11 +34,11 @@ pub fn update(mut state: State, facts: &Facts) -> (State, Vec<u32>) {
     let chosen = state.chosen();
     let (mut homes, mut vacancies) = (Vec::new(), Vec::new());
     for group in &facts.cluster.groups {
-        let wanted = group.pods.as_count();
+        let wanted = group.pods.to_count();
         let out = facts
             .live_pods()
             .filter(|pod| is_wanted(pod, group) && !pod.is_held(&chosen));
-        let mut missing = wanted.saturating_sub(out.count().as_count());
+        let mut missing = wanted.saturating_sub(out.count().to_count());
         for tally in tallies.extract_if(.., |tally| tally.home.group == group.name) {
             let left = tally.home.pods.saturating_sub(tally.present);
             let vacant = if tally.is_lost { 0 } else { left.min(missing) };
@@ -78,7 +78,7 @@ fn short_groups(state: &State, homes: &[Home], facts: &Facts) -> BTreeMap<String
         };
         let had =
             pods_in(&state.homes).max(state.short_groups.get(&name).copied().unwrap_or_default());
-        let wanted = had.min(group.pods.as_count());
+        let wanted = had.min(group.pods.to_count());
         (pods_in(homes) < wanted).then_some((name, wanted))
     };
     facts.cluster.groups.iter().filter_map(short).collect()

@@ -13,7 +13,6 @@ use crate::model::reason::Explanation;
 use crate::model::round::{Released, ReleasedRound, Unwinding, Waiting, WaitingRound};
 use crate::model::terms::{Terms, WhenIncomplete};
 use crate::model::time::Moment;
-use crate::provision::Remedy;
 use crate::ray::pod::Pod;
 
 /// What a failed round leaves to its successors.
@@ -40,11 +39,10 @@ pub fn begin<'a>(
     } else {
         Unwinding::PodsWithoutNode
     };
-    let failure = Failure {
+    let failure = Failure::new(
         why,
-        paid: !failure::has_met_stock_out(&round.requests, &round.pod_sets, facts),
-        remedy: Remedy::NextClass,
-    };
+        !failure::has_met_stock_out(&round.requests, &round.pod_sets, facts),
+    );
     round.attempts = failure::charge(round.attempts, &failure, facts, journal);
     round
         .requests

@@ -6,7 +6,8 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::{Finding, get, items};
+use super::{Finding, get};
+use crate::model::json::{items, text};
 use crate::names::{MANAGER, PLACEHOLDER_NAMESPACE};
 use crate::shell::manifest;
 
@@ -56,16 +57,12 @@ pub async fn check(client: &Client, has_placeholders: bool) -> Result<Finding, k
         let user = format!("system:serviceaccount:{namespace}:{name}");
         let spec = json!({"user": user, "groups": groups, "resourceAttributes": right});
         if !is_allowed(client, &spec).await? {
-            let text = |field: &str| right[field].as_str().unwrap_or_default();
+            let [verb, resource, part] =
+                ["verb", "resource", "subresource"].map(|field| text(&right[field]));
             missing.push(
-                format!(
-                    "{} {}/{}",
-                    text("verb"),
-                    text("resource"),
-                    text("subresource")
-                )
-                .trim_end_matches('/')
-                .to_owned(),
+                format!("{verb} {resource}/{part}")
+                    .trim_end_matches('/')
+                    .to_owned(),
             );
         }
     }

@@ -4,9 +4,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Client, CustomResourceExt};
 use serde_json::{Value, json};
 
-use super::{Finding, get, items};
+use super::{Finding, get};
 use crate::api::claim::CapacityClaim;
 use crate::api::policy::CapacityPolicy;
+use crate::model::json::items;
 use crate::model::kind::Kind;
 
 const OLDEST_MINOR: u32 = 33;

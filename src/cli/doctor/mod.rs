@@ -250,7 +250,3 @@ where
         Err(_) => Ok(None),
     }
 }
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}

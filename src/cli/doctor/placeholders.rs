@@ -7,8 +7,9 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
 
 use super::webhooks::{DRY_RUN, service};
-use super::{Finding, create, get, items};
+use super::{Finding, create, get};
 use crate::claim::terms::class_name;
+use crate::model::json::items;
 use crate::model::kind::Kind;
 use crate::model::meta::Meta;
 use crate::model::pod_set::PodSet;

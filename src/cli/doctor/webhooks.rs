@@ -3,11 +3,11 @@
 use k8s_openapi::ByteString;
 use kube::Client;
 use kube::api::PostParams;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Finding, create, get, items};
+use super::{Finding, create, get};
 use crate::cli::output::duration;
+use crate::model::json::{items, or_default};
 use crate::model::kind::Kind;
 use crate::names;
 use crate::shell::admission::{Certificate, register};
@@ -64,7 +64,7 @@ pub async fn certificate(client: &Client) -> Result<Finding, kube::Error> {
     let mut ends = Vec::new();
     for kind in register::KINDS {
         let config = client_config(client, kind).await?.unwrap_or_default();
-        let bundle = ByteString::deserialize(&config["caBundle"]).unwrap_or_default();
+        let bundle: ByteString = or_default(&config["caBundle"]);
         match Certificate::read_all(&bundle.0)
             .iter()
             .map(|certificate| certificate.not_after)

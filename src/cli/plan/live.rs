@@ -69,10 +69,6 @@ async fn list(client: &Client, kind: Kind, namespace: &str) -> Result<Vec<Dynami
             ));
             Ok(Vec::new())
         }
-        Err(error) => Err(anyhow!(
-            "cannot list {}: {}",
-            kind.resource().plural,
-            live::cause(&error)
-        )),
+        Err(error) => Err(live::cannot_list(kind, &error)),
     }
 }

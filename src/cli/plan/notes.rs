@@ -53,7 +53,7 @@ fn minimum(workload: &Workload) -> Option<String> {
         .zip(&cluster.groups)
         .filter(|(_, group)| group.min_pods > 0)
     {
-        needs.add(&pods.shape.total(), group.min_pods.as_count());
+        needs.add(&pods.shape.total(), group.min_pods.to_count());
     }
     Some(format!(
         "With no room for all, it starts with {needs}, and the other workers follow."

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
 use super::connect::Connection;
 use super::output::{self, Format};
@@ -59,10 +58,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
 fn render(scene: &Scene, format: Option<Format>) -> Result<String> {
     let sets = census::sets(&scene.cache.ledger);
     if let Some(format @ (Format::Json | Format::Yaml)) = format {
-        return output::list(
-            format,
-            &sets.iter().map(|set| json!(set)).collect::<Vec<_>>(),
-        );
+        return output::list(format, &sets);
     }
     if sets.is_empty() {
         return Ok("No node lists an accelerator.\n".to_owned());

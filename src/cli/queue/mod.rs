@@ -5,10 +5,9 @@ mod rows;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::json;
 
 use self::rows::{Rivals, Row};
-use super::connect::Connection;
+use super::connect::{Connection, namespace_or_all};
 use super::output::{self, Format, cells, duration, or_dash};
 use super::scene::{Feed, Scene};
 use crate::model::kind::Kind;
@@ -27,11 +26,7 @@ pub struct Args {
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let client = connection.client().await?;
-    let namespace = if args.all_namespaces {
-        ""
-    } else {
-        client.default_namespace()
-    };
+    let namespace = namespace_or_all(&client, args.all_namespaces);
     let kinds = [
         Kind::CapacityClaim,
         Kind::RayCluster,
@@ -58,10 +53,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
 fn render(scene: &Scene, args: &Args, now: Moment) -> Result<String> {
     let sets = rows::sets(&scene.clusters(), &scene.cache.ledger, args.all_namespaces);
     if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
-        return output::list(
-            format,
-            &sets.iter().map(|set| json!(set)).collect::<Vec<_>>(),
-        );
+        return output::list(format, &sets);
     }
     let tables = sets.iter().map(|set| table(set, args, now));
     Ok(tables.collect::<Result<Vec<_>>>()?.join("\n"))

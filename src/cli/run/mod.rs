@@ -30,11 +30,9 @@ use crate::shell::metrics::Metrics;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
-    let (settings, address, lifetime) = (
-        args.settings()?,
-        args.address()?,
-        args.certificate_lifetime()?,
-    );
+    let settings = args.settings()?;
+    let address = args.address()?;
+    let lifetime = args.certificate_lifetime()?;
     let mut config = connection.config().await?;
     // kube bounds a watch, to just under five minutes, but not a list.
     config.read_timeout = Some(Duration::from_mins(6));
@@ -48,10 +46,8 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
         );
         config.default_namespace.clone_from(namespace);
     }
-    let (listener, metrics_listener) = (
-        bind(&args.listen()?)?,
-        args.metrics_listen().as_deref().map(bind).transpose()?,
-    );
+    let listener = bind(&args.listen()?)?;
+    let metrics_listener = args.metrics_listen().as_deref().map(bind).transpose()?;
     let stop = signals::stop()?.inspect(|()| info!("stopping")).shared();
 
     start_log(&args.log_format);

@@ -14,7 +14,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use self::tree::Detail;
-use super::connect::Connection;
+use super::connect::{Connection, namespace_or_all};
 use super::output::{self, Format};
 use super::scene::{Feed, Scene};
 use super::target::{Target, Words};
@@ -47,11 +47,7 @@ struct View<'a> {
 
 pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
     let client = connection.client().await?;
-    let namespace = if args.all_namespaces {
-        ""
-    } else {
-        client.default_namespace()
-    };
+    let namespace = namespace_or_all(&client, args.all_namespaces);
     let kinds = [Kind::CapacityClaim, Kind::RayCluster, Kind::Pod];
     let view = View {
         namespace,

@@ -11,9 +11,9 @@ use crate::ledger::{Lodger, Stay, Use};
 use crate::model::Strings;
 use crate::model::condition::{self, Condition};
 use crate::model::footprint::Footprint;
+use crate::model::json::{items, text};
 use crate::model::meta::{Key, Meta};
 use crate::model::request::{STOCK_OUT, Words};
-use crate::model::rules::items;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
 use crate::names::{self};
@@ -102,9 +102,7 @@ impl Placeholder {
             node: spec["nodeName"].as_str().map(str::to_owned),
             pinned_to: object.annotations().get(names::PINNED_TO).cloned(),
             is_for_free_room: object.annotations().contains_key(names::CONSUME),
-            is_nominated: status["nominatedNodeName"]
-                .as_str()
-                .is_some_and(|node| !node.is_empty()),
+            is_nominated: !text(&status["nominatedNodeName"]).is_empty(),
             stage,
             trouble,
             started: Moment::deserialize(&status["startTime"])
@@ -152,7 +150,7 @@ impl Placeholder {
 
 fn bound_at(pod: &Value) -> Option<Moment> {
     let is_bound = |found: &&Value| found["type"] == "PodScheduled" && found["status"] == "True";
-    let scheduled = items(pod["status"].get("conditions")).find(is_bound)?;
+    let scheduled = items(&pod["status"]["conditions"]).find(is_bound)?;
     Moment::deserialize(&scheduled["lastTransitionTime"]).ok()
 }
 
@@ -201,7 +199,7 @@ impl Notice {
         let data = &event.data;
         let reporters = [&data["source"]["component"], &data["reportingComponent"]];
         let autoscaler = reporters.into_iter().find_map(Value::as_str)?;
-        let said = data["message"].as_str().unwrap_or_default();
+        let said = text(&data["message"]);
         let mut words = Words::new(data["reason"].as_str()?, &to_the_point(said));
         // Clouds rename Karpenter, and schedulers too.
         let is_karpenters =

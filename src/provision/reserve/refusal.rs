@@ -218,7 +218,7 @@ impl Progress<'_> {
 }
 
 fn count(pods: &[&Placeholder]) -> u32 {
-    pods.len().as_count()
+    pods.len().to_count()
 }
 
 /// How much of its scarcest resource the machines that are booting were launched for.

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::pod::Setting;
 use crate::model::Strings;
+use crate::model::json::items;
 use crate::model::pod_set::PodSet;
-use crate::model::rules::{HOSTNAME, KEY_LISTS, PREFERRED, REQUIRED, items, selects};
+use crate::model::rules::{HOSTNAME, KEY_LISTS, PREFERRED, REQUIRED, selects};
 use crate::model::shape::{HostPort, Shape};
 use crate::names;
 
@@ -39,7 +40,8 @@ impl<'a> Company<'a> {
 
     /// A spread counts the pods of one namespace, so only the round's own part of it is kept.
     pub fn spread(&self) -> Vec<Value> {
-        self.spreads()
+        self.shape
+            .spreads()
             .filter_map(|rule| self.among_placeholders(rule))
             .collect()
     }
@@ -50,31 +52,22 @@ impl<'a> Company<'a> {
             rule["whenUnsatisfiable"] == "DoNotSchedule"
                 && (self.selects_running(rule) || self.among_placeholders(rule).is_none())
         };
-        let rules: Vec<&Value> = self.spreads().filter(counts_others).collect();
+        let rules: Vec<&Value> = self.shape.spreads().filter(counts_others).collect();
         rules
             .into_iter()
             .filter_map(|rule| rule["topologyKey"].as_str())
     }
 
-    fn spreads(&self) -> impl Iterator<Item = &'a Value> + use<'a> {
-        items(self.shape.constraints.get("topologySpreadConstraints"))
-    }
-
-    fn of_affinity(&self, kind: &str) -> &'a Value {
-        let affinity = self.shape.constraints.get("affinity");
-        affinity.map_or(&Value::Null, |affinity| &affinity[kind])
-    }
-
     fn terms(&self, kind: &str, carry_over: impl Fn(&Value) -> Vec<Value>) -> Value {
-        let rules = self.of_affinity(kind);
+        let rules = &self.shape.constraint("affinity")[kind];
         let weighted = |rule: &Value| {
             let terms = carry_over(&rule["podAffinityTerm"]).into_iter();
             let with_weight = |term| json!({"weight": rule["weight"], "podAffinityTerm": term});
             terms.map(with_weight).collect::<Vec<_>>()
         };
         json!({
-            REQUIRED: items(rules.get(REQUIRED)).flat_map(&carry_over).collect::<Value>(),
-            PREFERRED: items(rules.get(PREFERRED)).flat_map(weighted).collect::<Value>(),
+            REQUIRED: items(&rules[REQUIRED]).flat_map(&carry_over).collect::<Value>(),
+            PREFERRED: items(&rules[PREFERRED]).flat_map(weighted).collect::<Value>(),
         })
     }
 
@@ -167,12 +160,12 @@ impl<'a> Company<'a> {
     /// Whether the rule selects a pod of the cluster that has these labels.
     fn selects(&self, rule: &Value, labels: &Strings) -> bool {
         let [matching, mismatching] =
-            KEY_LISTS.map(|list| items(rule.get(list)).filter_map(Value::as_str));
+            KEY_LISTS.map(|list| items(&rule[list]).filter_map(Value::as_str));
         let agrees = |key: &str| Some(labels.get(key) == Some(self.shape.labels.get(key)?));
         let namespace = self.setting.cluster.namespace.as_str();
         let reaches_here = !names_namespaces(rule)
             || rule["namespaceSelector"].is_object()
-            || items(rule.get("namespaces")).any(|name| name == namespace);
+            || items(&rule["namespaces"]).any(|name| name == namespace);
         reaches_here
             && selects(rule, labels)
             && matching.filter_map(agrees).all(|is_same| is_same)
@@ -181,7 +174,7 @@ impl<'a> Company<'a> {
 
     /// The pod's own, narrowed by that of each volume.
     fn node_affinity(&self) -> Value {
-        let mut affinity = self.of_affinity("nodeAffinity").clone();
+        let mut affinity = self.shape.constraint("affinity")["nodeAffinity"].clone();
         let volumes = self
             .shape
             .reaches(self.setting.volumes)
@@ -198,7 +191,7 @@ pub fn port_label(port: &HostPort) -> String {
 }
 
 fn names_namespaces(term: &Value) -> bool {
-    items(term.get("namespaces")).next().is_some() || term["namespaceSelector"].is_object()
+    items(&term["namespaces"]).next().is_some() || term["namespaceSelector"].is_object()
 }
 
 fn without(rule: &Value, fields: &[&str]) -> Value {
@@ -213,13 +206,9 @@ pub fn both(first: &Value, second: &Value) -> Value {
         return second.clone();
     }
     let mut terms = Vec::new();
-    for a in items(first.get("nodeSelectorTerms")) {
-        for b in items(second.get("nodeSelectorTerms")) {
-            let joined = |list| {
-                items(a.get(list))
-                    .chain(items(b.get(list)))
-                    .collect::<Vec<_>>()
-            };
+    for a in items(&first["nodeSelectorTerms"]) {
+        for b in items(&second["nodeSelectorTerms"]) {
+            let joined = |list| items(&a[list]).chain(items(&b[list])).collect::<Vec<_>>();
             terms.push(json!({
                 "matchExpressions": joined("matchExpressions"),
                 "matchFields": joined("matchFields"),

@@ -118,7 +118,7 @@ impl<'a> Books<'a> {
         for alike in pods
             .chunk_by(|a, b| a.footprint.id == b.footprint.id && a.lacks_claims == b.lacks_claims)
         {
-            let (footprint, count) = (&alike[0].footprint, alike.len().as_count());
+            let (footprint, count) = (&alike[0].footprint, alike.len().to_count());
             let mut each = charge(footprint);
             if alike[0].lacks_claims {
                 each = each.without_devices();
@@ -197,7 +197,7 @@ impl<'a> Account<'a> {
             .live_pods()
             .filter(|pod| pod.group == group.name)
             .count();
-        wanted.saturating_sub(present as u64).as_count()
+        wanted.saturating_sub(present as u64).to_count()
     }
 
     fn example(self, group: &Group) -> Option<&'a Arc<Pod>> {
@@ -243,7 +243,7 @@ impl<'a> Account<'a> {
             PodSet {
                 shape_id: shape.id(),
                 shape,
-                count: group.pods.as_count(),
+                count: group.pods.to_count(),
             }
         };
         self.cluster
@@ -275,10 +275,8 @@ impl<'a> Account<'a> {
         if !takes_part {
             return None;
         }
-        let (holds, mut keeps) = (
-            books.cost_of(self.spare_pods()),
-            books.cost_of(self.live_pods()),
-        );
+        let holds = books.cost_of(self.spare_pods());
+        let mut keeps = books.cost_of(self.live_pods());
         keeps.subtract(&holds, 1);
         let may_shrink = wait.is_some_and(|wait| wait.may_shrink);
         let mut needs = self.lacks(may_shrink, books);
@@ -327,7 +325,7 @@ impl<'a> Account<'a> {
                 .filter(|pod| pod.group == group.name && pod.lacks_claims);
             lacks.add(
                 &books.cost(class, &each.devices()),
-                unclaimed.count().as_count(),
+                unclaimed.count().to_count(),
             );
         }
         lacks.0.retain(|_, amount| !amount.is_zero());

@@ -178,7 +178,7 @@ impl<'a> Walk<'a> {
             .demands
             .iter()
             .all(|demand| demand.unseated() <= demand.promised);
-        let seems_to_fit = !self.can_measure(want, way) || are_none(&missing);
+        let seems_to_fit = !self.can_measure(want, way) || are_none(missing);
         Outcome::Go(if is_promised && seems_to_fit {
             Verdict::Place(seating)
         } else {

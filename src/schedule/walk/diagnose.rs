@@ -109,10 +109,8 @@ impl<'a> Walk<'a> {
                 .filter_map(|site| survey.sites[*site].node.supply(resource));
             supplies.max()
         };
-        let (scarcest, slots) = (
-            demand.shape.scarcest_resource(),
-            survey.slots_when_empty(demand),
-        );
+        let scarcest = demand.shape.scarcest_resource();
+        let slots = survey.slots_when_empty(demand);
         if slots == 0 {
             let mut names = [scarcest]
                 .into_iter()
@@ -200,13 +198,12 @@ impl<'a> Walk<'a> {
     fn shares(&self, site: usize, demand: &Demand) -> Shares {
         let kind = self.survey.kind(demand);
         let resource = self.survey.columns[kind.scarcest];
-        let (mut free, mut held) = (
-            self.packer
-                .room
-                .free(View::SOON)
-                .amount(site, kind.scarcest),
-            [0; 3],
-        );
+        let mut free = self
+            .packer
+            .room
+            .free(View::SOON)
+            .amount(site, kind.scarcest);
+        let mut held = [0; 3];
         for (stay, load) in self.survey.sites[site].pods {
             let amount = || load.resources.get(resource).thousandths();
             let is_going = matches!(stay, Stay::Leaving(_) | Stay::Placeholder);

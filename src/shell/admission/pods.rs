@@ -16,6 +16,7 @@ use super::Review;
 use crate::api::read_claim;
 use crate::model::claim::Claim;
 use crate::model::condition::CAPACITY_GRANTED;
+use crate::model::json::{or_default, text};
 use crate::model::kind::Kind;
 use crate::model::meta::{Key, Meta};
 use crate::model::quota::{NOT_ITS_TURN, QuotaWait};
@@ -67,11 +68,11 @@ async fn respond(
 ) -> Result<AdmissionResponse, Box<dyn std::error::Error + Send + Sync>> {
     let unchanged = AdmissionResponse::from(request);
     // The API server refuses a gate on a pod that names its node.
-    let pod = request.object.as_ref().map(|pod| &pod.0).filter(|pod| {
-        pod.data["spec"]["nodeName"]
-            .as_str()
-            .is_none_or(str::is_empty)
-    });
+    let pod = request
+        .object
+        .as_ref()
+        .map(|pod| &pod.0)
+        .filter(|pod| text(&pod.data["spec"]["nodeName"]).is_empty());
     if let Some(probe) =
         pod.filter(|pod| request.dry_run && pod.labels().contains_key(names::PROBE))
     {
@@ -179,10 +180,7 @@ fn made_from(pod: &DynamicObject, current: TemplateId, former: Option<TemplateId
 }
 
 fn gate(pod: &DynamicObject, template: &str) -> Value {
-    let mut gates = pod.data["spec"]["schedulingGates"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default();
+    let mut gates: Vec<Value> = or_default(&pod.data["spec"]["schedulingGates"]);
     if !gates.iter().any(|gate| gate["name"] == names::GATE) {
         gates.push(json!({"name": names::GATE}));
     }

@@ -6,6 +6,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::Error;
+use crate::model::json::{items, text};
 use crate::names::MANAGER;
 use crate::shell::manifest;
 
@@ -70,10 +71,7 @@ pub async fn publish(
 ) -> Result<(), kube::Error> {
     let bundle = json!(bundle);
     for (kind, configuration) in configurations {
-        let webhooks = configuration.data["webhooks"]
-            .as_array()
-            .into_iter()
-            .flatten();
+        let webhooks = items(&configuration.data["webhooks"]);
         let outdated: Vec<Value> = webhooks
             .filter(|hook| {
                 address.is_called_by(&hook["clientConfig"])
@@ -116,18 +114,14 @@ pub async fn at_url(
             .into_iter()
             .flatten()
         {
-            let path = webhook["clientConfig"]["service"]["path"]
-                .as_str()
-                .unwrap_or_default();
+            let path = text(&webhook["clientConfig"]["service"]["path"]);
             webhook["clientConfig"] = json!({"url": format!("https://{host}:{port}{path}")});
         }
         if fail_closed {
             configuration["webhooks"][0]["failurePolicy"] = "Fail".into();
         }
-        let (params, patch) = (
-            PatchParams::apply(MANAGER).force(),
-            Patch::Apply(configuration),
-        );
+        let params = PatchParams::apply(MANAGER).force();
+        let patch = Patch::Apply(configuration);
         api(client, kind)
             .patch(MANAGER, &params, &patch)
             .await

@@ -112,7 +112,7 @@ async fn cluster(
         publish(controller, key, &mut Decision::default());
         return Ok(None);
     };
-    memory.pods = snapshot.pods.len().as_count();
+    memory.pods = snapshot.pods.len().to_count();
     let snapshot = Snapshot {
         verdicts: controller.planner.verdicts(key),
         must_yield: controller.planner.must_yield(key),

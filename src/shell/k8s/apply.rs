@@ -181,10 +181,8 @@ impl<'a> Applier<'a> {
     ) -> Result<(), Failure> {
         let metadata = json!({"name": object.name, "uid": object.uid});
         let body = json!({"metadata": metadata, "status": {"conditions": conditions}});
-        let (patch, params) = (
-            Patch::Apply(bodies::typed(kind, body)),
-            PatchParams::apply(MANAGER).force(),
-        );
+        let patch = Patch::Apply(bodies::typed(kind, body));
+        let params = PatchParams::apply(MANAGER).force();
         let write = self
             .calls(kind)
             .patch_subresource("status", &object.name, &params, &patch);

@@ -60,13 +60,10 @@ impl From<kube::Error> for Failure {
 
 /// For writes whose purpose is met, or moot, if the object has gone, come or changed.
 pub fn unless_stale(result: Result<(), Failure>) -> Result<(), Failure> {
-    result.or_else(|failure| {
-        if failure.is_stale() {
-            Ok(())
-        } else {
-            Err(failure)
-        }
-    })
+    match result {
+        Err(Failure::Stale) => Ok(()),
+        other => other,
+    }
 }
 
 pub fn on_behalf_of(request: &str, result: Result<(), Failure>) -> Result<(), Failure> {

@@ -137,10 +137,8 @@ impl Candidate {
             .map_or_else(Instant::now, |seen| seen.1);
         self.seen = Some((lease.clone(), since));
 
-        let (is_mine, is_free) = (
-            holder(&lease) == Some(&self.identity),
-            holder(&lease).is_none(),
-        );
+        let is_mine = holder(&lease) == Some(&self.identity);
+        let is_free = holder(&lease).is_none();
         let spec = lease.spec.get_or_insert_default();
         let promised = Duration::from_secs(
             spec.lease_duration_seconds

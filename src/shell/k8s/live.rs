@@ -127,10 +127,8 @@ fn pause_after_errors(events: Events) -> Events {
 
 /// `None` if the cluster or anything above it is gone.
 pub async fn lineage(client: &Client, key: &Key) -> Result<Option<Lineage>, kube::Error> {
-    let (clusters, namespaces) = (
-        api(client, Kind::RayCluster, &key.namespace),
-        api(client, Kind::Namespace, ""),
-    );
+    let clusters = api(client, Kind::RayCluster, &key.namespace);
+    let namespaces = api(client, Kind::Namespace, "");
     let (Some(cluster), Some(namespace)) = futures::try_join!(
         clusters.get_opt(&key.name),
         namespaces.get_opt(&key.namespace)
@@ -174,6 +172,10 @@ pub fn cause(error: &kube::Error) -> String {
         }
         other => other.to_string(),
     }
+}
+
+pub fn cannot_list(kind: Kind, error: &kube::Error) -> anyhow::Error {
+    anyhow::anyhow!("cannot list {}: {}", kind.resource().plural, cause(error))
 }
 
 pub fn watch_cause(error: &watcher::Error) -> String {

@@ -135,10 +135,8 @@ impl<'a> Gauges<'a> {
                 self.unplaced
                     .inc_by(accelerators(&request.needs(&round.pod_sets).resources));
             }
-            let (needs, class) = (
-                Needs::of(&round.pod_sets),
-                self.metrics.title(&ClassName::of(&round.attempts)),
-            );
+            let needs = Needs::of(&round.pod_sets);
+            let class = self.metrics.title(&ClassName::of(&round.attempts));
             series(&self.waiting, &[tenant, ("class", &class)])
                 .inc_by(accelerators(&needs.resources));
             all = all.plus(&needs);

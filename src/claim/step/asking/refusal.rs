@@ -14,8 +14,8 @@ use crate::model::refusal::{Ceiling, Refusal};
 use crate::model::request::{Answer, Request, Words};
 use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::Terms;
+use crate::provision::Plan;
 use crate::provision::reserve::Homeless;
-use crate::provision::{Plan, Remedy};
 use crate::schedule::{Seating, Verdict};
 
 /// The ledger sees other pods leave, so where they are the cause the backoff begins this much further on.
@@ -153,11 +153,7 @@ fn charge(
     if is_excused && !falls_back {
         attempts.current.idle_purchases += 1;
     } else if falls_back || attempts.failures.paid > 0 {
-        return Err(Failure {
-            why,
-            paid: true,
-            remedy: Remedy::NextClass,
-        });
+        return Err(Failure::new(why, true));
     } else {
         // The first may have a passing cause, and its nodes are there for the next try.
         journal.event(&why);

@@ -242,10 +242,8 @@ impl Cache {
     fn replace_pod(&mut self, key: &Key, pod: Option<Pod>) -> Vec<Concerned> {
         let old = self.pods.get(key);
         let pod = pod.map(|pod| self.explained(pod, old.as_deref()));
-        let (meta, pod) = (
-            pod.as_ref().map(|pod| pod.meta.clone()),
-            pod.map(|pod| self.intern(pod)),
-        );
+        let meta = pod.as_ref().map(|pod| pod.meta.clone());
+        let pod = pod.map(|pod| self.intern(pod));
         self.pods.set(key, meta.as_ref().zip(pod));
         let (old, new) = (old.as_deref(), self.pods.get(key));
         let mut work = owning_clusters([old.map(|pod| &pod.meta), meta.as_ref()]);

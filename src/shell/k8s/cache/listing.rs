@@ -62,10 +62,8 @@ impl Cache {
     }
 
     fn show(&mut self, kind: Kind, object: &DynamicObject, exists: bool) -> Vec<Concerned> {
-        let (key, listing) = (
-            Key::of_object(object),
-            self.listings.entry(kind).or_default(),
-        );
+        let key = Key::of_object(object);
+        let listing = self.listings.entry(kind).or_default();
         let version = revision(object.metadata.resource_version.as_deref());
         listing.newest = listing.newest.max(version);
         if exists {
