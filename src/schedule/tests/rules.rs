@@ -395,4 +395,13 @@ fn a_head_that_is_asked_for_last_neither_keeps_room_nor_is_in_the_way() {
         said(&pool(&[7]), &[want("0", &[(1, 1)]), asks("1")]),
         ["place a", "buy"]
     );
+
+    // Its workers have room, so its head is next, and would take that of the first.
+    let mut first = want("0", &[(1, 1)]);
+    first.footing = Footing::Asking(now());
+    first.ways[0].demands[0].pinned = vec!["a".into()];
+    assert_eq!(
+        said(&pool(&[7, 0]), &[first, asks("1")]),
+        ["place a", "Behind"]
+    );
 }

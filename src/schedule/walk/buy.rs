@@ -87,7 +87,7 @@ impl<'a> Walk<'a> {
         }
         let is_measured = want.means.pace != Pace::Queued;
         let mut unsteered = way.demands.iter().zip(missing).filter(|(demand, pods)| {
-            (**pods > demand.promised && !demand.is_postponed)
+            (**pods > demand.promised && !bid.postpones(demand))
                 || (demand.is_contested && !want.means.is_exact)
         });
         if self.is_closed(want, way, Closed::Buying)
@@ -144,6 +144,7 @@ impl<'a> Walk<'a> {
         let means = &want.means;
         // Pods that the ledger misjudges may never take what it would give them.
         let takes_room = self.can_measure(want, way) && (means.is_exact || !is_committed(want));
+        let bid = Bid::new(want, way, missing);
         let mut packing = vec![Vec::new(); missing.len()];
         if takes_room {
             packing = self.packer.part(Task::new(&way.demands));
@@ -151,18 +152,17 @@ impl<'a> Walk<'a> {
         for (sites, _) in packing
             .iter_mut()
             .zip(&way.demands)
-            .filter(|(_, demand)| demand.is_postponed)
+            .filter(|(_, demand)| bid.postpones(demand))
         {
             sites.clear();
         }
-        let bid = Bid::new(want, way, missing);
         let unseated = Task::new(&way.demands).missing(&packing);
         let is_under_balloons = |position: usize| {
             let would_evict = unseated[position] > 0 && missing[position] == 0;
             takes_room && would_evict && way.demands[position].evicts_below.is_some()
         };
         let deferred = (0..missing.len()).filter(|position| {
-            way.demands[*position].is_postponed
+            bid.postpones(&way.demands[*position])
                 || (is_under_balloons(*position) && !are_none(missing))
         });
         let seating = Seating {
