@@ -119,9 +119,6 @@ impl Shape {
         let preferred =
             affinities.flat_map(|kind| items(&self.constraint("affinity")[kind][PREFERRED]));
         preferred.chain(self.spreads()).next().is_some()
-            || items(self.constraint("topologySpreadConstraints"))
-                .next()
-                .is_some()
     }
 
     /// The node labels that it requires: each key with the values that would do.

@@ -40,7 +40,7 @@ const SIZE_FIELDS: [&str; 6] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
     pub meta: Meta,
-    /// When this process saw it being created. Kubernetes keeps only the second of that.
+    /// When this process first saw it. Of its creation Kubernetes keeps only the second.
     pub seen_at: Option<Moment>,
     pub generation: i64,
     pub opt_in: Option<OptIn>,

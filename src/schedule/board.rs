@@ -2,6 +2,7 @@
 //! every cluster posts its wants again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::time::Duration;
 
 use super::verdict::Verdict;
@@ -33,6 +34,8 @@ pub struct Board {
     yielding: BTreeSet<Key>,
     /// The clusters whose new verdict is in no hurry, and that have yet to be told.
     untold: BTreeSet<Key>,
+    /// They are gone through in a circle, so that none is passed over for ever.
+    told_last: Key,
     /// The clusters that have yet to post, and until when they are awaited.
     unheard: (BTreeSet<Key>, Moment),
 }
@@ -49,6 +52,7 @@ impl Board {
             tells_of_free_room: false,
             yielding: BTreeSet::new(),
             untold: BTreeSet::new(),
+            told_last: Key::default(),
             unheard: (clusters.into_iter().collect(), now + ROLL_CALL),
         }
     }
@@ -64,7 +68,11 @@ impl Board {
 
     /// One of those that wait far back, and now do so for another cause.
     pub fn next_untold(&mut self) -> Option<Key> {
-        self.untold.pop_first()
+        let onward = self
+            .untold
+            .range((Bound::Excluded(&self.told_last), Bound::Unbounded));
+        self.told_last = onward.chain(&self.untold).next()?.clone();
+        self.untold.take(&self.told_last)
     }
 
     /// Whether a change of the ledger calls for a pass.
@@ -84,9 +92,8 @@ impl Board {
         let was_awaited = self.unheard.0.remove(cluster);
         let old = self.wants.remove(cluster).unwrap_or_default();
         let is_news = was_awaited || old != wants;
-        let is_refused = |want: &Want| want.ways.iter().any(|way| way.refusal.is_some());
-        if !wants.iter().any(is_refused) {
-            for mut want in old.into_iter().filter(is_refused) {
+        if !wants.iter().any(Want::was_refused) {
+            for mut want in old.into_iter().filter(Want::was_refused) {
                 for refusal in want.ways.iter_mut().filter_map(|way| way.refusal.as_mut()) {
                     refusal.repeat_at = refusal.repeat_at.min(Some(now + self.pacing.few_loops()));
                 }
@@ -114,6 +121,7 @@ impl Board {
         let wants: Vec<&Want> = self.wants.values().flatten().collect();
         if wants.is_empty() {
             self.yielding.clear();
+            self.tells_of_free_room = false;
             return (Vec::new(), None);
         }
         self.past.retain(|want| {
@@ -131,7 +139,12 @@ impl Board {
             let own = self.verdicts.entry(want.cluster.clone()).or_default();
             match own.get(&want.question) {
                 Some(old) if old.is_like(&verdict) => {}
-                Some(old) if old.is_far_back() && verdict.is_far_back() && !want.is_under_way() => {
+                Some(old)
+                    if old.is_far_back()
+                        && verdict.is_far_back()
+                        && !want.is_under_way()
+                        && !want.was_refused() =>
+                {
                     self.untold.insert(want.cluster.clone());
                 }
                 _ => woken.push(want.cluster.clone()),

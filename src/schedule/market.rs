@@ -31,13 +31,6 @@ impl<'b> Bid<'b> {
             horizon: Horizon::Now,
         }
     }
-
-    /// Whether that demand waits until an autoscaler has promised nodes for another.
-    pub fn postpones(self, demand: &Demand) -> bool {
-        let mut all = self.way.demands.iter().zip(self.missing);
-        demand.is_postponed
-            && all.any(|(other, pods)| !other.is_postponed && *pods > other.promised)
-    }
 }
 
 /// The least is the most hopeful.

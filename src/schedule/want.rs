@@ -116,8 +116,8 @@ pub struct Demand {
     /// Whether the round's rivals are judged by it. A GPU job's head makes no rivals.
     pub is_contested: bool,
     pub is_head: bool,
-    /// It is asked for only once the rest has been promised, or all of it fits.
-    pub is_postponed: bool,
+    /// It has had room and given it back. So it is asked for only once the rest has been promised, or fits.
+    pub is_asked_last: bool,
     /// It may evict pods of a priority below this.
     pub evicts_below: Option<i64>,
     pub count: u32,
@@ -186,6 +186,10 @@ impl Want {
     /// Whether no younger rival may pass it at all.
     pub fn is_strict(&self) -> bool {
         self.overtake_for.is_zero()
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.ways.iter().any(|way| way.refusal.is_some())
     }
 
     pub fn is_under_way(&self) -> bool {

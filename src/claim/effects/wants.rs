@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::claim::decision::Write;
 use crate::claim::observe::{Facts, is_committed, members, old_cluster, question, tally};
-use crate::claim::step::{after_its_rest, current_plan, plan_in, postponed, unfailed};
+use crate::claim::step::{after_its_rest, current_plan, plan_in, unfailed};
 use crate::claim::{Nomination, Succession};
 use crate::ledger::Missing;
 use crate::model::claim::State;
@@ -16,7 +16,7 @@ use crate::model::request::Request;
 use crate::model::round::{Asking, Released, ReleasedRound, WaitingRound};
 use crate::model::terms::Terms;
 use crate::model::{Count, draw};
-use crate::provision::{Plan, is_exact};
+use crate::provision::{Plan, PlannedRequest, is_exact};
 use crate::ray::cluster::Cluster;
 use crate::ray::pod::Pod;
 use crate::schedule::{Demand, Footing, Means, Rank, Want, Way};
@@ -102,9 +102,9 @@ fn of_waiting(
 
     let mut present = way(round.attempts.current.domain.as_ref())?;
     count_progress(&mut present.demands, asking, round, writes, facts);
-    let postponed = postponed(round, &plan, facts);
+    let renewals = unasked_renewals(round, asking, &plan);
     for demand in &mut present.demands {
-        demand.is_postponed = !demand.is_contested && postponed.contains(&demand.shape_id);
+        demand.is_asked_last = !demand.is_contested && renewals.contains(&demand.shape_id);
     }
     let mut ways = vec![present];
     if footing == Footing::Committed {
@@ -154,6 +154,23 @@ fn of_waiting(
         means,
         ways,
     })
+}
+
+/// Their shapes. Empty if all the round's requests are renewals, since those are made together.
+fn unasked_renewals(round: &WaitingRound, asking: &Asking, plan: &Plan) -> Vec<String> {
+    let is_renewal =
+        |planned: &&PlannedRequest| round.attempts.renewals.contains(&planned.fingerprint);
+    let (mut renewals, others): (Vec<_>, Vec<_>) = plan.requests.iter().partition(is_renewal);
+    renewals.retain(|planned| {
+        !others.is_empty()
+            && asking
+                .open()
+                .all(|request| request.fingerprint != planned.fingerprint)
+    });
+    renewals
+        .into_iter()
+        .flat_map(PlannedRequest::shape_ids)
+        .collect()
 }
 
 fn demands(

@@ -31,7 +31,6 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
-pub use self::asking::postponed;
 pub use self::classes::{after_its_rest, current_plan, plan_in};
 pub use self::domains::unfailed;
 pub use self::growth::collected_at;

@@ -9,6 +9,7 @@ use crate::model::attempts::Size;
 use crate::model::claim::{Phase, State};
 use crate::model::round::{Waiting, WaitingRound};
 use crate::model::terms::{Class, ReleaseMode, Start, Terms};
+use crate::model::time::Moment;
 
 /// A cluster whose released pods are all gone or going starts again.
 pub fn notice_restart(mut state: State, facts: &Facts) -> State {
@@ -41,10 +42,12 @@ pub fn note_age(mut state: State, facts: &Facts) -> State {
             .filter(|pod| pod.is_gated() && facts.is_first());
         let began = held.map(|pod| pod.meta.created).min().unwrap_or(facts.now);
         // The pods of a small cluster are all there sooner, and that must not order those that are submitted together.
+        let is_new =
+            |seen_at: &Moment| began.max(*seen_at) <= facts.cluster.meta.created + FIRST_NEWS;
         let seen_at = facts
             .cluster
             .seen_at
-            .filter(|at| facts.is_first() && began <= *at + FIRST_NEWS);
+            .filter(|at| facts.is_first() && is_new(at));
         state.queued_at = Some(seen_at.unwrap_or(began));
     }
     state

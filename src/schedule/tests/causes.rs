@@ -146,6 +146,9 @@ fn only_the_first_ten_are_told_of_a_new_cause_at_once() {
     }
     assert_eq!(board.plan(&pool(&[8]), now()).0.len(), 13);
     assert_eq!(board.plan(&full_pool(&[8]), now()).0.len(), 10);
+    assert_eq!(board.next_untold().unwrap().name, "k");
+
+    board.plan(&pool(&[8]), now());
     let later: String = std::iter::from_fn(|| Some(board.next_untold()?.name)).collect();
-    assert_eq!(later, "klm");
+    assert_eq!(later, "lmk");
 }

@@ -292,14 +292,16 @@ fn no_later_round_asks_for_the_room_of_a_placeholder_that_has_yet_to_bind() {
 
 #[test]
 fn room_is_not_collected_against_a_round_that_comes_first() {
-    let strict = Want {
-        overtake_for: Duration::ZERO,
-        ..want("2", &[(1, 8)])
-    };
-    assert_eq!(
-        said(&pool(&[7]), &[want("1", &[(2, 1)]), strict])[0],
-        "buy a"
-    );
+    for group in [(1, 8), (3, 1)] {
+        let strict = Want {
+            overtake_for: Duration::ZERO,
+            ..want("2", &[group])
+        };
+        assert_eq!(
+            said(&pool(&[7]), &[want("1", &[(2, 1)]), strict])[0],
+            "buy a"
+        );
+    }
 }
 
 #[test]
@@ -387,7 +389,7 @@ fn a_head_that_is_asked_for_last_neither_keeps_room_nor_is_in_the_way() {
     let asks = |name: &str| {
         let mut want = want(name, &[(1, 8), (1, 1)]);
         let head = &mut want.ways[0].demands[1];
-        (head.is_contested, head.is_postponed) = (false, true);
+        (head.is_contested, head.is_asked_last) = (false, true);
         want
     };
     assert_eq!(said(&pool(&[7]), &[asks("1"), asks("2")]), ["buy", "buy"]);

@@ -195,3 +195,16 @@ fn no_smaller_set_of_workers_would_do() {
         );
     }
 }
+
+#[test]
+fn one_that_fits_and_has_been_refused_is_not_released_without_a_grant() {
+    let (ledger, mut want) = upgrade(&[vec![8], vec![]], &[(1, 8)], 1);
+    (want.means.has_placeholders, want.means.pace) = (false, Pace::OnePerLoop);
+    let asked = verdicts(&ledger, &[want.clone()]).remove(0);
+    want.ways[0].refusal = Some(Refusal {
+        ceilings: asked.seating().unwrap().ceilings.clone(),
+        repeat_at: Some(now() + HOUR),
+        ..Refusal::default()
+    });
+    assert_eq!(said(&ledger, &[want]), ["Refused"]);
+}

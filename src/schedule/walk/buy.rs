@@ -86,8 +86,9 @@ impl<'a> Walk<'a> {
             return Some(Cause::Refused);
         }
         let is_measured = want.means.pace != Pace::Queued;
+        let postponed = self.postponed(bid);
         let mut unsteered = way.demands.iter().zip(missing).filter(|(demand, pods)| {
-            (**pods > demand.promised && !bid.postpones(demand))
+            (**pods > demand.promised && !postponed.contains(&demand.shape_id))
                 || (demand.is_contested && !want.means.is_exact)
         });
         if self.is_closed(want, way, Closed::Buying)
@@ -110,36 +111,47 @@ impl<'a> Walk<'a> {
         {
             return Some(Cause::Leaving);
         }
-        let is_being_asked = self.oversized(way).any(|kind| self.probes.contains(&kind));
+        let is_being_asked = self
+            .oversized(want, way)
+            .iter()
+            .any(|kind| self.probes.contains(kind));
         (is_being_asked || outlook == Outlook::Crowded || !self.ration.allows(want, false))
             .then_some(Cause::Turn)
     }
 
-    /// A vendor's queue may take days, and gives nodes of its own.
-    pub(super) fn note_probe(&mut self, want: &Want, way: &Way) {
-        let kinds: Vec<usize> = self
-            .oversized(way)
-            .filter(|_| want.means.pace != Pace::Queued)
-            .collect();
-        self.probes.extend(kinds);
-    }
-
     /// The kinds of its pods that have nodes, all of them too small. Larger ones are unlikely, so one round asks for all.
-    pub(super) fn oversized(&self, way: &Way) -> impl Iterator<Item = usize> {
+    pub(super) fn oversized(&self, want: &Want, way: &Way) -> Vec<usize> {
         let survey = self.survey;
-        let is_oversized = move |demand: &&Demand| {
-            !survey.territory(demand).sites.is_empty() && survey.slots_when_empty(demand) == 0
+        let is_oversized = |demand: &&Demand| {
+            self.is_measured(want, demand)
+                && !survey.territory(demand).sites.is_empty()
+                && survey.slots_when_empty(demand) == 0
         };
         way.demands
             .iter()
             .filter(is_oversized)
-            .map(move |demand| survey.kind_of(demand))
+            .map(|demand| survey.kind_of(demand))
+            .collect()
+    }
+
+    /// The shapes that wait until an autoscaler has promised nodes for the others.
+    fn postponed(&self, bid: Bid) -> Vec<String> {
+        let mut all = bid.way.demands.iter().zip(bid.missing);
+        let must_buy = all.any(|(demand, pods)| {
+            !demand.is_asked_last && self.is_measured(bid.want, demand) && *pods > demand.promised
+        });
+        let last = bid
+            .way
+            .demands
+            .iter()
+            .filter(|demand| demand.is_asked_last && must_buy);
+        last.map(|demand| demand.shape_id.clone()).collect()
     }
 
     pub(super) fn grant_turn(&mut self, want: &'a Want, way: &'a Way, missing: &[u32]) -> Outcome {
         if !want.is_under_way() {
             self.ration.count(want, false);
-            self.note_probe(want, way);
+            self.probes.extend(self.oversized(want, way));
         }
         let means = &want.means;
         // Pods that the ledger misjudges may never take what it would give them.
@@ -149,27 +161,24 @@ impl<'a> Walk<'a> {
         if takes_room {
             packing = self.packer.part(Task::new(&way.demands));
         }
-        for (sites, _) in packing
-            .iter_mut()
-            .zip(&way.demands)
-            .filter(|(_, demand)| bid.postpones(demand))
-        {
-            sites.clear();
+        let (mut deferred, unseated) = (
+            self.postponed(bid),
+            Task::new(&way.demands).missing(&packing),
+        );
+        for (position, demand) in way.demands.iter().enumerate() {
+            let is_under_balloons = takes_room
+                && unseated[position] > 0
+                && missing[position] == 0
+                && demand.evicts_below.is_some();
+            if deferred.contains(&demand.shape_id) {
+                packing[position].clear();
+            } else if is_under_balloons && !are_none(missing) {
+                deferred.push(demand.shape_id.clone());
+            }
         }
-        let unseated = Task::new(&way.demands).missing(&packing);
-        let is_under_balloons = |position: usize| {
-            let would_evict = unseated[position] > 0 && missing[position] == 0;
-            takes_room && would_evict && way.demands[position].evicts_below.is_some()
-        };
-        let deferred = (0..missing.len()).filter(|position| {
-            bid.postpones(&way.demands[*position])
-                || (is_under_balloons(*position) && !are_none(missing))
-        });
         let seating = Seating {
             is_binding: takes_room && means.is_exact && !means.has_preferences,
-            deferred: deferred
-                .map(|position| way.demands[position].shape_id.clone())
-                .collect(),
+            deferred,
             ..self.seat(bid, &packing)
         };
         self.count_as_tentative(want, way, &packing);

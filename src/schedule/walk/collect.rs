@@ -23,13 +23,12 @@ pub(super) struct Prospect<'a> {
 
 impl<'a> Walk<'a> {
     /// Takes what came of trying to buy.
-    pub(super) fn collect(
-        &mut self,
-        want: &'a Want,
-        prospect: Option<Prospect<'a>>,
-        bought: Outcome,
-    ) -> Outcome {
-        let Some(prospect) = prospect else {
+    pub(super) fn collect(&mut self, want: &'a Want, bought: Outcome) -> Outcome {
+        let is_asking = matches!(
+            bought,
+            Outcome::Go(_) | Outcome::Short(Cause::Turn | Cause::Leaving, _)
+        );
+        let Some(prospect) = self.prospect(want, is_asking) else {
             return bought;
         };
         let closed = if want.is_strict() {
@@ -89,11 +88,7 @@ impl<'a> Walk<'a> {
     }
 
     /// `None` if the round is to collect nothing.
-    pub(super) fn prospect(&mut self, want: &'a Want, bought: &Outcome) -> Option<Prospect<'a>> {
-        let is_asking = matches!(
-            bought,
-            Outcome::Go(_) | Outcome::Short(Cause::Turn | Cause::Leaving, _)
-        );
+    pub(super) fn prospect(&mut self, want: &'a Want, is_asking: bool) -> Option<Prospect<'a>> {
         let mut ways = want.ways.iter().filter(|_| !is_committed(want));
         ways.find_map(|way| self.prospect_in(want, way, is_asking))
     }

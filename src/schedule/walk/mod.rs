@@ -131,7 +131,7 @@ fn is_committed(want: &Want) -> bool {
 
 /// A booking or a nomination keeps others off its room. A placeholder does so only once it is bound.
 fn hold_of(want: &Want) -> Hold {
-    if is_committed(want) && !want.means.has_placeholders {
+    if is_committed(want) && !(want.means.has_placeholders && want.means.pace == Pace::AtOnce) {
         Hold::Coming
     } else {
         Hold::Kept
@@ -164,7 +164,7 @@ impl<'a> Walk<'a> {
             if !self.has_passed(since + pacing.few_loops()) {
                 let fits = self.packer.fit_one_by_one(Task::new(&way.demands));
                 self.ration.count(want, fits);
-                self.note_probe(want, way);
+                self.probes.extend(self.oversized(want, way));
             }
         } else {
             self.take_seats(way, 1, hold_of(want));
@@ -248,22 +248,22 @@ impl<'a> Walk<'a> {
         self.collecting.clear();
         let mut outcomes: Vec<Option<Outcome>> = Vec::new();
         let mut may_be_passed = Vec::new();
-        for (position, want) in wants.iter().enumerate() {
+        for want in wants {
             let mut outcome = self.place(want);
             if want.footing == Footing::Resting {
                 outcome.get_or_insert(Outcome::Held(Cause::Refused));
             }
             if outcome.is_none() && (is_committed(want) || self.has_passed(want.overdue_at())) {
-                let bought = self.buy(want);
-                let prospect = self.prospect(want, &bought);
                 // Room is collected against later rounds only, so its earlier rivals buy first.
-                for earlier in (0..position).filter(|_| prospect.is_some()) {
-                    if outcomes[earlier].is_none() && are_rivals(self.survey, wants[earlier], want)
-                    {
-                        outcomes[earlier] = Some(self.buy(wants[earlier]));
+                if may_be_passed.contains(&true) && self.prospect(want, true).is_some() {
+                    for (earlier, outcome) in wants.iter().zip(&mut outcomes) {
+                        if outcome.is_none() && are_rivals(self.survey, earlier, want) {
+                            *outcome = Some(self.buy(earlier));
+                        }
                     }
                 }
-                outcome = Some(self.collect(want, prospect, bought));
+                let bought = self.buy(want);
+                outcome = Some(self.collect(want, bought));
             }
             may_be_passed.push(outcome.is_none());
             outcomes.push(outcome);
@@ -273,10 +273,11 @@ impl<'a> Walk<'a> {
         };
         let outcomes: Vec<Outcome> = outcomes.into_iter().zip(wants).map(or_buy).collect();
         let and_collect = |(position, outcome): (usize, Outcome)| {
-            let want = wants[position];
-            let prospect =
-                (has_lower && may_be_passed[position]).then(|| self.prospect(want, &outcome));
-            self.collect(want, prospect.flatten(), outcome)
+            if has_lower && may_be_passed[position] {
+                self.collect(wants[position], outcome)
+            } else {
+                outcome
+            }
         };
         outcomes.into_iter().enumerate().map(and_collect).collect()
     }

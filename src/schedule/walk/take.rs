@@ -72,6 +72,10 @@ impl<'a> Walk<'a> {
         way: &'a Way,
         victims: &[&OldReplica],
     ) -> Option<Outcome> {
+        // It would fit as things are, and has been refused that.
+        if victims.is_empty() && !self.survey.ledger.spare_room.contains_key(&want.cluster) {
+            return None;
+        }
         let Some(packing) = self.packer.whole(task(&way.demands, Horizon::Now)) else {
             let packing = self.packer.whole(task(&way.demands, Horizon::Soon))?;
             return Some(self.hold(want, way, &packing, Cause::Leaving));
@@ -144,6 +148,14 @@ impl<'a> Walk<'a> {
         let Outcome::Go(Verdict::Buy(seating)) = self.grant_turn(want, way, &missing) else {
             return None;
         };
+        deferred.extend(
+            way.demands
+                .iter()
+                .filter(|demand| {
+                    demand.is_asked_last && seating.deferred.contains(&demand.shape_id)
+                })
+                .map(|demand| demand.shape_id.clone()),
+        );
         Some(Outcome::Go(Verdict::Buy(Seating {
             deferred,
             spared,

@@ -197,25 +197,6 @@ enum Stage {
     Renewal,
 }
 
-/// The shapes that wait as renewals, for a request of an earlier stage.
-pub fn postponed(round: &WaitingRound, plan: &Plan, facts: &Facts) -> Vec<String> {
-    let request = |planned: &PlannedRequest| {
-        let mut open = round.asking()?.open();
-        open.find(|request| request.fingerprint == planned.fingerprint)
-    };
-    let is_renewal =
-        |planned: &&PlannedRequest| round.attempts.renewals.contains(&planned.fingerprint);
-    let is_awaited = |planned: &PlannedRequest| {
-        request(planned).is_none_or(|request| !tally(request, &round.pod_sets, facts).is_promised)
-    };
-    let (mut renewals, others): (Vec<_>, Vec<_>) = plan.requests.iter().partition(is_renewal);
-    renewals.retain(|planned| request(planned).is_none() && others.iter().copied().any(is_awaited));
-    renewals
-        .into_iter()
-        .flat_map(PlannedRequest::shape_ids)
-        .collect()
-}
-
 fn next_to_ask<'p>(
     round: &WaitingRound,
     asking: &Asking,

@@ -118,7 +118,7 @@ impl Cache {
     fn set_cluster(&mut self, key: &Key, new: Option<(&Meta, &DynamicObject)>) -> Vec<Concerned> {
         let seen_at = |meta: &Meta| match self.clusters.get(key) {
             Some(known) if known.meta.uid == meta.uid => known.seen_at,
-            _ => self.is_listed(Kind::RayCluster).then(now),
+            _ => Some(now()),
         };
         let view = new.map(|(meta, object)| {
             (
