@@ -1,7 +1,8 @@
 //! Whether buying is in vain: what refusals show, beside what others are asking for.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use ahash::HashMap;
 
 use super::room::Horizon;
 use super::survey::{Survey, Territory};
@@ -67,9 +68,9 @@ impl<'a> Market<'a> {
         Self {
             survey,
             now,
-            lessons: HashMap::new(),
+            lessons: HashMap::default(),
             busy: vec![Quantity::default(); survey.territories.len()],
-            used: HashMap::new(),
+            used: HashMap::default(),
         }
     }
 

@@ -1,6 +1,8 @@
 //! The order: replacements of lost pods, priority, the namespace that uses the least, and age.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use ahash::HashMap;
 
 use super::survey::Survey;
 use super::verdict::Place;
@@ -18,9 +20,9 @@ pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
         (is_later(want), want.rank, want.opened_at, &want.cluster)
     });
     // A namespace's earlier rounds count as if they ran, so that namespaces take turns.
-    let mut used: HashMap<(&str, &str), Quantity> = HashMap::new();
+    let mut used: HashMap<(&str, &str), Quantity> = HashMap::default();
     // The share of the latest round that no younger one may pass: of its namespace, or under `None` of any.
-    let mut floors: HashMap<(_, Option<&str>, &str), Quantity> = HashMap::new();
+    let mut floors: HashMap<(_, Option<&str>, &str), Quantity> = HashMap::default();
     let mut shares = vec![Quantity::default(); wants.len()];
     for position in &positions {
         let (want, share) = (wants[*position], &mut shares[*position]);

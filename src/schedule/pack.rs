@@ -1,7 +1,8 @@
 //! Finds nodes for a round: the largest pod first, each on the fullest node where it fits.
 
-use std::collections::HashMap;
 use std::ops::Bound;
+
+use ahash::HashMap;
 
 use super::room::{Hold, Horizon, Room, View};
 use super::shelf::{Merit, Shelf};
@@ -68,7 +69,7 @@ impl<'a> Packer<'a> {
     pub fn new(room: Room<'a>) -> Self {
         Self {
             room,
-            shelves: HashMap::new(),
+            shelves: HashMap::default(),
         }
     }
 

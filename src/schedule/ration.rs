@@ -1,6 +1,6 @@
 //! An autoscaler answers slowly and in no order. So few rounds await it at a time.
 
-use std::collections::HashMap;
+use ahash::HashMap;
 
 use super::want::{Demand, Pace, Want};
 

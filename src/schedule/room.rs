@@ -1,8 +1,10 @@
 //! The scratch copy of the ledger: what is free on each node, as a pass gives room away.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use ahash::HashMap;
 
 use super::survey::{Survey, UNLIMITED};
 use crate::ledger::{LONGEST_SESSION, Load, Stay};
@@ -103,7 +105,7 @@ impl<'a> Room<'a> {
             return;
         }
         let (survey, mut bases) = (self.survey, Amounts::new());
-        let mut amounts_of: HashMap<*const Load, Vec<i64>> = HashMap::new();
+        let mut amounts_of: HashMap<*const Load, Vec<i64>> = HashMap::default();
         for site in &survey.sites {
             let start = bases.len();
             bases.extend(site.free.iter().map(|free| [*free; HORIZONS]));

@@ -98,6 +98,10 @@ fn entry(
     present: &Free,
     room: &Room,
 ) -> Option<(Merit, u32)> {
+    // Most nodes of a busy pool end here.
+    if kind.has_accelerators && free.amount(site, kind.scarcest) < kind.example.each.thousandths() {
+        return None;
+    }
     let slots = Some(free.slots(site, &kind.load)).filter(|slots| *slots > 0)?;
     let own = &room.survey.sites[site];
     let wastes_accelerators = own.has_accelerators && !kind.has_accelerators;

@@ -130,6 +130,8 @@ fn the_heads_of_clusters_whose_gpus_never_come_keep_no_room() {
 
 #[test]
 fn another_tenants_150_hopeless_clusters_cost_a_small_one_a_few_answers() {
+    // The real autoscaler also has the other lanes' nodes of eight GPUs, which would serve these.
+    needs_stand_in_autoscaler!();
     let lane = Lane::private(&[]);
     let world = &lane.sandbox.world;
     // Both tenants have the common pools.

@@ -1,6 +1,6 @@
 //! Why a round does not fit. No verdict depends on it.
 
-use std::collections::HashSet;
+use ahash::HashSet;
 
 use super::{Outcome, Walk, is_committed};
 use crate::ledger::{Load, Stay, Use};

@@ -7,7 +7,9 @@ mod diagnose;
 mod place;
 mod take;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
+
+use ahash::{HashMap, HashSet};
 
 use super::limits::Limits;
 use super::market::{Bid, Market};
@@ -79,12 +81,12 @@ pub fn run<'a>(
         market: Market::new(survey, now),
         limits: Limits::new(survey),
         ration: Ration::default(),
-        closed: HashMap::new(),
+        closed: HashMap::default(),
         collecting: BTreeSet::new(),
         watched: BTreeSet::new(),
-        collected: HashMap::new(),
+        collected: HashMap::default(),
         tentative: Vec::new(),
-        shares: HashMap::new(),
+        shares: HashMap::default(),
         probes: BTreeSet::new(),
         yielding: BTreeSet::new(),
         taking: BTreeSet::new(),
@@ -367,7 +369,7 @@ impl<'a> Walk<'a> {
         self.forget_the_tentative(wants, &outcomes);
         let (survey, mut places) = (self.survey, Places::new(self.survey));
         let mut verdicts = Vec::new();
-        let mut ahead = HashSet::new();
+        let mut ahead = HashSet::default();
         for position in order {
             let want = wants[*position];
             let mut wait = |cause| {
