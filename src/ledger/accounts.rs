@@ -24,6 +24,8 @@ pub struct Accounts {
 #[derive(Clone, Debug, Default)]
 pub struct Account {
     pub total: Resources,
+    /// The accelerators of its pods that last.
+    pub lasting: Quantity,
     pub pods: Vec<(Stay, Arc<Load>)>,
 }
 
@@ -100,6 +102,9 @@ impl Accounts {
     fn add(&mut self, Lodger { node, load, stay }: &Lodger) {
         let account = self.nodes.entry(node.clone()).or_default();
         account.total.add(&load.resources, 1);
+        if *stay == Stay::Lasting {
+            account.lasting = account.lasting.plus(load.resources.accelerators());
+        }
         account.pods.push((*stay, load.clone()));
         if !matches!(stay, Stay::Leaving(_) | Stay::Placeholder) {
             self.namespaces
@@ -112,6 +117,9 @@ impl Accounts {
     fn subtract(&mut self, Lodger { node, load, stay }: &Lodger) {
         if let Some(account) = self.nodes.get_mut(node) {
             account.total.subtract(&load.resources, 1);
+            if *stay == Stay::Lasting {
+                account.lasting = account.lasting.minus(load.resources.accelerators());
+            }
             let position = account
                 .pods
                 .iter()

@@ -40,17 +40,12 @@ pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
                 .copied()
                 .fold(own.max(*share), Ord::max);
         }
-        for (
-            demand,
-            Territory {
-                resource, capacity, ..
-            },
-        ) in stakes
-        {
+        for (demand, territory) in stakes {
+            let (resource, capacity) = (territory.resource, territory.capacity);
             let scope = Some(namespace).filter(|_| !want.is_strict());
-            floors.extend(is_later(want).then_some(((urgency, scope, *resource), *share)));
+            floors.extend(is_later(want).then_some(((urgency, scope, resource), *share)));
             // One that is larger than the pool may never start, and must not weigh on the rest.
-            let pods = if demand.amount() <= *capacity {
+            let pods = if demand.amount() <= capacity {
                 demand.count
             } else {
                 1

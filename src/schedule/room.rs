@@ -206,11 +206,6 @@ impl Free<'_> {
         }
     }
 
-    /// Once all that can end has ended, whatever this pass gives away.
-    pub fn eventually(&self, site: usize, column: usize) -> i64 {
-        self.bases[site * self.width + column][HORIZONS - 1]
-    }
-
     /// How many such pods fit.
     pub fn slots(&self, site: usize, load: &[(usize, i64)]) -> u32 {
         let counts = load

@@ -14,7 +14,6 @@ pub struct Merit {
     lacking: i64,
     /// It has accelerators and the pod has none, or a taint that asks pods to keep off.
     is_shunned: bool,
-    /// None of its accelerators is under a pod that lasts. Only such a node can be had whole, or be scaled down.
     can_become_free: bool,
     free_accelerators: i64,
     free_cpu: i64,
@@ -120,9 +119,7 @@ fn entry(
             .max(0),
         is_shunned: wastes_accelerators
             || kind.example.shape.untolerated(own.taints).next().is_some(),
-        can_become_free: own
-            .accelerator
-            .is_none_or(|column| present.eventually(site, column) >= own.supply[column]),
+        can_become_free: own.can_become_free,
         free_accelerators: own
             .accelerator
             .map_or(0, |column| present.amount(site, column)),

@@ -34,6 +34,8 @@ pub struct Site<'a> {
     pub taints: &'a [Taint],
     pub has_accelerators: bool,
     pub pool: Option<&'a String>,
+    /// None of its accelerators is under a service or a Deployment. Only such a node can be had whole, or be scaled down.
+    pub can_become_free: bool,
     /// The column of its accelerator.
     pub accelerator: Option<usize>,
     /// By column, what it has.
@@ -82,6 +84,7 @@ impl<'a> Site<'a> {
         Self {
             node,
             pods: account.map_or(&[], |account| &account.pods),
+            can_become_free: account.is_none_or(|account| account.lasting.is_zero()),
             taints: &node.taints,
             has_accelerators: node.accelerator.is_some(),
             pool: node.pool(),

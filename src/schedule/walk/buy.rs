@@ -135,7 +135,7 @@ impl<'a> Walk<'a> {
     }
 
     /// The shapes that wait until an autoscaler has promised nodes for the others.
-    fn postponed(&self, bid: Bid) -> Vec<String> {
+    pub(super) fn postponed(&self, bid: Bid) -> Vec<String> {
         let mut all = bid.way.demands.iter().zip(bid.missing);
         let must_buy = all.any(|(demand, pods)| {
             !demand.is_asked_last && self.is_measured(bid.want, demand) && *pods > demand.promised

@@ -148,14 +148,7 @@ impl<'a> Walk<'a> {
         let Outcome::Go(Verdict::Buy(seating)) = self.grant_turn(want, way, &missing) else {
             return None;
         };
-        deferred.extend(
-            way.demands
-                .iter()
-                .filter(|demand| {
-                    demand.is_asked_last && seating.deferred.contains(&demand.shape_id)
-                })
-                .map(|demand| demand.shape_id.clone()),
-        );
+        deferred.extend(self.postponed(bid));
         Some(Outcome::Go(Verdict::Buy(Seating {
             deferred,
             spared,
