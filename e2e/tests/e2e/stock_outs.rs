@@ -2,6 +2,7 @@
 
 use raygate_e2e::lanes::{Cloud, WIDE, lane_of_node};
 use raygate_e2e::sandbox::{has_real_autoscaler, has_real_karpenter};
+use raygate_e2e::standin::ray::OUTCOME;
 
 use crate::support::*;
 
@@ -18,7 +19,11 @@ fn waits_through_a_stock_out(lane: &Lane, cloud: Cloud) {
     let timeout = if has_real_programs() { "3m" } else { "12s" };
     let policy = lane
         .policy(json!({"classes": [{"name": "auto"}], "retry": retry, "scheduleTimeout": timeout}));
-    lane.apply(job("j", &[workers(2, 8)]).policy(policy));
+    lane.apply(
+        job("j", &[workers(2, 8)])
+            .policy(policy)
+            .annotated(OUTCOME, "RUNNING"),
+    );
     let name = lane
         .find("it has a cluster", || lane.all(CLUSTERS).pop())
         .name()
