@@ -1089,7 +1089,7 @@ spec:
                                       type: string
                                     capacity:
                                       default: "0"
-                                      description: What the working nodes had.
+                                      description: The most that the working nodes have had, in a row of refusals.
                                       type: string
                                     lowest:
                                       default: "0"
@@ -1334,7 +1334,7 @@ spec:
                                   type: string
                                 capacity:
                                   default: "0"
-                                  description: What the working nodes had.
+                                  description: The most that the working nodes have had, in a row of refusals.
                                   type: string
                                 lowest:
                                   default: "0"

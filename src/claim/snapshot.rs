@@ -66,7 +66,7 @@ pub struct Snapshot {
     pub verdicts: Verdicts,
     /// Its job has ended, and the planner has a use for its workers' room.
     pub must_yield: bool,
-    /// Its job has ended, and another that has not was sent to it.
+    /// Its job has ended and would yield, and another that has not ended was sent to it.
     pub has_guest: bool,
     /// An Event about the submitter of its job.
     pub submitter_warning: Option<Words>,

@@ -89,6 +89,13 @@ impl Quantity {
             .unwrap_or(u32::MAX)
     }
 
+    /// One of so many equal parts, rounded up.
+    pub fn part(self, parts: u32) -> Self {
+        Self {
+            thousandths: self.thousandths.div_ceil(parts.into()),
+        }
+    }
+
     pub fn times(self, count: u32) -> Self {
         Self {
             thousandths: self.thousandths.saturating_mul(count.into()),

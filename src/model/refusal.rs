@@ -34,11 +34,21 @@ pub struct Ceiling {
     pub lowest: Quantity,
     /// What the round would come to if no other pod were there.
     pub alone: Quantity,
-    /// What the working nodes had.
+    /// The most that the working nodes have had, in a row of refusals.
     pub capacity: Quantity,
 }
 
 impl Ceiling {
+    /// Keeps what an earlier refusal has shown of the pool's size, as far as that still holds.
+    pub fn follow(&mut self, earlier: &Self) {
+        if earlier.lowest > self.capacity {
+            self.lowest = self.lowest.min(earlier.lowest);
+        }
+        if earlier.capacity < self.lowest {
+            self.capacity = self.capacity.max(earlier.capacity);
+        }
+    }
+
     /// Whether nodes have come since, which show that it no longer holds.
     pub fn is_passed(&self, capacity: Quantity) -> bool {
         capacity > self.capacity && capacity >= self.too_much

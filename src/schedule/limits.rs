@@ -51,19 +51,13 @@ impl<'a> Limits<'a> {
 
     fn exceeded_by(&mut self, kind: &'a Kind, missing: &[(usize, u32)], bid: Bid) -> Option<Limit> {
         let (survey, territory) = (self.survey, &self.survey.territories[kind.territory]);
-        if !territory.is_measured || territory.pools.is_empty() {
-            return None;
-        }
+
         let resources = kind.example.shape.resources.0.keys().map(String::as_str);
         [territory.resource]
             .into_iter()
             .chain(resources)
             .find_map(|resource| {
-                let allowed = territory
-                    .pools
-                    .iter()
-                    .map(|pool| pool.limit(resource))
-                    .sum::<Option<Quantity>>()?;
+                let allowed = territory.limit(resource)?;
                 let bought: Quantity = territory
                     .pools
                     .iter()

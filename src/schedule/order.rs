@@ -1,18 +1,37 @@
 //! The order: replacements of lost pods, priority, the namespace that uses the least, and age.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use ahash::HashMap;
 
-use super::survey::Survey;
+use super::survey::{Survey, Territory};
 use super::verdict::Place;
 use super::want::{Footing, Want, Way};
 use crate::ledger::Ledger;
+use crate::model::Count;
 use crate::model::quantity::Quantity;
-use crate::schedule::survey::Territory;
+use crate::model::time::Moment;
+
+/// For a round that has waited this long, its namespace's use counts half, and so on. Otherwise a
+/// team that uses much would wait for as long as any other kept submitting.
+const HALF_LIFE: Duration = Duration::from_hours(2);
+
+/// So many leave next to nothing of any pool.
+const MOST_HALVINGS: u32 = 24;
+
+fn halvings(want: &Want, now: Moment) -> u32 {
+    let waited = now.since(want.rank.age.0);
+    MOST_HALVINGS.min((waited.as_secs() / HALF_LIFE.as_secs()).to_count())
+}
+
+/// When the round may next move up by waiting alone.
+pub fn next_halving(want: &Want, now: Moment) -> Moment {
+    want.rank.age.0 + HALF_LIFE * MOST_HALVINGS.min(halvings(want, now) + 1)
+}
 
 /// The positions of the wants, in order.
-pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
+pub fn order(survey: &Survey, wants: &[&Want], now: Moment) -> Vec<usize> {
     let mut positions: Vec<usize> = (0..wants.len()).collect();
     let is_later = |want: &Want| !matches!(want.footing, Footing::Committed | Footing::Returning);
     positions.sort_by_key(|position| {
@@ -31,7 +50,8 @@ pub fn order(survey: &Survey, wants: &[&Want]) -> Vec<usize> {
         let stakes = demands.map(|demand| (demand, survey.territory(demand)));
         for (_, Territory { resource, .. }) in stakes.clone() {
             let in_ledger = || survey.ledger.accounts.used_by(namespace, resource);
-            let own = *used.entry((namespace, resource)).or_insert_with(in_ledger);
+            let own = used.entry((namespace, resource)).or_insert_with(in_ledger);
+            let own = own.part(1 << halvings(want, now));
             let floors =
                 [Some(namespace), None].map(|scope| floors.get(&(urgency, scope, resource)));
             *share = floors
@@ -113,7 +133,7 @@ impl Places {
 }
 
 /// The positions of the wants that a chain of rivals joins, each list in order.
-pub fn sets_of_rivals(ledger: &Ledger, wants: &[&Want]) -> Vec<Vec<usize>> {
+pub fn sets_of_rivals(ledger: &Ledger, wants: &[&Want], now: Moment) -> Vec<Vec<usize>> {
     let ways = wants.iter().flat_map(|want| &want.ways);
     let survey = Survey::new(ledger, ways.flat_map(Way::contested));
     let mut set_of: Vec<usize> = (0..survey.territories.len()).collect();
@@ -128,7 +148,7 @@ pub fn sets_of_rivals(ledger: &Ledger, wants: &[&Want]) -> Vec<Vec<usize>> {
         }
     }
     let mut sets = vec![Vec::new(); set_of.len()];
-    for position in order(&survey, wants) {
+    for position in order(&survey, wants, now) {
         if let Some(territory) = stakes(&survey, wants[position]).first() {
             sets[set_of[*territory]].push(position);
         }

@@ -113,6 +113,14 @@ impl<'a> Territory<'a> {
         }
     }
 
+    /// The most that its NodePools allow. `None` unless it has some, and each has a limit.
+    pub fn limit(&self, resource: &str) -> Option<Quantity> {
+        let limits = self.pools.iter().map(|pool| pool.limit(resource));
+        limits
+            .sum::<Option<Quantity>>()
+            .filter(|_| self.is_measured && !self.pools.is_empty())
+    }
+
     /// Takes in the site, if its node suits these pods. Returns its position here.
     fn add(&mut self, site: usize, node: &Node) -> Option<usize> {
         if !node.passes(&self.filter) || !self.example.shape.tolerates(&node.taints) {

@@ -11,7 +11,7 @@ use crate::model::domain::Domain;
 use crate::model::meta::Key;
 use crate::model::pod_set::PodSet;
 use crate::model::quantity::Quantity;
-use crate::model::refusal::Refusal;
+use crate::model::refusal::{Ceiling, Refusal};
 use crate::model::resources::Resources;
 use crate::model::shape::Shape;
 use crate::model::time::Moment;
@@ -196,12 +196,28 @@ impl Want {
         self.footing != Footing::Waiting && !self.goes_last()
     }
 
+    /// One that asks stays in its domain until it has an answer.
+    pub fn ways_to_buy_in(&self) -> &[Way] {
+        if self.is_under_way() {
+            &self.ways[..1]
+        } else {
+            &self.ways
+        }
+    }
+
     pub fn goes_last(&self) -> bool {
         matches!(self.footing, Footing::Stalled | Footing::Resting)
     }
 }
 
 impl Way {
+    /// What its refusal has shown for those pods.
+    pub fn ceiling_of(&self, demand: &Demand) -> Option<&Ceiling> {
+        let ceilings = &self.refusal.as_ref()?.ceilings;
+        ceilings
+            .iter()
+            .find(|ceiling| ceiling.shape == demand.shape_id)
+    }
     pub fn contested(&self) -> impl Iterator<Item = &Demand> + Clone {
         self.demands.iter().filter(|demand| demand.is_contested)
     }

@@ -53,7 +53,7 @@ pub struct Args {
     /// The parts of fleet to run [default: all]
     #[arg(long, value_name = "PART,...", value_delimiter = ',')]
     fleet: Vec<fleet::Work>,
-    /// Who takes part in fleet. Each run of each has a control plane, and all run at once
+    /// Who takes part in fleet. They take turns, and each run has a control plane
     #[arg(
         long,
         value_name = "NAME,...",

@@ -9,7 +9,11 @@ use crate::model::round::Waiting;
 
 pub fn read(mut state: State, facts: &Facts) -> State {
     for round in &mut state.waiting {
+        let verdict = facts.verdict(round);
         if let Waiting::Asking(asking) = &mut round.state {
+            for request in &mut asking.requests {
+                super::asking::raise_ceilings(request, verdict, facts);
+            }
             let has_missed = update_all(&mut asking.requests, &round.pod_sets, facts);
             let misses = &mut round.attempts.current.misses;
             *misses = MOST_MISSES.min(*misses + u32::from(has_missed));

@@ -77,13 +77,13 @@ pub fn next<'t>(
     {
         return None;
     }
-    let find =
-        |wanted: Option<&Domain>| open.iter().copied().find(|domain| Some(*domain) == wanted);
-    let given = seating
+    let present = open
+        .iter()
+        .copied()
+        .find(|domain| Some(*domain) == attempt.domain.as_ref());
+    given(seating, &open)
         .filter(|_| !round.has_accelerator_grant(terms))
-        .and_then(|seating| find(seating.domain.as_ref()));
-    given
-        .or(find(attempt.domain.as_ref()))
+        .or(present)
         .or_else(|| adopted(round, class, &open, terms))
         .or(open.first().copied())
 }
@@ -97,11 +97,15 @@ pub fn first<'t>(
     terms: &'t Terms,
 ) -> Option<&'t Domain> {
     let open = open_domains(round, class, facts, terms);
-    let given = seating.and_then(|seating| seating.domain.as_ref());
-    let is_given = |domain: &&Domain| Some(*domain) == given;
     adopted(round, class, &open, terms)
-        .or(open.iter().copied().find(is_given))
+        .or(given(seating, &open))
         .or(open.first().copied())
+}
+
+/// The one that the planner names.
+fn given<'t>(seating: Option<&Seating>, open: &[&'t Domain]) -> Option<&'t Domain> {
+    let named = seating?.domain.as_ref()?;
+    open.iter().copied().find(|domain| *domain == named)
 }
 
 /// A rebuilt claim knows its domain only by the requests that it has found.

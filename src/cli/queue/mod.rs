@@ -51,7 +51,12 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<ExitCode> {
 }
 
 fn render(scene: &Scene, args: &Args, now: Moment) -> Result<String> {
-    let sets = rows::sets(&scene.clusters(), &scene.cache.ledger, args.all_namespaces);
+    let sets = rows::sets(
+        &scene.clusters(),
+        &scene.cache.ledger,
+        args.all_namespaces,
+        now,
+    );
     if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
         return output::list(format, &sets);
     }

@@ -206,7 +206,7 @@ fn rows_of(snapshot: &Snapshot) -> Vec<Row> {
 }
 
 /// With `sees_all` the places are counted here. Otherwise they are those that the claims record.
-pub fn sets(clusters: &[Snapshot], ledger: &Ledger, sees_all: bool) -> Vec<Rivals> {
+pub fn sets(clusters: &[Snapshot], ledger: &Ledger, sees_all: bool, now: Moment) -> Vec<Rivals> {
     let rows: Vec<Row> = clusters.iter().flat_map(rows_of).collect();
     let wants: Vec<&Want> = rows.iter().map(|row| &row.want).collect();
     let finish = |positions: Vec<usize>| {
@@ -228,7 +228,7 @@ pub fn sets(clusters: &[Snapshot], ledger: &Ledger, sees_all: bool) -> Vec<Rival
             clusters,
         }
     };
-    sets_of_rivals(ledger, &wants)
+    sets_of_rivals(ledger, &wants, now)
         .into_iter()
         .map(finish)
         .collect()

@@ -100,6 +100,10 @@ fn want(name: &str, groups: &[(u32, u32)]) -> Want {
     };
     Want {
         cluster: Key::new("y", name),
+        rank: Rank {
+            age: (now(), now()),
+            ..Rank::default()
+        },
         opened_at: now(),
         overtake_for: HOUR,
         means: Means {

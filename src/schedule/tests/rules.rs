@@ -49,6 +49,29 @@ fn an_overdue_or_urgent_round_collects_the_emptiest_node_and_no_other() {
 }
 
 #[test]
+fn a_collected_node_that_is_scaled_down_is_not_bought_back_by_a_later_round() {
+    let wants = [want("1", &[(2, 8)]).overdue(), want("2", &[(1, 8)])];
+    let mut ledger = full_pool(&[8, 2, 0]);
+    assert_eq!(said(&ledger, &wants), ["collect bc", "Limit"]);
+    ledger.set_node("c", None, now());
+    assert_eq!(said(&ledger, &wants), ["collect b", "Behind"]);
+}
+
+#[test]
+fn with_no_limit_to_see_a_refusal_shows_how_large_the_pool_has_been() {
+    let mut ledger = pool(&[8, 2, 0]);
+    let mut wants = [want("1", &[(2, 8)]).overdue(), want("2", &[(1, 8)])];
+    let asked = verdicts(&ledger, &wants[..1]).remove(0);
+    wants[0].ways[0].refusal = Some(Refusal {
+        ceilings: asked.seating().unwrap().ceilings.clone(),
+        repeat_at: Some(now() + HOUR),
+        ..Refusal::default()
+    });
+    ledger.set_node("c", None, now());
+    assert_eq!(said(&ledger, &wants), ["collect b", "Behind"]);
+}
+
+#[test]
 fn nothing_is_collected_under_what_will_not_end() {
     let (mut ledger, wants) = (
         full_pool(&[5, 1]),
@@ -122,6 +145,29 @@ fn the_order_is_replacements_priority_the_least_user_and_age() {
     wants.push(want("5", &[(1, 8)]).of("x"));
     wants[4].rank.urgency.0.0 = true;
     assert_eq!(first(&wants), Some(4));
+}
+
+#[test]
+fn a_team_that_uses_more_goes_first_in_the_end_unless_the_other_uses_none() {
+    let first = |hours: u64, used_by_y: u32| {
+        let mut ledger = full_pool(&[8, 0, 0]);
+        let pod = Lodger::new("b", "y", &shape(used_by_y), Stay::Lasting);
+        ledger
+            .accounts
+            .set(Kind::Pod, &Key::new("y", "b"), Some(pod));
+        lodge(&mut ledger, "b", &shape(8 - used_by_y), Stay::Lasting);
+        let mut old = want("1", &[(1, 8)]).of("x");
+        old.rank.age.0 = Moment::default() + Duration::from_hours(100 - hours);
+        let wants = [old, want("2", &[(1, 8)])];
+        let plan = plan(&ledger, &[&wants[0], &wants[1]], &[], PACING, now());
+        (
+            plan.verdicts.iter().position(Verdict::fits),
+            plan.again_at.map(|at| at.since(now())),
+        )
+    };
+    assert_eq!(first(3, 4), (Some(1), Some(HOUR)));
+    assert_eq!(first(4, 4).0, Some(0));
+    assert_eq!(first(99, 0).0, Some(1));
 }
 
 #[test]
@@ -329,7 +375,7 @@ fn a_second_kind_of_accelerator_changes_no_order_within_a_namespace() {
         with_tpus("3", &[]),
     ];
     assert_eq!(
-        sets_of_rivals(&ledger, &Vec::from_iter(&wants)),
+        sets_of_rivals(&ledger, &Vec::from_iter(&wants), now()),
         [[0, 1, 2]]
     );
 }
@@ -369,6 +415,22 @@ fn a_node_that_can_become_free_is_spared_for_one_that_cannot() {
     let mut ledger = pool(&[4, 0]);
     lodge(&mut ledger, "b", &shape(1), Stay::Lasting);
     assert_eq!(said(&ledger, &[want("1", &[(1, 2)])]), ["place b"]);
+}
+
+#[test]
+fn rounds_whose_placeholders_were_refused_together_ask_again_one_at_a_time() {
+    let ledger = pool(&[8]);
+    let mut wants = ["1", "2", "3"].map(|name| want(name, &[(1, 8)]));
+    assert_eq!(said(&ledger, &wants), ["buy"; 3]);
+    let last = verdicts(&ledger, &wants).pop().unwrap();
+    for want in &mut wants {
+        want.ways[0].refusal = Some(Refusal {
+            ceilings: last.seating().unwrap().ceilings.clone(),
+            repeat_at: Some(now() + HOUR),
+            ..Refusal::default()
+        });
+    }
+    assert_eq!(said(&ledger, &wants), ["buy", "Turn", "Turn"]);
 }
 
 #[test]

@@ -15,12 +15,7 @@ impl<'a> Walk<'a> {
             return Outcome::Short(Cause::Behind, Vec::new());
         }
         let mut causes = Vec::new();
-        // One that asks stays in its domain until it has an answer.
-        for way in want
-            .ways
-            .iter()
-            .take(if want.is_under_way() { 1 } else { usize::MAX })
-        {
+        for way in want.ways_to_buy_in() {
             let missing = self.missing_pods(want, way);
             match self.obstacle(Bid::new(want, way, &missing)) {
                 Some(cause) => causes.push(cause),
@@ -38,7 +33,7 @@ impl<'a> Walk<'a> {
     }
 
     /// For each demand, how many pods need a new node. Balloons make way once the rest is there.
-    fn missing_pods(&mut self, want: &Want, way: &Way) -> Vec<u32> {
+    pub(super) fn missing_pods(&mut self, want: &Want, way: &Way) -> Vec<u32> {
         self.missing(
             want,
             Task::new(&way.demands).within(Horizon::Now, Eviction::Balloons),
@@ -59,7 +54,10 @@ impl<'a> Walk<'a> {
 
     pub(super) fn outlook_or_limit(&mut self, want: &Want, way: &Way) -> Outlook {
         let missing = self.missing_pods(want, way);
-        let bid = Bid::new(want, way, &missing);
+        self.outlook_of(Bid::new(want, way, &missing))
+    }
+
+    pub(super) fn outlook_of(&mut self, bid: Bid) -> Outlook {
         match self.limits.exceeded(bid) {
             Some(_) => Outlook::Refused,
             None => self.market.outlook(bid),
@@ -112,26 +110,30 @@ impl<'a> Walk<'a> {
             return Some(Cause::Leaving);
         }
         let is_being_asked = self
-            .oversized(want, way)
+            .long_shots(want, way)
             .iter()
             .any(|kind| self.probes.contains(kind));
         (is_being_asked || outlook == Outlook::Crowded || !self.ration.allows(want, false))
             .then_some(Cause::Turn)
     }
 
-    /// The kinds of its pods that have nodes, all of them too small. Larger ones are unlikely, so one round asks for all.
-    pub(super) fn oversized(&self, want: &Want, way: &Way) -> Vec<usize> {
+    /// The kinds of its pods for which one round asks at a time. Either their nodes are all too small, and larger ones
+    /// are unlikely. Or their placeholders have been refused: those of several rounds would take each other's nodes,
+    /// and no refusal would show how large the pool is.
+    pub(super) fn long_shots(&self, want: &Want, way: &Way) -> Vec<usize> {
         let survey = self.survey;
-        let is_oversized = |demand: &&Demand| {
+        let is_oversized = |demand: &Demand| {
             self.is_measured(want, demand)
                 && !survey.territory(demand).sites.is_empty()
                 && survey.slots_when_empty(demand) == 0
         };
-        way.demands
+        let was_refused =
+            |demand: &Demand| want.means.pace == Pace::AtOnce && way.ceiling_of(demand).is_some();
+        let unlikely = way
+            .demands
             .iter()
-            .filter(is_oversized)
-            .map(|demand| survey.kind_of(demand))
-            .collect()
+            .filter(|demand| is_oversized(demand) || was_refused(demand));
+        unlikely.map(|demand| survey.kind_of(demand)).collect()
     }
 
     /// The shapes that wait until an autoscaler has promised nodes for the others.
@@ -151,7 +153,7 @@ impl<'a> Walk<'a> {
     pub(super) fn grant_turn(&mut self, want: &'a Want, way: &'a Way, missing: &[u32]) -> Outcome {
         if !want.is_under_way() {
             self.ration.count(want, false);
-            self.probes.extend(self.oversized(want, way));
+            self.probes.extend(self.long_shots(want, way));
         }
         let means = &want.means;
         // Pods that the ledger misjudges may never take what it would give them.

@@ -180,10 +180,47 @@ impl<'a> Walk<'a> {
         if want.means.pace == Pace::Queued {
             packing.iter_mut().for_each(Vec::clear);
         }
+        let counts_on_new_nodes = !is_asking && self.prefer_new_nodes(want, way, &mut packing);
         Some(Prospect {
             way,
             packing,
-            needs_to_buy: is_asking || lacks_nodes,
+            needs_to_buy: is_asking || lacks_nodes || counts_on_new_nodes,
         })
+    }
+
+    /// An autoscaler removes a collected node once it is empty. The room to buy it back is then the emptiest of
+    /// all, and takes the place of the seats that are furthest from free. Returns whether there is any.
+    fn prefer_new_nodes(&mut self, want: &Want, way: &Way, packing: &mut Packing) -> bool {
+        let missing = self.missing_pods(want, way);
+        let mut demands = way.demands.iter().enumerate();
+        let Some((position, demand)) =
+            demands.find(|(position, demand)| demand.is_contested && missing[*position] > 0)
+        else {
+            return false;
+        };
+        let had = way.ceiling_of(demand).map(|ceiling| ceiling.capacity);
+        let territory = self.survey.territory(demand);
+        let most = territory
+            .limit(territory.resource)
+            .or(had)
+            .unwrap_or_default();
+        let headroom = most
+            .minus(territory.capacity)
+            .how_many(demand.each)
+            .min(missing[position]);
+        let can_buy = |pods: &u32| {
+            let mut part = vec![0; missing.len()];
+            part[position] = *pods;
+            self.outlook_of(Bid::new(want, way, &part)) == Outlook::Open
+        };
+        let Some(new) = (1..=headroom)
+            .rev()
+            .find(can_buy)
+            .filter(|_| want.means.buys_nodes)
+        else {
+            return false;
+        };
+        packing[position].truncate((demand.count - new) as usize);
+        true
     }
 }

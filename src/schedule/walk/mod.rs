@@ -13,7 +13,7 @@ use ahash::{HashMap, HashSet};
 
 use super::limits::Limits;
 use super::market::{Bid, Market};
-use super::order::{Places, order};
+use super::order::{Places, are_rivals, next_halving, order};
 use super::pack::{Packer, Packing, Task};
 use super::ration::Ration;
 use super::room::{Hold, Horizon, Room, View};
@@ -24,7 +24,7 @@ use super::{Pacing, Plan};
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::time::Moment;
-use crate::schedule::order::are_rivals;
+
 use crate::schedule::pack::are_none;
 
 struct Walk<'a> {
@@ -45,7 +45,7 @@ struct Walk<'a> {
     tentative: Vec<(&'a Demand, usize)>,
     /// By territory, column and the priority below which pods make way.
     shares: HashMap<(usize, usize, Option<i64>), Vec<diagnose::Shares>>,
-    /// The kinds of pod that are too large for their nodes, and that a round is asking for.
+    /// The kinds of pod that are long shots, and that a round is asking for.
     probes: BTreeSet<usize>,
     yielding: BTreeSet<Key>,
     /// The clusters that take old workers in this pass.
@@ -101,7 +101,10 @@ pub fn run<'a>(
     }
     walk.keep_vacancies(wants, &mut outcomes);
 
-    let order = order(survey, wants);
+    let order = order(survey, wants, now);
+    for want in wants {
+        walk.has_passed(next_halving(want, now));
+    }
     let open: Vec<usize> = order
         .iter()
         .copied()
@@ -166,7 +169,7 @@ impl<'a> Walk<'a> {
             if !self.has_passed(since + pacing.few_loops()) {
                 let fits = self.packer.fit_one_by_one(Task::new(&way.demands));
                 self.ration.count(want, fits);
-                self.probes.extend(self.oversized(want, way));
+                self.probes.extend(self.long_shots(want, way));
             }
         } else {
             self.take_seats(way, 1, hold_of(want));

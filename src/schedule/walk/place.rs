@@ -16,47 +16,49 @@ impl<'a> Walk<'a> {
         if !is_committed(want) && !self.keeps_its_seats(present) {
             return Some(Outcome::Held(Cause::Behind));
         }
-        let ladder = [
-            (Horizon::Now, Eviction::Nobody),
-            (Horizon::Now, Eviction::Balloons),
-            (Horizon::Soon, Eviction::Balloons),
-            (Horizon::Yielded, Eviction::Balloons),
-            (Horizon::Now, Eviction::Work),
-        ];
-        let may_take_offers = !is_committed(want) && !self.survey.ledger.offers.is_empty();
-        for (horizon, eviction) in ladder {
-            if horizon == Horizon::Yielded && !may_take_offers {
-                continue;
-            }
-            // An upgrade takes its own old workers before anybody's work.
-            if eviction == Eviction::Work
-                && !want.has_evicted
-                && let Some(outcome) = self.take(want)
-            {
-                self.guard_its_seats(want);
-                return Some(outcome);
-            }
-            for way in &want.ways {
-                let task = Task::new(&way.demands).within(horizon, eviction);
-                if let Some(outcome) = self.try_to_place(want, way, task) {
-                    self.guard_its_seats(want);
-                    return Some(outcome);
-                }
-            }
-        }
-        // Until it buys, rounds that fit may have what its placeholders hold.
+        let outcome = self.find_room(want);
         if !is_committed(want) {
+            // Until it buys, rounds that fit may have what its placeholders hold.
             self.take_seats(present, -1, Hold::Coming);
+            // No autoscaler sees a placeholder that has yet to bind, and it would grant a later round that room.
+            self.take_seats(present, outcome.is_some().into(), Hold::Kept);
         }
-        None
+        outcome
     }
 
-    /// No autoscaler sees a placeholder that has yet to bind, and it would grant a later round that room.
-    fn guard_its_seats(&mut self, want: &Want) {
-        if !is_committed(want) {
-            self.take_seats(&want.ways[0], -1, Hold::Coming);
-            self.take_seats(&want.ways[0], 1, Hold::Kept);
+    /// From the room that is cheapest to have to the dearest.
+    fn find_room(&mut self, want: &'a Want) -> Option<Outcome> {
+        let mut ways: Vec<&Way> = want.ways.iter().collect();
+        for eviction in [Eviction::Nobody, Eviction::Balloons] {
+            if let Some(outcome) = self.try_each(want, &ways, Horizon::Now, eviction) {
+                return Some(outcome);
+            }
         }
+        // Where it fits now it has been refused. More room there would only idle.
+        ways.retain(|way| {
+            self.packer
+                .whole(Task::new(&way.demands).within(Horizon::Now, Eviction::Balloons))
+                .is_none()
+        });
+        let may_take_offers = !is_committed(want) && !self.survey.ledger.offers.is_empty();
+        let offered = if may_take_offers { &ways[..] } else { &[] };
+        self.try_each(want, &ways, Horizon::Soon, Eviction::Balloons)
+            .or_else(|| self.try_each(want, offered, Horizon::Yielded, Eviction::Balloons))
+            // An upgrade takes its own old workers before anybody's work.
+            .or_else(|| self.take(want, &ways))
+            .or_else(|| self.try_each(want, &ways, Horizon::Now, Eviction::Work))
+    }
+
+    fn try_each(
+        &mut self,
+        want: &'a Want,
+        ways: &[&'a Way],
+        horizon: Horizon,
+        eviction: Eviction,
+    ) -> Option<Outcome> {
+        let task = |way: &'a Way| Task::new(&way.demands).within(horizon, eviction);
+        ways.iter()
+            .find_map(|way| self.try_to_place(want, way, task(way)))
     }
 
     fn try_to_place(&mut self, want: &'a Want, way: &'a Way, task: Task) -> Option<Outcome> {
@@ -87,14 +89,6 @@ impl<'a> Walk<'a> {
             return None;
         }
         if is_to_come {
-            // It fits now, and has been refused that. Holding the room would only idle it.
-            if self
-                .packer
-                .whole(task.within(Horizon::Now, task.eviction))
-                .is_some()
-            {
-                return None;
-            }
             let held = self.hold(want, way, &packing, Cause::Leaving);
             self.take_offers(way, &packing);
             return Some(held);

@@ -21,19 +21,16 @@ fn task(demands: &[Demand], horizon: Horizon) -> Task<'_> {
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn take(&mut self, want: &'a Want) -> Option<Outcome> {
+    pub(super) fn take(&mut self, want: &'a Want, ways: &[&'a Way]) -> Option<Outcome> {
         // Two rounds of one cluster would count on the same allowance.
-        let old = old_cluster(want).filter(|_| !self.taking.contains(&want.cluster))?;
+        let old = old_cluster(want)
+            .filter(|_| !want.has_evicted && !self.taking.contains(&want.cluster))?;
         let may_evict = old.allows_any() && (old.is_counted_on || self.is_buying_in_vain(want));
         let has_spare_room = self.survey.ledger.spare_room.contains_key(&want.cluster);
         let outcome = self.with_spare_room(want, |walk| {
-            let mut ways = want.ways.iter().filter(|_| may_evict || has_spare_room);
-            let taken = ways.find_map(|way| walk.take_in_domain(want, way, old, may_evict));
-            let mut ways = want
-                .ways
-                .iter()
-                .take(if want.is_under_way() { 1 } else { usize::MAX })
-                .filter(|_| may_evict);
+            let mut open = ways.iter().filter(|_| may_evict || has_spare_room);
+            let taken = open.find_map(|way| walk.take_in_domain(want, way, old, may_evict));
+            let mut ways = want.ways_to_buy_in().iter().filter(|_| may_evict);
             taken.or_else(|| ways.find_map(|way| walk.buy_a_part(want, way, old)))
         })?;
         self.taking.insert(&want.cluster);
@@ -72,10 +69,6 @@ impl<'a> Walk<'a> {
         way: &'a Way,
         victims: &[&OldReplica],
     ) -> Option<Outcome> {
-        // It would fit as things are, and has been refused that.
-        if victims.is_empty() && !self.survey.ledger.spare_room.contains_key(&want.cluster) {
-            return None;
-        }
         let Some(packing) = self.packer.whole(task(&way.demands, Horizon::Now)) else {
             let packing = self.packer.whole(task(&way.demands, Horizon::Soon))?;
             return Some(self.hold(want, way, &packing, Cause::Leaving));
@@ -92,18 +85,14 @@ impl<'a> Walk<'a> {
     /// Asks for the pods without accelerators alone, unless those have been refused too.
     fn buy_the_rest(&mut self, want: &'a Want, way: &'a Way) -> Option<Outcome> {
         let mut missing = self.missing(want, task(&way.demands, Horizon::Now));
-        let standing = way
+        let is_due = way
             .refusal
-            .iter()
-            .filter(|refusal| !refusal.is_due(self.now));
-        let refused: Vec<&String> = standing
-            .flat_map(|refusal| &refusal.ceilings)
-            .map(|ceiling| &ceiling.shape)
-            .collect();
+            .as_ref()
+            .is_some_and(|refusal| refusal.is_due(self.now));
         for (demand, pods) in way.demands.iter().zip(&mut missing) {
             if demand.is_contested {
                 *pods = 0;
-            } else if *pods > 0 && refused.contains(&&demand.shape_id) {
+            } else if *pods > 0 && !is_due && way.ceiling_of(demand).is_some() {
                 return None;
             }
         }

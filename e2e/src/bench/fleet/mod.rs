@@ -33,7 +33,7 @@ pub enum Work {
     Hopeless,
 }
 
-/// Every run of every contestant has a sandbox, and all run side by side.
+/// Contestants take turns, or their control planes would starve each other.
 pub async fn run(
     works: &[Work],
     chosen: &[Contestant],
@@ -52,34 +52,39 @@ pub async fn run(
             "{work:?}, with the {} KubeRay and the {autoscaler} ({runs} runs)",
             which(has_real_kuberay())
         );
-        let mut arenas = Vec::new();
         for contestant in chosen
             .iter()
             .filter(|contestant| takes_part(**contestant, *work, kueue.is_some()))
         {
-            for run in 1..=runs {
-                arenas.push((Box::pin(Arena::open(*contestant, *work, kueue)).await?, run));
-            }
-        }
-        let plays = arenas
-            .iter()
-            .zip(0..)
-            .map(async |((arena, run), position)| {
-                tokio::time::sleep(STAGGER * position).await;
-                match work {
-                    Work::Mixed => works::mixed(arena, (*run).into()).await,
-                    Work::Burst => works::at_once(arena, &[5, 3, 6, 2, 4, 4, 7, 1]).await,
-                    Work::Relay => works::at_once(arena, &[8; 7]).await,
-                    Work::Stream => works::stream(arena).await,
-                    Work::Hopeless => works::hopeless(arena).await,
-                }
-            });
-        let figures = try_join_all(plays).await?;
-        for (arenas, runs) in arenas.chunks(runs.into()).zip(figures.chunks(runs.into())) {
-            row(&format!("{:?}", arenas[0].0.contestant), summary(runs));
+            let figures = play(*work, *contestant, runs, kueue).await?;
+            row(&format!("{contestant:?}"), summary(&figures));
         }
     }
     Ok(())
+}
+
+/// Each run has a sandbox, and they run side by side.
+async fn play(
+    work: Work,
+    contestant: Contestant,
+    runs: u8,
+    kueue: Option<&Kueue>,
+) -> Result<Vec<Figures>> {
+    let mut arenas = Vec::new();
+    for _ in 0..runs {
+        arenas.push(Box::pin(Arena::open(contestant, work, kueue)).await?);
+    }
+    let plays = arenas.iter().zip(1u32..).map(async |(arena, run)| {
+        tokio::time::sleep(STAGGER * (run - 1)).await;
+        match work {
+            Work::Mixed => works::mixed(arena, run.into()).await,
+            Work::Burst => works::at_once(arena, &[5, 3, 6, 2, 4, 4, 7, 1]).await,
+            Work::Relay => works::at_once(arena, &[8; 7]).await,
+            Work::Stream => works::stream(arena).await,
+            Work::Hopeless => works::hopeless(arena).await,
+        }
+    });
+    try_join_all(plays).await
 }
 
 /// The median of each figure, and its value in each run.

@@ -7,7 +7,7 @@ mod remarks;
 mod taking;
 
 pub use self::progress::{is_granted, node_selector};
-pub use self::refusal::take_in as take_in_refusal;
+pub use self::refusal::{raise_ceilings, take_in as take_in_refusal};
 pub use self::remarks::with_remarks;
 use std::collections::BTreeMap;
 

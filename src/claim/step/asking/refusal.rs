@@ -1,6 +1,8 @@
 //! Takes in a refusal. It withdraws the round's other requests, since waiting clusters that each
 //! kept a part could fill a pool and none would start. It may have cost money.
 
+use std::sync::Arc;
+
 use crate::claim::decision::Measure;
 use crate::claim::explain;
 use crate::claim::observe::{Facts, tally};
@@ -15,7 +17,7 @@ use crate::model::request::{Answer, Request, Words};
 use crate::model::round::{Asking, WaitingRound};
 use crate::model::terms::Terms;
 use crate::provision::Plan;
-use crate::provision::reserve::Homeless;
+use crate::provision::reserve::{Homeless, Placeholder};
 use crate::schedule::{Seating, Verdict};
 
 /// The ledger sees other pods leave, so where they are the cause the backoff begins this much further on.
@@ -177,30 +179,51 @@ fn has_hope_elsewhere(round: &WaitingRound, facts: &Facts, terms: &Terms) -> boo
     })
 }
 
-/// What the refusal shows. The autoscaler saw the pool at some time between the request and now.
+/// A verdict from before the request's placeholders had their nodes counts those pods twice.
+fn current_seating<'a>(
+    request: &Request,
+    verdict: Option<&'a Verdict>,
+    facts: &Facts,
+) -> Option<&'a Seating> {
+    let seating = verdict?.seating()?;
+    let mut own = facts
+        .snapshot
+        .placeholders
+        .iter()
+        .filter(|pod| pod.request == request.name);
+    let is_seated = |pod: &Arc<Placeholder>| {
+        pod.node
+            .as_ref()
+            .is_none_or(|node| seating.of(&pod.shape_id).contains(node))
+    };
+    own.all(is_seated).then_some(seating)
+}
+
+/// Placeholders count as refused only some time after an autoscaler has said no, and rivals may go meanwhile.
+pub fn raise_ceilings(request: &mut Request, verdict: Option<&Verdict>, facts: &Facts) {
+    let is_refused = |pod: &Arc<Placeholder>| {
+        pod.request == request.name && pod.notices.iter().any(|notice| notice.is_refusal)
+    };
+    if !facts.snapshot.placeholders.iter().any(is_refused) {
+        return;
+    }
+    let seating = current_seating(request, verdict, facts);
+    for new in seating.iter().flat_map(|seating| &seating.ceilings) {
+        let is_lower = |old: &&mut Ceiling| old.shape == new.shape && old.too_much < new.too_much;
+        if let Some(old) = request.ceilings.iter_mut().find(is_lower) {
+            old.clone_from(new);
+        }
+    }
+}
+
+/// What the refusal shows.
 fn ceilings(
     refused: &Request,
     homeless: Option<&Homeless>,
     round: &WaitingRound,
     facts: &Facts,
 ) -> Vec<Ceiling> {
-    // A verdict from before its placeholders had their nodes counts those pods twice.
-    let is_current = |seating: &&Seating| {
-        let mut own = facts
-            .snapshot
-            .placeholders
-            .iter()
-            .filter(|pod| pod.request == refused.name);
-        own.all(|pod| {
-            pod.node
-                .as_ref()
-                .is_none_or(|node| seating.of(&pod.shape_id).contains(node))
-        })
-    };
-    let seating = facts
-        .verdict(round)
-        .and_then(Verdict::seating)
-        .filter(is_current);
+    let seating = current_seating(refused, facts.verdict(round), facts);
     let lacks_nodes = |set: &&PodSet| match (homeless, seating) {
         (Some(homeless), _) => homeless.shape_id == set.shape_id,
         (None, Some(seating)) => seating.of(&set.shape_id).len() < set.count as usize,
@@ -224,17 +247,16 @@ fn ceilings(
                 .amount_of(set.shape.scarcest_resource())
                 .times(spare),
         );
-        let earlier = round
+        let mut earlier = round
             .attempts
             .current
             .refusal()
             .into_iter()
             .flat_map(|refusal| &refusal.ceilings);
-        let standing =
-            earlier.filter(|old| old.shape == set.shape_id && old.lowest > ceiling.capacity);
-        ceiling.lowest = standing
-            .map(|old| old.lowest)
-            .fold(ceiling.too_much, Ord::min);
+        ceiling.lowest = ceiling.too_much;
+        if let Some(old) = earlier.find(|old| old.shape == set.shape_id) {
+            ceiling.follow(old);
+        }
         Some(ceiling)
     };
     covered()

@@ -268,13 +268,20 @@ impl Cache {
         work
     }
 
-    /// Adds to a stall what its status does not say: its past, and the Event that explains it.
+    /// Adds to a stall what its status does not say: its past, and what its Events tell.
     fn explained(&self, mut pod: Pod, old: Option<&Pod>) -> Pod {
         let earlier = old
             .filter(|old| old.meta.uid == pod.meta.uid)
             .and_then(|old| old.stall.as_ref());
         if let Some(earlier) = earlier {
             pod.stall = pod.stall.map(|stall| stall.after(earlier, now()));
+        }
+        if let Some((stall, at)) = pod
+            .stall
+            .as_mut()
+            .zip(self.warnings.first_failure(&pod.meta))
+        {
+            stall.since = stall.since.max(at);
         }
         if let Some(stall) = pod.stall.as_mut().filter(|stall| stall.words.is_none()) {
             stall.words = self.warnings.about_pod(&pod.meta);

@@ -31,9 +31,12 @@ impl Cache {
         let policy = lineage
             .opt_in()
             .and_then(|(opt_in, _)| opt_in.policy.as_ref());
+        let policy = policy.and_then(|name| self.policy(name));
+        let may_yield =
+            matches!(policy.as_deref(), Some(Ok(own)) if own.terms.yield_after_finish.is_some());
         let absent = Kind::ALL.iter().filter(|kind| self.is_absent(**kind));
         let snapshot = Snapshot {
-            policy: policy.and_then(|name| self.policy(name)),
+            policy,
             claim: self.claims.get(key),
             pods: self.pods.of_cluster(cluster),
             requests: self.requests.of_cluster(cluster),
@@ -42,7 +45,9 @@ impl Cache {
             submitter_warning: lineage
                 .parent()
                 .and_then(|job| self.warnings.about_submitter(&job.meta)),
-            has_guest: lineage.job().and_then(Job::ended).is_some() && self.has_guest(key),
+            has_guest: may_yield
+                && lineage.job().and_then(Job::ended).is_some()
+                && self.has_guest(key),
             absent: absent.copied().collect(),
             priorities: self.priorities(),
             quotas: self.quotas.within(&key.namespace),

@@ -60,12 +60,24 @@ impl Warnings {
         from_there.map_while(move |(key, warning)| is_within(key).then_some(warning))
     }
 
+    fn of_pod<'w>(&'w self, pod: &'w Meta) -> impl Iterator<Item = &'w Warning> {
+        self.beginning_with(pod)
+            .filter(|warning| warning.pod_uid == pod.uid)
+    }
+
     pub fn about_pod(&self, pod: &Meta) -> Option<Words> {
-        let mut own = self
-            .beginning_with(pod)
-            .filter(|warning| warning.pod_uid == pod.uid);
-        let found = own.find(|warning| OBSTACLES.contains(&&*warning.words.reason))?;
+        let found = self
+            .of_pod(pod)
+            .find(|warning| OBSTACLES.contains(&&*warning.words.reason))?;
         Some(found.words.clone())
+    }
+
+    /// When its kubelet first failed to create a container. The pod's status does not say.
+    pub fn first_failure(&self, pod: &Meta) -> Option<Moment> {
+        let failures = self
+            .of_pod(pod)
+            .filter(|warning| warning.words.reason == "Failed");
+        failures.map(|warning| warning.created).min()
     }
 
     /// The latest. An Event outlasts its pod, and a job of the same name may have followed.
@@ -83,6 +95,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::kind::Kind;
+    use crate::shell::k8s::Cache;
 
     fn warned(pod: &str, reason: &str) -> Warnings {
         let event = json!({"metadata": {"creationTimestamp": "1970-01-01T01:00:00Z"}, "involvedObject": {"name": pod, "uid": ""}, "reason": reason});
@@ -118,5 +132,36 @@ mod tests {
             [0, 2].map(|hour| warnings.about_submitter(&made("j", hour)).is_some()),
             [true, false]
         );
+    }
+
+    #[test]
+    fn a_new_process_learns_from_an_event_that_an_error_after_a_long_pull_has_just_begun() {
+        let pod = json!({
+            "metadata": {"namespace": "ml", "name": "w", "uid": "1", "labels": {"ray.io/cluster": "c", "ray.io/node-type": "worker"}},
+            "spec": {"nodeName": "n", "containers": [{"name": "ray"}]},
+            "status": {"startTime": "2026-01-01T10:00:00Z", "containerStatuses": [{"name": "ray", "state": {"waiting": {"reason": "ErrImagePull"}}}]},
+        });
+        let failed = |name: &str, at: &str| {
+            json!({
+                "metadata": {"namespace": "ml", "name": name, "creationTimestamp": at},
+                "involvedObject": {"name": "w", "uid": "1"}, "reason": "Failed",
+            })
+        };
+        let mut listed = [
+            (Kind::Pod, pod),
+            (Kind::PodWarning, failed("w.1", "2026-01-01T10:15:00Z")),
+            (Kind::PodWarning, failed("w.2", "2026-01-01T10:16:00Z")),
+        ];
+        // Pods and Events are listed side by side.
+        for _ in 0..2 {
+            let mut cache = Cache::default();
+            for (kind, object) in &listed {
+                let object = serde_json::from_value(object.clone()).unwrap();
+                cache.set(*kind, &Key::of_object(&object), Some(&object));
+            }
+            let stall = cache.pods().next().unwrap().stall.clone().unwrap();
+            assert_eq!(stall.since.to_string(), "2026-01-01T10:15:00Z");
+            listed.rotate_left(1);
+        }
     }
 }
