@@ -54,3 +54,13 @@ fn auto_reserves_claimed_gpus_after_the_head_and_copies_their_template() {
     ");
     assert_eq!(case.run().placed(), "head-1, gpu-2, gpu-3");
 }
+
+#[test]
+fn a_rival_that_leaves_while_a_refusal_is_being_heard_out_costs_no_backoff() {
+    let mut case = Case::new("classes: [{name: reserve}]");
+    case.gpus(4).workers(Size::ClaimedGpu, 3, 3);
+    case.kuberay().settle().placeholders().settle();
+    case.after_a_twin().refuse_one_placeholder().settle();
+    case.delete_the_twin().wait("10s").settle();
+    assert_eq!(case.run().placed(), "head-1, gpu-2, gpu-3, gpu-4");
+}

@@ -224,7 +224,7 @@ impl Case {
             .count()
     }
 
-    /// Limits the pool of GPUs, whose nodes have one each. Under a topology that is for each zone.
+    /// Limits the pools of GPUs, whose nodes have one each. Under a topology that is for each zone.
     pub fn gpus(&mut self, count: usize) -> &mut Self {
         let has_topology = self.0.sites[0]
             .terms()
@@ -238,7 +238,7 @@ impl Case {
             .0
             .groups
             .iter_mut()
-            .filter(|group| group.pool == Pool::Gpu && is_meant(group.zone))
+            .filter(|group| group.pool != Pool::Cpu && is_meant(group.zone))
         {
             group.max = count;
         }
@@ -318,15 +318,30 @@ impl Case {
 
     /// Lets another cluster with the same pods and terms ask first.
     pub fn after_a_twin(&mut self) -> &mut Self {
+        let own = &self.0.sites[0].objects;
         let objects = Objects {
-            claim: None,
-            ..self.0.sites[0].objects.clone()
+            cluster: own.cluster.clone(),
+            policy: own.policy.clone(),
+            ..Objects::default()
         };
         self.0
             .sites
             .insert(0, Site::new("twin", 1, objects, &mut self.0.env));
         self.run().wait("1m").run();
         self.0.sites.swap(0, 1);
+        self
+    }
+
+    pub fn delete_the_twin(&mut self) -> &mut Self {
+        self.0.remove(1);
+        self
+    }
+
+    /// The autoscaler gets as far as its first refusal.
+    pub fn refuse_one_placeholder(&mut self) -> &mut Self {
+        while self.count_in_trace("refused: [true]") == 0 {
+            assert!(self.0.move_placeholder(0) || self.0.boots() || self.0.scale_up());
+        }
         self
     }
 
