@@ -17,12 +17,19 @@ use crate::model::time::Moment;
 /// team that uses much would wait for as long as any other kept submitting.
 const HALF_LIFE: Duration = Duration::from_hours(2);
 
-/// So many leave next to nothing of any pool.
-const MOST_HALVINGS: u32 = 24;
+/// After so many it counts for nothing, since a team that runs one job at a time uses less than any other.
+const MOST_HALVINGS: u32 = 12;
 
 fn halvings(want: &Want, now: Moment) -> u32 {
     let waited = now.since(want.rank.age.0);
     MOST_HALVINGS.min((waited.as_secs() / HALF_LIFE.as_secs()).to_count())
+}
+
+fn discounted(used: Quantity, want: &Want, now: Moment) -> Quantity {
+    match halvings(want, now) {
+        MOST_HALVINGS => Quantity::default(),
+        halvings => used.part(1 << halvings),
+    }
 }
 
 /// When the round may next move up by waiting alone.
@@ -51,7 +58,7 @@ pub fn order(survey: &Survey, wants: &[&Want], now: Moment) -> Vec<usize> {
         for (_, Territory { resource, .. }) in stakes.clone() {
             let in_ledger = || survey.ledger.accounts.used_by(namespace, resource);
             let own = used.entry((namespace, resource)).or_insert_with(in_ledger);
-            let own = own.part(1 << halvings(want, now));
+            let own = discounted(*own, want, now);
             let floors =
                 [Some(namespace), None].map(|scope| floors.get(&(urgency, scope, resource)));
             *share = floors

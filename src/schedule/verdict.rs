@@ -202,6 +202,21 @@ impl Seating {
     pub fn of(&self, shape_id: &str) -> &[String] {
         self.seats.get(shape_id).map_or(&[], Vec::as_slice)
     }
+
+    /// Whether each of these pods has a seat of its own. Takes their shape ids and nodes.
+    pub fn has_all<'p>(&self, pods: impl Iterator<Item = (&'p str, &'p str)>) -> bool {
+        let mut counts: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+        for pod in pods {
+            *counts.entry(pod).or_default() += 1;
+        }
+        counts.into_iter().all(|((shape_id, node), count)| {
+            self.of(shape_id)
+                .iter()
+                .filter(|seat| *seat == node)
+                .count()
+                >= count
+        })
+    }
 }
 
 impl Place {

@@ -2,6 +2,7 @@
 
 mod causes;
 mod rules;
+mod scale_down;
 mod upgrades;
 
 use std::time::Duration;

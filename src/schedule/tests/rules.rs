@@ -49,29 +49,6 @@ fn an_overdue_or_urgent_round_collects_the_emptiest_node_and_no_other() {
 }
 
 #[test]
-fn a_collected_node_that_is_scaled_down_is_not_bought_back_by_a_later_round() {
-    let wants = [want("1", &[(2, 8)]).overdue(), want("2", &[(1, 8)])];
-    let mut ledger = full_pool(&[8, 2, 0]);
-    assert_eq!(said(&ledger, &wants), ["collect bc", "Limit"]);
-    ledger.set_node("c", None, now());
-    assert_eq!(said(&ledger, &wants), ["collect b", "Behind"]);
-}
-
-#[test]
-fn with_no_limit_to_see_a_refusal_shows_how_large_the_pool_has_been() {
-    let mut ledger = pool(&[8, 2, 0]);
-    let mut wants = [want("1", &[(2, 8)]).overdue(), want("2", &[(1, 8)])];
-    let asked = verdicts(&ledger, &wants[..1]).remove(0);
-    wants[0].ways[0].refusal = Some(Refusal {
-        ceilings: asked.seating().unwrap().ceilings.clone(),
-        repeat_at: Some(now() + HOUR),
-        ..Refusal::default()
-    });
-    ledger.set_node("c", None, now());
-    assert_eq!(said(&ledger, &wants), ["collect b", "Behind"]);
-}
-
-#[test]
 fn nothing_is_collected_under_what_will_not_end() {
     let (mut ledger, wants) = (
         full_pool(&[5, 1]),
@@ -148,7 +125,7 @@ fn the_order_is_replacements_priority_the_least_user_and_age() {
 }
 
 #[test]
-fn a_team_that_uses_more_goes_first_in_the_end_unless_the_other_uses_none() {
+fn a_team_that_uses_more_goes_first_in_the_end() {
     let first = |hours: u64, used_by_y: u32| {
         let mut ledger = full_pool(&[8, 0, 0]);
         let pod = Lodger::new("b", "y", &shape(used_by_y), Stay::Lasting);
@@ -167,7 +144,8 @@ fn a_team_that_uses_more_goes_first_in_the_end_unless_the_other_uses_none() {
     };
     assert_eq!(first(3, 4), (Some(1), Some(HOUR)));
     assert_eq!(first(4, 4).0, Some(0));
-    assert_eq!(first(99, 0).0, Some(1));
+    assert_eq!(first(23, 0), (Some(1), Some(HOUR)));
+    assert_eq!(first(24, 0).0, Some(0));
 }
 
 #[test]
@@ -431,6 +409,12 @@ fn rounds_whose_placeholders_were_refused_together_ask_again_one_at_a_time() {
         });
     }
     assert_eq!(said(&ledger, &wants), ["buy", "Turn", "Turn"]);
+    wants[1].ways[0].demands[0].kind += 1;
+    assert_eq!(
+        said(&ledger, &wants),
+        ["buy", "Turn", "Turn"],
+        "with other CPUs"
+    );
 }
 
 #[test]
@@ -468,4 +452,16 @@ fn a_head_that_is_asked_for_last_neither_keeps_room_nor_is_in_the_way() {
         said(&pool(&[7, 0]), &[first, asks("1")]),
         ["place a", "Behind"]
     );
+}
+
+#[test]
+fn a_seat_on_a_node_is_for_one_pod() {
+    let verdict = verdicts(&pool(&[0]), &[want("1", &[(2, 1)])]).remove(0);
+    let has = |pods| {
+        verdict
+            .seating()
+            .unwrap()
+            .has_all(std::iter::repeat_n(("1", "a"), pods))
+    };
+    assert_eq!([has(2), has(3)], [true, false]);
 }

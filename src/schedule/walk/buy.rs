@@ -1,6 +1,7 @@
 //! `Buy`: the round asks an autoscaler for the part that is missing, unless that is in vain or out of turn.
 
 use super::{Closed, Outcome, Walk, is_committed};
+use crate::model::quantity::Quantity;
 use crate::model::request::Eviction;
 use crate::schedule::market::{Bid, Outlook};
 use crate::schedule::pack::{Task, are_none};
@@ -112,15 +113,15 @@ impl<'a> Walk<'a> {
         let is_being_asked = self
             .long_shots(want, way)
             .iter()
-            .any(|kind| self.probes.contains(kind));
+            .any(|shot| self.probes.contains(shot));
         (is_being_asked || outlook == Outlook::Crowded || !self.ration.allows(want, false))
             .then_some(Cause::Turn)
     }
 
-    /// The kinds of its pods for which one round asks at a time. Either their nodes are all too small, and larger ones
-    /// are unlikely. Or their placeholders have been refused: those of several rounds would take each other's nodes,
-    /// and no refusal would show how large the pool is.
-    pub(super) fn long_shots(&self, want: &Want, way: &Way) -> Vec<usize> {
+    /// The territory and size of its pods for which one round asks at a time. Either their nodes are all too small, and
+    /// larger ones are unlikely. Or their placeholders have been refused: those of several rounds would take each other's
+    /// nodes, and no refusal would show how large the pool is.
+    pub(super) fn long_shots(&self, want: &Want, way: &Way) -> Vec<(usize, Quantity)> {
         let survey = self.survey;
         let is_oversized = |demand: &Demand| {
             self.is_measured(want, demand)
@@ -133,7 +134,9 @@ impl<'a> Walk<'a> {
             .demands
             .iter()
             .filter(|demand| is_oversized(demand) || was_refused(demand));
-        unlikely.map(|demand| survey.kind_of(demand)).collect()
+        unlikely
+            .map(|demand| (survey.territory_of(demand), demand.each))
+            .collect()
     }
 
     /// The shapes that wait until an autoscaler has promised nodes for the others.

@@ -19,6 +19,8 @@ pub(super) struct Prospect<'a> {
     packing: Packing,
     /// Whether it buys now, or would still have to.
     needs_to_buy: bool,
+    /// For each demand, how many pods count on nodes that are to be bought back.
+    on_new_nodes: Vec<u32>,
 }
 
 impl<'a> Walk<'a> {
@@ -36,6 +38,8 @@ impl<'a> Walk<'a> {
         } else {
             prospect.needs_to_buy.then_some(Closed::Buying)
         };
+        self.limits
+            .count_as_ordered(prospect.way, &prospect.on_new_nodes);
         let mut nodes = Vec::new();
         for (demand, sites) in prospect
             .way
@@ -164,13 +168,14 @@ impl<'a> Walk<'a> {
             .filter(|(demand, pods)| demand.is_contested && **pods > 0);
         let lacks_nodes = short.clone().next().is_some();
         // There are nodes enough, too few of them can become empty, and nothing shows that more can be had.
-        let is_in_vain = |demand: &Demand| {
+        let is_in_vain = |(demand, pods): (&Demand, &u32)| {
             let has_pools = !self.survey.territory(demand).pools.is_empty();
             self.is_measured(want, demand)
                 && !has_pools
                 && self.survey.slots_when_empty(demand) >= demand.count
+                && self.headroom(way, demand) < *pods
         };
-        if short.clone().any(|(demand, _)| is_in_vain(demand)) {
+        if short.clone().any(is_in_vain) {
             return None;
         }
         let mut packing = self
@@ -180,47 +185,48 @@ impl<'a> Walk<'a> {
         if want.means.pace == Pace::Queued {
             packing.iter_mut().for_each(Vec::clear);
         }
-        let counts_on_new_nodes = !is_asking && self.prefer_new_nodes(want, way, &mut packing);
+        let mut on_new_nodes = vec![0; missing.len()];
+        if let Some((position, pods)) = self.part_to_buy_back(want, way).filter(|_| !is_asking) {
+            on_new_nodes[position] = pods;
+            // The seats that are furthest from free come last.
+            packing[position].truncate((way.demands[position].count - pods) as usize);
+        }
         Some(Prospect {
             way,
             packing,
-            needs_to_buy: is_asking || lacks_nodes || counts_on_new_nodes,
+            needs_to_buy: is_asking || lacks_nodes || !are_none(&on_new_nodes),
+            on_new_nodes,
         })
     }
 
-    /// An autoscaler removes a collected node once it is empty. The room to buy it back is then the emptiest of
-    /// all, and takes the place of the seats that are furthest from free. Returns whether there is any.
-    fn prefer_new_nodes(&mut self, want: &Want, way: &Way, packing: &mut Packing) -> bool {
-        let missing = self.missing_pods(want, way);
-        let mut demands = way.demands.iter().enumerate();
-        let Some((position, demand)) =
-            demands.find(|(position, demand)| demand.is_contested && missing[*position] > 0)
-        else {
-            return false;
-        };
-        let had = way.ceiling_of(demand).map(|ceiling| ceiling.capacity);
+    /// For how many such pods the pool can grow, by its NodePools' limits or else by the most that it has had.
+    fn headroom(&self, way: &Way, demand: &Demand) -> u32 {
         let territory = self.survey.territory(demand);
-        let most = territory
-            .limit(territory.resource)
-            .or(had)
-            .unwrap_or_default();
-        let headroom = most
+        let had = way.ceiling_of(demand).map(|ceiling| ceiling.capacity);
+        let most = territory.limit(territory.resource).or(had);
+        most.unwrap_or_default()
             .minus(territory.capacity)
             .how_many(demand.each)
-            .min(missing[position]);
+    }
+
+    /// An autoscaler removes a collected node once it is empty. The room to buy it back is then the emptiest of
+    /// all. Returns the position of a demand of which only a part can be bought, and that part.
+    fn part_to_buy_back(&mut self, want: &Want, way: &Way) -> Option<(usize, u32)> {
+        if !want.means.buys_nodes || self.is_closed(want, way, Closed::Buying) {
+            return None;
+        }
+        let missing = self.missing_pods(want, way);
+        let mut demands = way.demands.iter().enumerate();
+        let (position, demand) =
+            demands.find(|(position, demand)| demand.is_contested && missing[*position] > 0)?;
+        let most = self.headroom(way, demand).min(missing[position]);
         let can_buy = |pods: &u32| {
             let mut part = vec![0; missing.len()];
             part[position] = *pods;
-            self.outlook_of(Bid::new(want, way, &part)) == Outlook::Open
+            let outlook = self.outlook_of(Bid::new(want, way, &part));
+            matches!(outlook, Outlook::Open | Outlook::Crowded)
         };
-        let Some(new) = (1..=headroom)
-            .rev()
-            .find(can_buy)
-            .filter(|_| want.means.buys_nodes)
-        else {
-            return false;
-        };
-        packing[position].truncate((demand.count - new) as usize);
-        true
+        let pods = (1..=most).rev().find(can_buy)?;
+        (pods < missing[position]).then_some((position, pods))
     }
 }

@@ -23,6 +23,7 @@ use super::want::{Demand, Footing, Pace, Want, Way};
 use super::{Pacing, Plan};
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
+use crate::model::quantity::Quantity;
 use crate::model::time::Moment;
 
 use crate::schedule::pack::are_none;
@@ -45,8 +46,8 @@ struct Walk<'a> {
     tentative: Vec<(&'a Demand, usize)>,
     /// By territory, column and the priority below which pods make way.
     shares: HashMap<(usize, usize, Option<i64>), Vec<diagnose::Shares>>,
-    /// The kinds of pod that are long shots, and that a round is asking for.
-    probes: BTreeSet<usize>,
+    /// The long shots that a round is asking for.
+    probes: BTreeSet<(usize, Quantity)>,
     yielding: BTreeSet<Key>,
     /// The clusters that take old workers in this pass.
     taking: BTreeSet<&'a Key>,

@@ -186,17 +186,10 @@ fn current_seating<'a>(
     facts: &Facts,
 ) -> Option<&'a Seating> {
     let seating = verdict?.seating()?;
-    let mut own = facts
-        .snapshot
-        .placeholders
-        .iter()
-        .filter(|pod| pod.request == request.name);
-    let is_seated = |pod: &Arc<Placeholder>| {
-        pod.node
-            .as_ref()
-            .is_none_or(|node| seating.of(&pod.shape_id).contains(node))
-    };
-    own.all(is_seated).then_some(seating)
+    let all = facts.snapshot.placeholders.iter();
+    let own = all.filter(|pod| pod.request == request.name);
+    let bound = own.filter_map(|pod| Some((&*pod.shape_id, pod.node.as_deref()?)));
+    seating.has_all(bound).then_some(seating)
 }
 
 /// Placeholders count as refused only some time after an autoscaler has said no, and rivals may go meanwhile.
