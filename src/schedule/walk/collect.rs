@@ -186,7 +186,7 @@ impl<'a> Walk<'a> {
             packing.iter_mut().for_each(Vec::clear);
         }
         let mut on_new_nodes = vec![0; missing.len()];
-        if let Some((position, pods)) = self.part_to_buy_back(want, way).filter(|_| !is_asking) {
+        if !is_asking && let Some((position, pods)) = self.part_to_buy_back(want, way) {
             on_new_nodes[position] = pods;
             // The seats that are furthest from free come last.
             packing[position].truncate((way.demands[position].count - pods) as usize);
