@@ -68,7 +68,11 @@ fn pool(used: &[u32]) -> Ledger {
 /// The same, and no node can be bought.
 fn full_pool(used: &[u32]) -> Ledger {
     let mut ledger = pool(used);
-    let limits = gpus(8 * u32::try_from(used.len()).unwrap());
+    limit(&mut ledger, gpus(8 * u32::try_from(used.len()).unwrap()));
+    ledger
+}
+
+fn limit(ledger: &mut Ledger, limits: Resources) {
     ledger.set_pool(
         &Key::new("", "gpu"),
         Some(NodePool {
@@ -77,7 +81,6 @@ fn full_pool(used: &[u32]) -> Ledger {
             ..NodePool::default()
         }),
     );
-    ledger
 }
 
 /// Replaces the pod on that node.

@@ -124,14 +124,7 @@ fn a_round_that_lacks_only_room_for_its_head_lets_later_ones_buy() {
         },
         Stay::of_work(now(), true),
     );
-    ledger.set_pool(
-        &Key::new("", "gpu"),
-        Some(NodePool {
-            name: "gpu".to_owned(),
-            limits,
-            ..NodePool::default()
-        }),
-    );
+    limit(&mut ledger, limits);
     let head = PodSet {
         shape_id: "head".into(),
         shape: Shape {
