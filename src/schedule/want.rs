@@ -172,6 +172,11 @@ impl Demand {
             .saturating_sub(self.arrived)
     }
 
+    /// Whether each has a node in view, or an autoscaler's word.
+    pub fn is_promised(&self) -> bool {
+        self.unseated() <= self.promised
+    }
+
     pub fn amount(&self) -> Quantity {
         self.each.times(self.count)
     }

@@ -380,6 +380,18 @@ fn a_round_that_was_refused_beside_bookings_asks_again_once_their_pods_are_packe
 }
 
 #[test]
+fn no_later_round_asks_while_free_room_has_yet_to_be_booked_for_one_whose_head_is_granted() {
+    let mut wants = [want("1", &[(1, 8)]), want("2", &[(1, 8)])];
+    for want in &mut wants {
+        (want.means.pace, want.means.has_placeholders) = (Pace::OnePerLoop, false);
+    }
+    wants[0].footing = Footing::Committed;
+    assert_eq!(said(&pool(&[0]), &wants), ["place a", "Behind"]);
+    wants[0].ways[0].demands[0].promised = 1;
+    assert_eq!(said(&pool(&[0]), &wants), ["place a", "buy"]);
+}
+
+#[test]
 fn no_room_is_held_for_a_round_that_has_been_refused_it() {
     let refused = refused_beside(&pool(&[0]), &[]).overdue();
     assert_eq!(

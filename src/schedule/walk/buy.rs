@@ -188,10 +188,7 @@ impl<'a> Walk<'a> {
         };
         self.count_as_tentative(want, way, &packing);
         // Where the ledger cannot tell, it takes the autoscaler's word.
-        let is_promised = way
-            .demands
-            .iter()
-            .all(|demand| demand.unseated() <= demand.promised);
+        let is_promised = way.demands.iter().all(Demand::is_promised);
         let seems_to_fit = !self.can_measure(want, way) || are_none(missing);
         Outcome::Go(if is_promised && seems_to_fit {
             Verdict::Place(seating)

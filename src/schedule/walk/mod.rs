@@ -203,6 +203,21 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// A round may be committed by its head's grant alone. No autoscaler then keeps others off its workers' room.
+    fn take_room(&mut self, want: &Want, way: &Way, packing: &Packing) {
+        for (demand, sites) in way.demands.iter().zip(packing) {
+            let hold = if demand.is_promised() {
+                hold_of(want)
+            } else {
+                Hold::Kept
+            };
+            for site in sites {
+                self.packer.take_one(demand, *site, 1, hold);
+            }
+        }
+        self.watched.extend(packing.iter().flatten());
+    }
+
     /// Takes its seats, unless another round has been given that room.
     fn keeps_its_seats(&mut self, way: &Way) -> bool {
         self.take_seats(way, 1, Hold::Coming);
@@ -341,8 +356,7 @@ impl<'a> Walk<'a> {
             self.market.count_as_busy(way);
         }
         self.limits.count_as_ordered(way, bid.missing);
-        self.packer.take(&way.demands, packing, 1, hold_of(want));
-        self.watched.extend(packing.iter().flatten());
+        self.take_room(want, way, packing);
         let seats = |(demand, sites): (&Demand, &Vec<usize>)| {
             let new = sites.iter().map(|site| &self.survey.sites[*site].node.name);
             (

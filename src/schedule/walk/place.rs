@@ -1,6 +1,6 @@
 //! `Place`: the round fits on nodes that exist, at once or when others have gone.
 
-use super::{Closed, Outcome, Walk, hold_of, is_committed};
+use super::{Closed, Outcome, Walk, is_committed};
 use crate::model::meta::Key;
 use crate::model::request::Eviction;
 use crate::schedule::market::{Bid, Outlook};
@@ -149,8 +149,7 @@ impl<'a> Walk<'a> {
         cause: Cause,
     ) -> Outcome {
         self.count_as_tentative(want, way, packing);
-        self.packer.take(&way.demands, packing, 1, hold_of(want));
-        self.watched.extend(packing.iter().flatten());
+        self.take_room(want, way, packing);
         Outcome::Held(cause)
     }
 }
