@@ -159,6 +159,15 @@ fn verdicts(ledger: &Ledger, wants: &[Want]) -> Vec<Verdict> {
     .verdicts
 }
 
+/// What the round was told to ask for has been refused, and its backoff is an hour.
+fn refusal_of(verdict: &Verdict) -> Refusal {
+    Refusal {
+        ceilings: verdict.seating().unwrap().ceilings.clone(),
+        repeat_at: Some(now() + HOUR),
+        ..Refusal::default()
+    }
+}
+
 fn said(ledger: &Ledger, wants: &[Want]) -> Vec<String> {
     let nodes = |seating: &Seating| {
         seating

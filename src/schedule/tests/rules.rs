@@ -365,11 +365,7 @@ fn refused_beside(ledger: &Ledger, rivals: &[Want]) -> Want {
     let verdict = verdicts(ledger, &[rivals, &[refused.clone()]].concat())
         .pop()
         .unwrap();
-    refused.ways[0].refusal = Some(Refusal {
-        ceilings: verdict.seating().unwrap().ceilings.clone(),
-        repeat_at: Some(now() + HOUR),
-        ..Refusal::default()
-    });
+    refused.ways[0].refusal = Some(refusal_of(&verdict));
     refused
 }
 
@@ -414,11 +410,7 @@ fn rounds_whose_placeholders_were_refused_together_ask_again_one_at_a_time() {
     assert_eq!(said(&ledger, &wants), ["buy"; 3]);
     let last = verdicts(&ledger, &wants).pop().unwrap();
     for want in &mut wants {
-        want.ways[0].refusal = Some(Refusal {
-            ceilings: last.seating().unwrap().ceilings.clone(),
-            repeat_at: Some(now() + HOUR),
-            ..Refusal::default()
-        });
+        want.ways[0].refusal = Some(refusal_of(&last));
     }
     assert_eq!(said(&ledger, &wants), ["buy", "Turn", "Turn"]);
     wants[1].ways[0].demands[0].kind += 1;

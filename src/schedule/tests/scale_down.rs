@@ -5,11 +5,7 @@ use super::*;
 /// It has asked, as the pool now is, and been refused.
 fn refused(mut want: Want, ledger: &Ledger) -> Want {
     let asked = verdicts(ledger, std::slice::from_ref(&want)).remove(0);
-    want.ways[0].refusal = Some(Refusal {
-        ceilings: asked.seating().unwrap().ceilings.clone(),
-        repeat_at: Some(now() + HOUR),
-        ..Refusal::default()
-    });
+    want.ways[0].refusal = Some(refusal_of(&asked));
     want
 }
 
