@@ -62,6 +62,13 @@ impl Refusal {
             .iter()
             .any(|ceiling| ceiling.alone < ceiling.lowest)
     }
+
+    pub fn ceiling_of(&self, shape_id: &str) -> Option<&Ceiling> {
+        self.ceilings
+            .iter()
+            .find(|ceiling| ceiling.shape == shape_id)
+    }
+
     pub fn is_due(&self, now: Moment) -> bool {
         self.repeat_at.is_some_and(|at| at <= now)
     }

@@ -88,6 +88,7 @@ impl Request {
     pub fn is_sold_out(&self) -> bool {
         self.words.as_ref().is_some_and(Words::is_of_stock_out)
     }
+
     pub fn covers(&self, set: &PodSet) -> bool {
         self.shape_ids.contains(&set.shape_id)
     }

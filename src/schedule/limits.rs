@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 
 use super::market::Bid;
 use super::room::Horizon;
-use super::survey::{Kind, Survey, Territory};
+use super::survey::{Kind, Survey, Territory, UNLIMITED};
 use super::verdict::Limit;
 use super::want::{Pace, Way};
 use crate::model::quantity::Quantity;
-use crate::schedule::survey::UNLIMITED;
 
 pub struct Limits<'a> {
     survey: &'a Survey<'a>,
@@ -51,7 +50,6 @@ impl<'a> Limits<'a> {
 
     fn exceeded_by(&mut self, kind: &'a Kind, missing: &[(usize, u32)], bid: Bid) -> Option<Limit> {
         let (survey, territory) = (self.survey, &self.survey.territories[kind.territory]);
-
         let resources = kind.example.shape.resources.0.keys().map(String::as_str);
         [territory.resource]
             .into_iter()

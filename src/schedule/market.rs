@@ -5,13 +5,12 @@ use std::sync::Arc;
 use ahash::HashMap;
 
 use super::room::Horizon;
-use super::survey::{Survey, Territory};
+use super::survey::{Site, Survey, Territory};
 use super::want::{Demand, Means, Pace, Want, Way};
 use crate::ledger::{Load, Stay};
 use crate::model::quantity::Quantity;
 use crate::model::refusal::Ceiling;
 use crate::model::time::Moment;
-use crate::schedule::survey::Site;
 
 /// A round in one domain, and for each demand how many pods the nodes that exist leave out.
 #[derive(Clone, Copy)]

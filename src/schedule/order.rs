@@ -7,7 +7,7 @@ use ahash::HashMap;
 
 use super::survey::{Survey, Territory};
 use super::verdict::Place;
-use super::want::{Footing, Want, Way};
+use super::want::{Want, Way};
 use crate::ledger::Ledger;
 use crate::model::Count;
 use crate::model::quantity::Quantity;
@@ -37,13 +37,12 @@ pub fn next_halving(want: &Want, now: Moment) -> Moment {
     want.rank.age.0 + HALF_LIFE * MOST_HALVINGS.min(halvings(want, now) + 1)
 }
 
-/// The positions of the wants, in order.
+/// The positions of the wants, in order. Those that no longer compete come first.
 pub fn order(survey: &Survey, wants: &[&Want], now: Moment) -> Vec<usize> {
     let mut positions: Vec<usize> = (0..wants.len()).collect();
-    let is_later = |want: &Want| !matches!(want.footing, Footing::Committed | Footing::Returning);
     positions.sort_by_key(|position| {
         let want = wants[*position];
-        (is_later(want), want.rank, want.opened_at, &want.cluster)
+        (want.competes(), want.rank, want.opened_at, &want.cluster)
     });
     // A namespace's earlier rounds count as if they ran, so that namespaces take turns.
     let mut used: HashMap<(&str, &str), Quantity> = HashMap::default();
@@ -70,7 +69,10 @@ pub fn order(survey: &Survey, wants: &[&Want], now: Moment) -> Vec<usize> {
         for (demand, territory) in stakes {
             let (resource, capacity) = (territory.resource, territory.capacity);
             let scope = Some(namespace).filter(|_| !want.is_strict());
-            floors.extend(is_later(want).then_some(((urgency, scope, resource), *share)));
+            floors.extend(
+                want.competes()
+                    .then_some(((urgency, scope, resource), *share)),
+            );
             // One that is larger than the pool may never start, and must not weigh on the rest.
             let pods = if demand.amount() <= capacity {
                 demand.count
@@ -85,7 +87,7 @@ pub fn order(survey: &Survey, wants: &[&Want], now: Moment) -> Vec<usize> {
         let want = wants[*position];
         (
             want.goes_last(),
-            is_later(want),
+            want.competes(),
             want.rank.urgency,
             shares[*position],
         )

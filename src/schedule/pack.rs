@@ -129,7 +129,7 @@ impl<'a> Packer<'a> {
             .fold(0, u32::saturating_add);
         let (mut packing, mut steps) = (vec![Vec::new(); task.demands.len()], MOST_STEPS);
         let is_found = pods <= MOST_PODS_SEARCHED && self.search(task, &mut packing, &mut steps);
-        self.take(task.demands, &packing, -1, Hold::Trial);
+        self.try_out(task.demands, &packing, -1);
         is_found.then_some(packing)
     }
 
@@ -144,7 +144,7 @@ impl<'a> Packer<'a> {
             };
             packing.push((0..(task.pods)(demand)).map_while(next).collect());
         }
-        self.take(task.demands, &packing, -1, Hold::Trial);
+        self.try_out(task.demands, &packing, -1);
         packing
     }
 
@@ -195,24 +195,26 @@ impl<'a> Packer<'a> {
         {
             return;
         }
-        self.take(task.demands, packing, 1, Hold::Trial);
+        self.try_out(task.demands, packing, 1);
         let others = self.shelf(&task.demands[last], task).open.iter();
         let other = others.map(|(_, other)| *other).find(|other| *other != site);
-        self.take(task.demands, packing, -1, Hold::Trial);
+        self.try_out(task.demands, packing, -1);
         packing[last].pop();
         packing[last].push(other.unwrap_or(site));
     }
 
-    pub fn take(&mut self, demands: &[Demand], packing: &Packing, times: i64, hold: Hold) {
+    /// Takes the room of a packing that is being tried, or with -1 gives it back.
+    fn try_out(&mut self, demands: &[Demand], packing: &Packing, times: i64) {
         for (demand, sites) in demands.iter().zip(packing) {
-            for alike in sites.chunk_by(|a, b| a == b) {
-                self.take_one(
-                    demand,
-                    alike[0],
-                    times * i64::try_from(alike.len()).unwrap_or(0),
-                    hold,
-                );
-            }
+            self.take(demand, sites, times, Hold::Trial);
+        }
+    }
+
+    /// Takes the room of one pod on each of these sites, or with -1 gives it back.
+    pub fn take(&mut self, demand: &Demand, sites: &[usize], times: i64, hold: Hold) {
+        for alike in sites.chunk_by(|a, b| a == b) {
+            let pods = i64::from(alike.len().to_count());
+            self.take_one(demand, alike[0], times * pods, hold);
         }
     }
 

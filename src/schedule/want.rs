@@ -53,6 +53,8 @@ pub enum Footing {
     Waiting,
     /// It has asked since then, and has been promised too little to be worth keeping.
     Asking(Moment),
+    /// It keeps what it has been promised, and has asked since then for pods that it must still compete for.
+    HalfWay(Moment),
     /// It has been granted room, or nodes are bought or pods evicted for it. No other round comes before it.
     Committed,
     /// Its pods replace lost ones, and have been released.
@@ -201,6 +203,16 @@ impl Want {
         self.footing != Footing::Waiting && !self.goes_last()
     }
 
+    /// Whether giving up would waste something. It then gets its room before all that are not.
+    pub fn is_committed(&self) -> bool {
+        matches!(self.footing, Footing::HalfWay(_)) || !self.competes()
+    }
+
+    /// Whether it has a place in the order.
+    pub fn competes(&self) -> bool {
+        !matches!(self.footing, Footing::Committed | Footing::Returning)
+    }
+
     /// One that asks stays in its domain until it has an answer.
     pub fn ways_to_buy_in(&self) -> &[Way] {
         if self.is_under_way() {
@@ -218,11 +230,9 @@ impl Want {
 impl Way {
     /// What its refusal has shown for those pods.
     pub fn ceiling_of(&self, demand: &Demand) -> Option<&Ceiling> {
-        let ceilings = &self.refusal.as_ref()?.ceilings;
-        ceilings
-            .iter()
-            .find(|ceiling| ceiling.shape == demand.shape_id)
+        self.refusal.as_ref()?.ceiling_of(&demand.shape_id)
     }
+
     pub fn contested(&self) -> impl Iterator<Item = &Demand> + Clone {
         self.demands.iter().filter(|demand| demand.is_contested)
     }

@@ -69,6 +69,35 @@ fn the_order_is_the_same_on_karpenter() {
     }
 }
 
+/// Grants the head of `first`, and sees that a later cluster does not ask while its workers await their answer.
+fn nobody_races_the_workers(lane: &Lane, first: Value, later: Value) {
+    lane.apply(first);
+    let head = lane.requests(&[1]).remove(0);
+    lane.apply(later);
+    lane.reason("later", GRANTED, "Queued");
+    lane.grant(&head);
+    lane.until("its workers are asked for", || {
+        lane.asked_by("first").len() == 2
+    });
+    lane.settle();
+    assert_eq!(sizes(&lane.asked_by("later")), [0; 0]);
+}
+
+#[test]
+fn no_later_cluster_asks_between_the_grants_of_an_urgent_ones_head_and_its_gpus() {
+    needs_stand_in_autoscaler!();
+    let lane = Lane::scripted();
+    nobody_races_the_workers(&lane, urgent(&lane, gpus("first", 7)), gpus("later", 3));
+}
+
+#[test]
+fn nor_if_those_gpus_are_free() {
+    needs_stand_in_autoscaler!();
+    let lane = Lane::scripted();
+    lane.add_nodes(&[(GPU, 3)]);
+    nobody_races_the_workers(&lane, gpus("first", 3), gpus("later", 3));
+}
+
 /// As reported in volcano#4690.
 #[test]
 fn a_big_job_is_passed_only_for_overtake_for() {

@@ -19,7 +19,7 @@ use crate::model::{Count, draw};
 use crate::provision::{Plan, PlannedRequest, is_exact};
 use crate::ray::cluster::Cluster;
 use crate::ray::pod::Pod;
-use crate::schedule::{Demand, Footing, Means, Rank, Want, Way};
+use crate::schedule::{Demand, Footing, Means, Pace, Rank, Want, Way};
 
 pub fn wants(state: &State, writes: &[Write], facts: &Facts, terms: Option<&Terms>) -> Vec<Want> {
     let waiting = state.waiting.iter().filter_map(|round| {
@@ -83,12 +83,7 @@ fn of_waiting(
         .filter(|asking| round.short_since.is_none() || asking.open().next().is_some())?;
     let plan = current_plan(round, terms)
         .filter(|plan| !plan.requests.is_empty() && !plan.is_left_to_a_queue(asking))?;
-    let footing = match asking.open().map(|request| request.asked_at).max() {
-        _ if is_committed(asking, &round.pod_sets, &plan, facts) => Footing::Committed,
-        _ if facts.snapshot.refusal.is_some() => Footing::Stalled,
-        Some(since) => Footing::Asking(since),
-        None => Footing::Waiting,
-    };
+
     let means = plan.means(round, &facts.snapshot.reaches, terms);
     let way = |domain: Option<&Domain>| {
         let demands = demands(&plan_in(domain, round, terms)?, round, &means, facts, terms);
@@ -106,8 +101,17 @@ fn of_waiting(
     for demand in &mut present.demands {
         demand.is_asked_last = !demand.is_contested && renewals.contains(&demand.shape_id);
     }
+    let is_committed = is_committed(asking, &round.pod_sets, &plan, facts);
+    let competes = !present.contested().all(Demand::is_promised) && means.pace != Pace::Queued;
+    let footing = match asking.open().map(|request| request.asked_at).max() {
+        Some(since) if is_committed && competes => Footing::HalfWay(since),
+        _ if is_committed => Footing::Committed,
+        _ if facts.snapshot.refusal.is_some() => Footing::Stalled,
+        Some(since) => Footing::Asking(since),
+        None => Footing::Waiting,
+    };
     let mut ways = vec![present];
-    if footing == Footing::Committed {
+    if is_committed {
         ways[0]
             .refusal
             .take_if(|_| asking.refused().next().is_none());

@@ -1,6 +1,6 @@
 //! `Buy`: the round asks an autoscaler for the part that is missing, unless that is in vain or out of turn.
 
-use super::{Closed, Outcome, Walk, is_committed};
+use super::{Closed, Outcome, Walk};
 use crate::model::quantity::Quantity;
 use crate::model::request::Eviction;
 use crate::schedule::market::{Bid, Outlook};
@@ -12,7 +12,7 @@ use crate::schedule::{Demand, Pace};
 
 impl<'a> Walk<'a> {
     pub(super) fn buy(&mut self, want: &'a Want) -> Outcome {
-        if !is_committed(want) && !self.keeps_its_seats(&want.ways[0]) {
+        if !want.is_committed() && !self.keeps_its_seats(&want.ways[0]) {
             return Outcome::Short(Cause::Behind, Vec::new());
         }
         let mut causes = Vec::new();
@@ -74,7 +74,7 @@ impl<'a> Walk<'a> {
         } else {
             self.market.outlook(bid)
         };
-        if is_committed(want) {
+        if want.is_committed() {
             // It keeps its grants, and may have been refused the rest.
             return (self.market.own_outlook(bid) == Outlook::Refused).then_some(Cause::Refused);
         }
@@ -160,7 +160,7 @@ impl<'a> Walk<'a> {
         }
         let means = &want.means;
         // Pods that the ledger misjudges may never take what it would give them.
-        let takes_room = self.can_measure(want, way) && (means.is_exact || !is_committed(want));
+        let takes_room = self.can_measure(want, way) && (means.is_exact || !want.is_committed());
         let bid = Bid::new(want, way, missing);
         let mut packing = vec![Vec::new(); missing.len()];
         if takes_room {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Closed, Outcome, Walk, is_committed};
+use super::{Closed, Outcome, Walk};
 use crate::ledger::{Load, Stay};
 use crate::model::request::Eviction;
 use crate::model::time::Moment;
@@ -93,8 +93,9 @@ impl<'a> Walk<'a> {
 
     /// `None` if the round is to collect nothing.
     pub(super) fn prospect(&mut self, want: &'a Want, is_asking: bool) -> Option<Prospect<'a>> {
-        let mut ways = want.ways.iter().filter(|_| !is_committed(want));
-        ways.find_map(|way| self.prospect_in(want, way, is_asking))
+        want.ways
+            .iter()
+            .find_map(|way| self.prospect_in(want, way, is_asking))
     }
 
     /// `None` if the round could not start there, or lacks something other than what its rivals hold.

@@ -2,7 +2,7 @@
 
 use ahash::HashSet;
 
-use super::{Outcome, Walk, is_committed};
+use super::{Outcome, Walk};
 use crate::ledger::{Load, Stay, Use};
 use crate::model::meta::Key;
 use crate::model::quantity::Quantity;
@@ -28,7 +28,7 @@ impl<'a> Walk<'a> {
             .demands
             .iter()
             .zip(packing)
-            .filter(|_| !is_committed(want))
+            .filter(|_| !want.is_committed())
         {
             self.tentative
                 .extend(sites.iter().map(|site| (demand, *site)));
@@ -46,7 +46,7 @@ impl<'a> Walk<'a> {
         }
         for (want, outcome) in wants.iter().zip(outcomes) {
             let is_buying = matches!(outcome, Some(Outcome::Go(Verdict::Buy(seating))) if !seating.seats.is_empty());
-            if is_buying && !is_committed(want) {
+            if is_buying && !want.is_committed() {
                 self.take_seats(&want.ways[0], -1, Hold::Coming);
             }
         }

@@ -1,11 +1,11 @@
-//! One pass down the order. Of equally urgent rounds, those that fit go first, then those that
-//! buy, and the rest collect room from the less urgent. One that is overdue does all three in its place.
+//! One pass over the wants: what is under way, then the turns of the rest, then their places.
 
 mod buy;
 mod collect;
 mod diagnose;
 mod place;
 mod take;
+mod turns;
 
 use std::collections::BTreeSet;
 
@@ -13,8 +13,8 @@ use ahash::{HashMap, HashSet};
 
 use super::limits::Limits;
 use super::market::{Bid, Market};
-use super::order::{Places, are_rivals, next_halving, order};
-use super::pack::{Packer, Packing, Task};
+use super::order::{Places, next_halving, order};
+use super::pack::{Packer, Packing, Task, are_none};
 use super::ration::Ration;
 use super::room::{Hold, Horizon, Room, View};
 use super::survey::Survey;
@@ -25,8 +25,6 @@ use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::quantity::Quantity;
 use crate::model::time::Moment;
-
-use crate::schedule::pack::are_none;
 
 struct Walk<'a> {
     survey: &'a Survey<'a>,
@@ -106,38 +104,13 @@ pub fn run<'a>(
     for want in wants {
         walk.has_passed(next_halving(want, now));
     }
-    let open: Vec<usize> = order
-        .iter()
-        .copied()
-        .filter(|position| outcomes[*position].is_none())
-        .collect();
-    let level = |position: &usize| {
-        let want = wants[*position];
-        (
-            want.goes_last(),
-            (!is_committed(want)).then_some(want.rank.urgency),
-        )
-    };
-    let mut levels = open.chunk_by(|a, b| level(a) == level(b)).peekable();
-    while let Some(level) = levels.next() {
-        let rounds: Vec<&Want> = level.iter().map(|position| wants[*position]).collect();
-        for (position, outcome) in level
-            .iter()
-            .zip(walk.level(&rounds, levels.peek().is_some()))
-        {
-            outcomes[*position] = Some(outcome);
-        }
-    }
+    walk.take_turns(wants, &order, &mut outcomes, pacing);
     walk.finish(wants, &order, outcomes)
-}
-
-fn is_committed(want: &Want) -> bool {
-    matches!(want.footing, Footing::Committed | Footing::Returning)
 }
 
 /// A booking or a nomination keeps others off its room. A placeholder does so only once it is bound.
 fn hold_of(want: &Want) -> Hold {
-    if is_committed(want) && !(want.means.has_placeholders && want.means.pace == Pace::AtOnce) {
+    if want.is_committed() && !(want.means.has_placeholders && want.means.pace == Pace::AtOnce) {
         Hold::Coming
     } else {
         Hold::Kept
@@ -203,7 +176,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// A round may be committed by its head's grant alone. No autoscaler then keeps others off its workers' room.
+    /// No autoscaler keeps others off the room of pods that it has yet to answer for.
     fn take_room(&mut self, want: &Want, way: &Way, packing: &Packing) {
         for (demand, sites) in way.demands.iter().zip(packing) {
             let hold = if demand.is_promised() {
@@ -211,9 +184,7 @@ impl<'a> Walk<'a> {
             } else {
                 Hold::Kept
             };
-            for site in sites {
-                self.packer.take_one(demand, *site, 1, hold);
-            }
+            self.packer.take(demand, sites, 1, hold);
         }
         self.watched.extend(packing.iter().flatten());
     }
@@ -264,45 +235,6 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Takes rounds of one urgency.
-    fn level(&mut self, wants: &[&'a Want], has_lower: bool) -> Vec<Outcome> {
-        self.collecting.clear();
-        let mut outcomes: Vec<Option<Outcome>> = Vec::new();
-        let mut may_be_passed = Vec::new();
-        for want in wants {
-            let mut outcome = self.place(want);
-            if want.footing == Footing::Resting {
-                outcome.get_or_insert(Outcome::Held(Cause::Refused));
-            }
-            if outcome.is_none() && (is_committed(want) || self.has_passed(want.overdue_at())) {
-                // Room is collected against later rounds only, so its earlier rivals buy first.
-                if may_be_passed.contains(&true) && self.prospect(want, true).is_some() {
-                    for (earlier, outcome) in wants.iter().zip(&mut outcomes) {
-                        if outcome.is_none() && are_rivals(self.survey, earlier, want) {
-                            *outcome = Some(self.buy(earlier));
-                        }
-                    }
-                }
-                let bought = self.buy(want);
-                outcome = Some(self.collect(want, bought));
-            }
-            may_be_passed.push(outcome.is_none());
-            outcomes.push(outcome);
-        }
-        let or_buy = |(outcome, want): (Option<Outcome>, &&'a Want)| {
-            outcome.unwrap_or_else(|| self.buy(want))
-        };
-        let outcomes: Vec<Outcome> = outcomes.into_iter().zip(wants).map(or_buy).collect();
-        let and_collect = |(position, outcome): (usize, Outcome)| {
-            if has_lower && may_be_passed[position] {
-                self.collect(wants[position], outcome)
-            } else {
-                outcome
-            }
-        };
-        outcomes.into_iter().enumerate().map(and_collect).collect()
-    }
-
     /// Whether the ledger can tell that the round fits.
     fn can_measure(&self, want: &Want, way: &Way) -> bool {
         way.demands
@@ -335,7 +267,7 @@ impl<'a> Walk<'a> {
         let mut closures = way
             .contested()
             .filter_map(|demand| self.closed.get(&self.survey.territory_of(demand)));
-        !is_committed(want) && closures.any(|closed| *closed >= to)
+        !want.is_committed() && closures.any(|closed| *closed >= to)
     }
 
     /// Whether the scheduler or the autoscaler, left to itself, could give such a pod room that is kept for another round.
@@ -412,7 +344,7 @@ impl<'a> Walk<'a> {
                 Some(Outcome::Short(cause, nodes)) => Verdict::Collect(nodes, wait(cause)),
                 Some(Outcome::Go(verdict)) => {
                     // One that asks again keeps its place, or every repeat would move those behind it.
-                    if matches!(verdict, Verdict::Buy(_)) && !is_committed(want) {
+                    if matches!(verdict, Verdict::Buy(_)) && !want.is_committed() {
                         places.next(survey, want);
                     }
                     verdict

@@ -1,6 +1,6 @@
 //! `Place`: the round fits on nodes that exist, at once or when others have gone.
 
-use super::{Closed, Outcome, Walk, is_committed};
+use super::{Closed, Outcome, Walk};
 use crate::model::meta::Key;
 use crate::model::request::Eviction;
 use crate::schedule::market::{Bid, Outlook};
@@ -13,11 +13,11 @@ impl<'a> Walk<'a> {
     /// `None` if it does not.
     pub(super) fn place(&mut self, want: &'a Want) -> Option<Outcome> {
         let present = &want.ways[0];
-        if !is_committed(want) && !self.keeps_its_seats(present) {
+        if !want.is_committed() && !self.keeps_its_seats(present) {
             return Some(Outcome::Held(Cause::Behind));
         }
         let outcome = self.find_room(want);
-        if !is_committed(want) {
+        if !want.is_committed() {
             // Until it buys, rounds that fit may have what its placeholders hold.
             self.take_seats(present, -1, Hold::Coming);
             // No autoscaler sees a placeholder that has yet to bind, and it would grant a later round that room.
@@ -40,7 +40,7 @@ impl<'a> Walk<'a> {
                 .whole(Task::new(&way.demands).within(Horizon::Now, Eviction::Balloons))
                 .is_none()
         });
-        let may_take_offers = !is_committed(want) && !self.survey.ledger.offers.is_empty();
+        let may_take_offers = !want.is_committed() && !self.survey.ledger.offers.is_empty();
         let offered = if may_take_offers { &ways[..] } else { &[] };
         self.try_each(want, &ways, Horizon::Soon, Eviction::Balloons)
             .or_else(|| self.try_each(want, offered, Horizon::Yielded, Eviction::Balloons))
@@ -63,7 +63,7 @@ impl<'a> Walk<'a> {
 
     fn try_to_place(&mut self, want: &'a Want, way: &'a Way, task: Task) -> Option<Outcome> {
         let is_seated = way.demands.iter().all(|demand| demand.unseated() == 0);
-        let is_known = self.can_measure(want, way) && (want.means.is_exact || !is_committed(want));
+        let is_known = self.can_measure(want, way) && (want.means.is_exact || !want.is_committed());
         if self.is_closed(want, way, Closed::Everything) || !(is_seated || is_known) {
             return None;
         }
@@ -85,7 +85,7 @@ impl<'a> Walk<'a> {
         }
         let could_trespass =
             !is_seated && way.contested().any(|demand| self.could_trespass(demand));
-        if could_trespass && !means.is_exact && !is_committed(want) {
+        if could_trespass && !means.is_exact && !want.is_committed() {
             return None;
         }
         if is_to_come {

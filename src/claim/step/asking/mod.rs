@@ -205,14 +205,10 @@ fn next_to_ask<'p>(
     plan: &'p Plan,
     facts: &Facts,
 ) -> Vec<&'p PlannedRequest> {
+    let refusal = round.attempts.current.refusal();
     let was_refused = |planned: &PlannedRequest| {
-        let mut ceilings = round
-            .attempts
-            .current
-            .refusal()
-            .into_iter()
-            .flat_map(|refusal| &refusal.ceilings);
-        ceilings.any(|ceiling| planned.shape_ids().contains(&ceiling.shape))
+        let has_ceiling = |set: &PodSet| refusal?.ceiling_of(&set.shape_id);
+        planned.pod_sets.iter().find_map(has_ceiling).is_some()
     };
     let stage = |planned: &PlannedRequest| match plan.is_costly(planned) {
         _ if round.attempts.renewals.contains(&planned.fingerprint) => Stage::Renewal,
