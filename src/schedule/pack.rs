@@ -7,8 +7,10 @@ use ahash::HashMap;
 use super::room::{Hold, Horizon, Room, View};
 use super::shelf::{Merit, Shelf};
 use super::want::Demand;
+use crate::ledger::Load;
 use crate::model::Count;
 use crate::model::request::Eviction;
+use crate::model::resources::Resources;
 
 /// Where that fails although each shape fits by itself, other choices are tried, within these bounds.
 const MOST_PODS_SEARCHED: u32 = 32;
@@ -221,5 +223,29 @@ impl<'a> Packer<'a> {
     pub fn take_one(&mut self, demand: &Demand, site: usize, pods: i64, hold: Hold) {
         let survey = self.room.survey;
         self.room.take(site, &survey.kind(demand).load, pods, hold);
+    }
+
+    pub fn take_on(&mut self, node: &str, load: &Resources, times: i64, hold: Hold) {
+        let survey = self.room.survey;
+        if let Some(site) = survey.site(node) {
+            let amounts: Vec<(usize, i64)> = survey.amounts(load).into_iter().enumerate().collect();
+            self.room.take(site, &amounts, times, hold);
+        }
+    }
+
+    /// Whether such a pod fits on that node, once those have gone that are leaving or less urgent.
+    pub fn would_have_room(&mut self, node: &str, pod: &Load) -> bool {
+        let survey = self.room.survey;
+        let Some(site) = survey.site(node) else {
+            return true;
+        };
+        let evicts_below = Some(pod.priority).filter(|limit| self.room.lowest_priority < *limit);
+        self.room.prepare(evicts_below);
+        let free = self.room.free(View {
+            evicts_below,
+            ..View::SOON
+        });
+        let mut amounts = survey.amounts(&pod.resources).into_iter().enumerate();
+        amounts.all(|(column, amount)| amount == 0 || amount <= free.amount(site, column))
     }
 }

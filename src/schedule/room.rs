@@ -24,8 +24,10 @@ pub struct View {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Horizon {
-    /// As the scheduler and the autoscaler see it. They do not know what is kept for whom.
-    Unguarded,
+    /// As the scheduler sees it, which knows neither what is kept for whom nor what is booked.
+    Scheduler,
+    /// As the autoscaler sees it, which knows its own bookings.
+    Autoscaler,
     Now,
     /// Once the pods that are leaving have left, and the placeholders that no round keeps.
     Soon,
@@ -42,6 +44,8 @@ pub enum Hold {
     Seated,
     /// A pod or a placeholder that is on its way.
     Coming,
+    /// A gated pod that the autoscaler has granted room.
+    Booked,
     /// Nothing yet. Only raygate's verdicts keep others off.
     Kept,
     /// A placement that is being tried.
@@ -51,6 +55,8 @@ pub enum Hold {
 /// Now, soon, once yielded and eventually.
 const HORIZONS: usize = 4;
 type Amounts = Vec<[i64; HORIZONS]>;
+/// By `Hold`.
+type Held = [i64; 5];
 
 /// Each list has, for each site, the amount of each column.
 pub struct Room<'a> {
@@ -58,8 +64,7 @@ pub struct Room<'a> {
     now: Moment,
     /// By `View::evicts_below`: what the ledger's pods leave at each horizon.
     bases: BTreeMap<Option<i64>, Amounts>,
-    /// By `Hold`.
-    holds: Vec<[i64; 4]>,
+    holds: Vec<Held>,
     /// For each territory, the positions in it of the sites that have changed, in that order.
     pub changes: Vec<Vec<usize>>,
     /// The lowest of any pod.
@@ -74,7 +79,7 @@ pub struct Free<'r> {
     horizon: Horizon,
     width: usize,
     bases: &'r Amounts,
-    holds: &'r [[i64; 4]],
+    holds: &'r [Held],
 }
 
 impl View {
@@ -90,7 +95,7 @@ impl<'a> Room<'a> {
             survey,
             now,
             bases: BTreeMap::new(),
-            holds: vec![[0; 4]; survey.sites.len() * survey.columns.len()],
+            holds: vec![Held::default(); survey.sites.len() * survey.columns.len()],
             changes: vec![Vec::new(); survey.territories.len()],
             lowest_priority: i64::MAX,
             changes_at: None,
@@ -196,12 +201,14 @@ impl Free<'_> {
     pub fn amount(&self, site: usize, column: usize) -> i64 {
         let index = site * self.width + column;
         let [now, soon, yielded, eventually] = self.bases[index];
-        let [seated, coming, kept, trial] = self.holds[index];
+        let [seated, coming, booked, kept, trial] = self.holds[index];
+        let unbound = coming + booked + kept + trial;
         match self.horizon {
-            Horizon::Unguarded => now.min(soon - seated) - coming,
-            Horizon::Now => now.min(soon - seated) - coming - kept - trial,
-            Horizon::Soon => soon - seated - coming - kept - trial,
-            Horizon::Yielded => yielded - seated - coming - kept - trial,
+            Horizon::Scheduler => now.min(soon - seated) - coming,
+            Horizon::Autoscaler => now.min(soon - seated) - coming - booked,
+            Horizon::Now => now.min(soon - seated) - unbound,
+            Horizon::Soon => soon - seated - unbound,
+            Horizon::Yielded => yielded - seated - unbound,
             Horizon::Eventually => eventually - trial,
         }
     }

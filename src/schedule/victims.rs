@@ -6,7 +6,6 @@ use super::old_cluster::{OldCluster, OldReplica};
 use super::pack::{Packer, Task};
 use super::room::Hold;
 use super::want::Demand;
-use crate::model::resources::Resources;
 
 /// Some replicas of one node that make room for more pods only together.
 struct Step<'o> {
@@ -145,14 +144,6 @@ impl Packer<'_> {
     pub fn vacate(&mut self, replicas: &[&OldReplica], times: i64) {
         for host in replicas.iter().flat_map(|replica| &replica.hosts) {
             self.take_on(&host.node, &host.load, -times, Hold::Trial);
-        }
-    }
-
-    pub fn take_on(&mut self, node: &str, load: &Resources, times: i64, hold: Hold) {
-        let survey = self.room.survey;
-        if let Some(site) = survey.site(node) {
-            let amounts: Vec<(usize, i64)> = survey.amounts(load).into_iter().enumerate().collect();
-            self.room.take(site, &amounts, times, hold);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::site::Site;
-use super::world::{Env, World};
+use super::world::{Env, PACING, World};
 use crate::model::request::{Answer, Words};
 use crate::model::time::Moment;
 use crate::provision::RequestObject;
@@ -42,14 +42,14 @@ impl Site {
         self.commit(env, format!("{name} is {answer:?} {reason}"))
     }
 
-    fn needs_of(&self, request: &RequestObject) -> Vec<Need> {
+    pub fn needs_of(&self, request: &RequestObject) -> Vec<Need> {
         let pod_sets = self.notes.requests[&request.meta.name].pod_sets.iter();
         pod_sets
             .flat_map(|(shape, count)| vec![Need::of(shape); *count as usize])
             .collect()
     }
 
-    fn granted(&self) -> impl Iterator<Item = &Arc<RequestObject>> {
+    pub fn granted(&self) -> impl Iterator<Item = &Arc<RequestObject>> {
         self.objects
             .requests
             .iter()
@@ -232,21 +232,45 @@ impl World {
         }
     }
 
-    /// Answers one request. It never looks at a refused one again: raygate must ask afresh.
+    /// Answers one request, unless it waits for its loop.
     pub fn autoscaler(&mut self, id: usize) -> bool {
-        for request in self.sites[id].objects.requests.clone() {
-            if !request.answer.is_pending() {
-                continue;
-            }
-            if self.try_to_grant(id, &request) {
-                return true;
-            }
-            let answer = no_room(&request);
-            if answer != request.answer {
-                return self.sites[id].answer(&mut self.env, &request.meta.name, answer, "");
-            }
+        let requests = self.sites[id].objects.requests.clone();
+        self.next_loop.is_none() && requests.iter().any(|request| self.answer(id, request))
+    }
+
+    /// It never looks at a refused request again: raygate must ask afresh.
+    fn answer(&mut self, id: usize, request: &RequestObject) -> bool {
+        if !request.answer.is_pending() {
+            return false;
         }
-        false
+        let refusal = no_room(request);
+        self.try_to_grant(id, request)
+            || (refusal != request.answer
+                && self.sites[id].answer(&mut self.env, &request.meta.name, refusal, ""))
+    }
+
+    /// Each with its cluster.
+    pub fn unanswered(&self) -> Vec<(usize, Arc<RequestObject>)> {
+        let of_site = |id: usize| {
+            let requests = self.sites[id].objects.requests.iter();
+            requests
+                .filter(|request| request.answer.is_pending())
+                .map(move |request| (id, request.clone()))
+        };
+        self.ids().flat_map(of_site).collect()
+    }
+
+    /// Answers any one request if a loop is due. Returns when the next is, if there is work for it.
+    pub fn let_the_autoscaler_loop(&mut self) -> Option<Moment> {
+        let mut next = self.next_loop?;
+        let unanswered = self.unanswered();
+        if next <= self.env.now {
+            next = self.env.now + PACING.interval;
+            self.next_loop = Some(next);
+            let (id, request) = self.env.rng.choice(&unanswered)?;
+            self.answer(*id, request);
+        }
+        (!unanswered.is_empty()).then_some(next)
     }
 
     /// Ends the bookings that have run out. Returns when the next one does.

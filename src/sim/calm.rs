@@ -207,6 +207,7 @@ pub fn step(world: &mut World, crashes: bool) -> Checked<bool> {
         timers.extend(let_workloads_end(world));
         timers.extend(world.advance_rollout());
     }
+    timers.extend(world.let_the_autoscaler_loop());
     timers.extend(world.let_machines_age());
     timers.extend(
         world

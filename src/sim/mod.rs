@@ -86,6 +86,17 @@ fn check_crowd(seed: u64, core: Core) -> Finding {
     Some((violation, world.env.trace))
 }
 
+/// Cluster Autoscaler answers one request in a loop, in no order.
+fn check_slow_crowd(seed: u64, core: Core) -> Finding {
+    let mut world = crowd::random_world(seed, core);
+    if world.provider != cloud::Provider::ClusterAutoscaler {
+        return None;
+    }
+    world.next_loop = Some(world.env.now);
+    let violation = crowd::history(&mut world).err()?;
+    Some((violation, world.env.trace))
+}
+
 fn check_upgrade(seed: u64, core: Core) -> Finding {
     let mut world = upgrade::random_world(seed, core);
     let violation = upgrade::history(&mut world).err()?;
@@ -105,6 +116,11 @@ fn the_promises_hold_in_random_histories() {
 #[test]
 fn the_promises_hold_in_random_crowds() {
     check_many(check_crowd, 100);
+}
+
+#[test]
+fn the_promises_hold_in_random_slow_crowds() {
+    check_many(check_slow_crowd, 100);
 }
 
 fn check_many(check: fn(u64, Core) -> Finding, by_default: u64) {

@@ -105,13 +105,17 @@ fn groups_of_nodes(env: &mut Env) -> Vec<NodeGroup> {
 
 pub fn stranger(env: &mut Env) -> Stranger {
     let devices = env.rng.choice([1, 1, 2, 4, 8]).unwrap();
+    let is_balloon = env.one_in(3);
+    if is_balloon {
+        env.add_the_class_of_balloons();
+    }
     Stranger {
         pool: Pool::Gpu,
         load: Load {
             devices,
             cpu: devices,
         },
-        is_balloon: env.one_in(3),
+        is_balloon,
         node: None,
         ends_at: None,
     }

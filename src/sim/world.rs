@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::crowd::Arrival;
 use super::objects::Objects;
 use super::promises;
@@ -11,10 +13,12 @@ use super::rollout::Rollout;
 use super::site::Site;
 use crate::claim::{Decision, Settings, Snapshot};
 use crate::ledger::{Change, Ledger};
+use crate::model::parse;
 use crate::model::priority::Priorities;
 use crate::model::time::Moment;
 use crate::schedule::{Board, Pacing};
 use crate::sim::cloud::{Machine, Provider, Stranger, Supply};
+use crate::sim::layout::BALLOON;
 use crate::sim::pools::{NodeGroup, ZONES};
 use crate::sim::shapes::priorities;
 
@@ -45,6 +49,8 @@ pub struct World {
     pub machines: Vec<Machine>,
     pub strangers: Vec<Stranger>,
     pub provider: Provider,
+    /// Present if the autoscaler answers one request in each loop, and not all at once.
+    pub next_loop: Option<Moment>,
     /// No empty node is removed, as if each group's minimum were its maximum.
     pub keeps_nodes: bool,
     pub core: Core,
@@ -119,6 +125,12 @@ impl Env {
         (self.urgent_preempts, self.priorities) = (true, priorities(true));
     }
 
+    /// No pod has a priority that no PriorityClass has.
+    pub fn add_the_class_of_balloons(&mut self) {
+        let class = parse(&json!({"metadata": {}, "value": BALLOON})).unwrap();
+        Arc::make_mut(&mut self.priorities).set("balloon", Some(&class));
+    }
+
     pub fn set_quota(&mut self, gpus: Option<i64>) {
         (self.quota, self.quota_has_changed) = (gpus, true);
         self.log("quota", format!("{gpus:?}"));
@@ -190,6 +202,7 @@ impl World {
             shows_nodes: true,
             board: Board::new(PACING, [], beginning()),
             plan_at: None,
+            next_loop: None,
             shown_strangers: Vec::new(),
             rollout: None,
         }

@@ -98,6 +98,26 @@ fn nor_if_those_gpus_are_free() {
     nobody_races_the_workers(&lane, gpus("first", 3), gpus("later", 3));
 }
 
+/// Only the autoscaler knows of a booking. The scheduler would bind a placeholder there.
+#[test]
+fn no_placeholder_takes_the_gpus_that_are_booked_for_another_cluster() {
+    needs_stand_in_autoscaler!();
+    let lane = Lane::scripted();
+    lane.add_nodes(&[(GPU, 3), (CPU, 2)]);
+    lane.apply(gpus("first", 2));
+    let requests = lane.requests(&[1, 2]);
+    lane.grant(&requests[1]);
+    lane.says("first", "to grant 1 pod");
+    lane.apply(gpus("later", 2).class("reserve"));
+    lane.until("it has asked or queued", || {
+        lane.status("later")["rounds"][0]["reason"] == "Queued" || !lane.placeholders().is_empty()
+    });
+    lane.settle();
+    assert_eq!(lane.placeholders_made().len(), 0);
+    lane.grant(&requests[0]);
+    lane.running("first", 3);
+}
+
 /// As reported in volcano#4690.
 #[test]
 fn a_big_job_is_passed_only_for_overtake_for() {

@@ -1,7 +1,11 @@
-//! Pools of a few nodes of eight GPUs, and rounds that want them.
+//! Pools of a few nodes of eight GPUs, and rounds that want them. `docs/queue.md` has the rules.
 
+mod buying;
 mod causes;
-mod rules;
+mod collecting;
+mod evicting;
+mod order;
+mod packing;
 mod scale_down;
 mod upgrades;
 

@@ -85,13 +85,15 @@ impl<'a> Walk<'a> {
             return Some(Cause::Refused);
         }
         let is_measured = want.means.pace != Pace::Queued;
+        let as_placeholder = want.means.pace == Pace::AtOnce;
         let postponed = self.postponed(bid);
         let mut unsteered = way.demands.iter().zip(missing).filter(|(demand, pods)| {
             (**pods > demand.promised && !postponed.contains(&demand.shape_id))
                 || (demand.is_contested && !want.means.is_exact)
         });
         if self.is_closed(want, way, Closed::Buying)
-            || (is_measured && unsteered.any(|(demand, _)| self.could_trespass(demand)))
+            || (is_measured
+                && unsteered.any(|(demand, _)| self.could_trespass(demand, as_placeholder)))
         {
             return Some(Cause::Behind);
         }

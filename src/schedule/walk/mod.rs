@@ -21,6 +21,7 @@ use super::survey::Survey;
 use super::verdict::{Cause, Seating, Verdict, Wait};
 use super::want::{Demand, Footing, Pace, Want, Way};
 use super::{Pacing, Plan};
+use crate::ledger::Lodger;
 use crate::model::kind::Kind;
 use crate::model::meta::Key;
 use crate::model::quantity::Quantity;
@@ -108,12 +109,14 @@ pub fn run<'a>(
     walk.finish(wants, &order, outcomes)
 }
 
-/// A booking or a nomination keeps others off its room. A placeholder does so only once it is bound.
+/// A nomination keeps others off its room, and a booking those that ask the autoscaler. A placeholder
+/// does so only once it is bound.
 fn hold_of(want: &Want) -> Hold {
-    if want.is_committed() && !(want.means.has_placeholders && want.means.pace == Pace::AtOnce) {
-        Hold::Coming
-    } else {
-        Hold::Kept
+    match want.means.pace {
+        _ if !want.is_committed() => Hold::Kept,
+        Pace::AtOnce if want.means.has_placeholders => Hold::Kept,
+        Pace::AtOnce => Hold::Coming,
+        Pace::OnePerLoop | Pace::Queued => Hold::Booked,
     }
 }
 
@@ -213,17 +216,16 @@ impl<'a> Walk<'a> {
     }
 
     /// Replacements for which the ledger has no vacancy, as after a restart, get room like any released pod.
+    /// So do those whose room others have taken, as by evicting them: what is left of it would only idle.
     fn keep_vacancies(&mut self, wants: &[&Want], outcomes: &mut [Option<Outcome>]) {
         let (survey, mut clusters) = (self.survey, BTreeSet::new());
         for (cluster, vacancy) in survey.ledger.vacancies.at(self.now) {
             self.has_passed(vacancy.until);
-            clusters.insert(cluster);
-            self.packer.take_on(
-                &vacancy.lost.node,
-                &vacancy.lost.load.resources,
-                1,
-                Hold::Kept,
-            );
+            let Lodger { node, load, .. } = &vacancy.lost;
+            if self.packer.would_have_room(node, load) {
+                clusters.insert(cluster);
+                self.packer.take_on(node, &load.resources, 1, Hold::Kept);
+            }
         }
         for (node, room) in survey.ledger.spare_room.values().flatten() {
             self.packer.take_on(node, room, 1, Hold::Kept);
@@ -270,14 +272,15 @@ impl<'a> Walk<'a> {
         !want.is_committed() && closures.any(|closed| *closed >= to)
     }
 
-    /// Whether the scheduler or the autoscaler, left to itself, could give such a pod room that is kept for another round.
-    fn could_trespass(&mut self, demand: &Demand) -> bool {
+    /// Whether such a pod, if it is not steered, could be given room that is kept for another round.
+    fn could_trespass(&mut self, demand: &Demand, as_placeholder: bool) -> bool {
         let task = Task::new(&[]);
-        let unguarded = Task {
-            horizon: Horizon::Unguarded,
-            ..task
+        let horizon = if as_placeholder {
+            Horizon::Scheduler
+        } else {
+            Horizon::Autoscaler
         };
-        self.packer.slots(demand, unguarded) > self.packer.slots(demand, task)
+        self.packer.slots(demand, Task { horizon, ..task }) > self.packer.slots(demand, task)
     }
 
     /// Gives the round its turn, and the room of `packing`.

@@ -83,8 +83,10 @@ impl<'a> Walk<'a> {
         {
             return None;
         }
-        let could_trespass =
-            !is_seated && way.contested().any(|demand| self.could_trespass(demand));
+        let could_trespass = !is_seated
+            && way
+                .contested()
+                .any(|demand| self.could_trespass(demand, means.has_placeholders));
         if could_trespass && !means.is_exact && !want.is_committed() {
             return None;
         }

@@ -172,6 +172,8 @@ pub fn on_asking(world: &World, id: usize, decision: &Decision) -> Checked {
             && !may_give_way
             && !has_room_elsewhere
             && other.objects.placeholders.is_empty()
+            && !has_booked_what_both_need(other, asker)
+            && !awaits_another_zone(zone, other)
             && !both_fit_in_the_end(zone, other, asker, world)
             && !needs_only_other_nodes(zone, other, asker, world)
     };
@@ -181,6 +183,29 @@ pub fn on_asking(world: &World, id: usize, decision: &Decision) -> Checked {
             asker.name, other.name
         ))
     })
+}
+
+/// Whether the autoscaler has granted `first` all its pods in the pools that they compete for.
+fn has_booked_what_both_need(first: &Site, second: &Site) -> bool {
+    let booked: Vec<Need> = first
+        .granted()
+        .flat_map(|request| first.needs_of(request))
+        .collect();
+    let pods = |needs: &[Need], pool: Pool| needs.iter().filter(|need| need.pool == pool).count();
+    let mut shared = POOLS[1..].iter().filter(|pool| amount(second, **pool) > 0);
+    shared.all(|pool| pods(&booked, *pool) >= pods(&first.needs(), *pool))
+}
+
+/// Until it has its answer there, nothing shows that it will need this zone.
+fn awaits_another_zone(zone: &str, site: &Site) -> bool {
+    let pending = site
+        .objects
+        .requests
+        .iter()
+        .filter(|request| request.answer.is_pending());
+    pending
+        .flat_map(|request| site.needs_of(request))
+        .any(|need| need.zone.is_some_and(|own| own != zone))
 }
 
 /// Whether they would fit together, once all that end have ended. If not, the second is in the way of the first.
@@ -384,6 +409,7 @@ fn could_seem_to_start(site: &Site, world: &World) -> bool {
 fn room_does_not_idle(world: &mut World, next: Moment) -> Checked {
     let now = world.env.now;
     let is_booting = world.machines.iter().any(|machine| !machine.is_up());
+    let awaits_a_loop = world.next_loop.is_some() && !world.unanswered().is_empty();
     // No node says how many such devices it has. So one that tries a zone must await the answer there.
     let tries_a_zone = |site: &Site| {
         world.env.has_zones && amount(site, Pool::Dra) > 0 && !site.objects.placeholders.is_empty()
@@ -392,6 +418,7 @@ fn room_does_not_idle(world: &mut World, next: Moment) -> Checked {
         waits_for_nodes(site)
             && !tries_a_zone(site)
             && !is_booting
+            && !awaits_a_loop
             && !has_bought_enough(site)
             && world
                 .env

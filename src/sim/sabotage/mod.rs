@@ -8,11 +8,11 @@ use std::time::Duration;
 use super::autoscaler::ATOMIC;
 use super::world::Core;
 use super::world::World;
-use super::{check, check_crowd, workloads};
+use super::{Finding, check, check_crowd, check_slow_crowd, workloads};
 use crate::claim::{Decision, Snapshot, Write, decide};
 use crate::model::request::Answer;
 use crate::model::terms::{Terms, WhenExhausted, WhenIncomplete};
-use crate::schedule::{Pace, Want};
+use crate::schedule::{Footing, Pace, Want};
 
 fn assert_broken(promise: &str, core: Core) {
     assert_broken_from(0, promise, core);
@@ -258,9 +258,12 @@ fn no_placeholder_leaks_fails_if_an_opt_out_leaves_them() {
 }
 
 fn assert_broken_in_a_crowd(first_seed: u64, promise: &str, core: Core) {
-    let shows_it = |seed: &u64| {
-        check_crowd(*seed, core).is_some_and(|(violation, _)| violation.contains(promise))
-    };
+    assert_broken_by(check_crowd, first_seed, promise, core);
+}
+
+fn assert_broken_by(check: fn(u64, Core) -> Finding, first_seed: u64, promise: &str, core: Core) {
+    let shows_it =
+        |seed: &u64| check(*seed, core).is_some_and(|(violation, _)| violation.contains(promise));
     println!(
         "seed {} shows it",
         (first_seed..).take(1000).find(shows_it).unwrap()
@@ -299,6 +302,22 @@ fn fair_fails_if_priority_is_ignored() {
             want.rank.urgency.0.1 = 0
         })
     });
+}
+
+#[test]
+fn fair_fails_if_a_round_stops_collecting_once_its_head_is_granted() {
+    assert_broken_by(
+        check_slow_crowd,
+        219,
+        "comes before it",
+        |snapshot, settings, now| {
+            with_wants(decide(snapshot, settings, now), |want| {
+                if matches!(want.footing, Footing::HalfWay(_)) {
+                    want.footing = Footing::Committed;
+                }
+            })
+        },
+    );
 }
 
 #[test]
