@@ -42,9 +42,9 @@ pub enum Horizon {
 pub enum Hold {
     /// A placeholder that is on its node.
     Seated,
-    /// A pod or a placeholder that is on its way.
+    /// A pod that is nominated for its node, or a placeholder that is pinned to it.
     Coming,
-    /// A gated pod that the autoscaler has granted room.
+    /// A pod that has been granted room, and no particular node.
     Booked,
     /// Nothing yet. Only raygate's verdicts keep others off.
     Kept,

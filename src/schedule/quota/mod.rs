@@ -45,7 +45,7 @@ pub fn verdict(
     lasting: &Resources,
     now: Moment,
 ) -> (Verdict, Option<Moment>) {
-    let gives_way = |one: &Applicant| one.gives_way(books, lasting, now);
+    let gives_way = |one: &Applicant| one.is_in_pause(now) || one.cannot_start(books, lasting, now);
     // Nobody gives pods up for one that is stuck.
     let waits_in_vain = |one: &Applicant| one.hindrance.is_stuck && one.since.is_some();
     all.sort_by_cached_key(|one| {
@@ -57,6 +57,17 @@ pub fn verdict(
             one.rank(),
         )
     });
+    // Those behind it let others pass too. Otherwise several could take turns at holding a small one back for ever.
+    let pausing = all
+        .iter()
+        .filter(|one| {
+            one.since.is_some() && one.is_in_pause(now) && !one.cannot_start(books, lasting, now)
+        })
+        .min_by_key(|one| one.rank());
+    let lets_pass = |one: &Applicant, limit: &str| {
+        gives_way(one)
+            || pausing.is_some_and(|first| first.needs_any(limit) && first.rank() < one.rank())
+    };
     let mut free = books.hard.clone();
     for one in &all {
         free.add(&one.holds, 1);
@@ -70,7 +81,7 @@ pub fn verdict(
     let (mut own, mut changes_at) = (Verdict::Admitted, None);
     for (position, one) in all.iter().enumerate() {
         let holds_it_back = |(earlier, limit): &&(&Applicant, String)| {
-            !gives_way(earlier) && earlier.outranks(one, now) && one.needs_any(limit)
+            !lets_pass(earlier, limit) && earlier.outranks(one, now) && one.needs_any(limit)
         };
         let lacking = excess(&one.needs, &free).filter(|_| !one.has_turn);
         let verdict = if let Some(too_large) = one.too_large(books) {
@@ -167,8 +178,12 @@ impl Applicant {
             && (self.priority > later.priority || (self.priority == later.priority && is_overdue))
     }
 
-    /// Whether it holds nobody back for now.
-    fn gives_way(&self, books: &Books, lasting: &Resources, now: Moment) -> bool {
+    fn is_in_pause(&self, now: Moment) -> bool {
+        self.next_pause(now) <= now
+    }
+
+    /// Whether quota would not start it, for all that is known.
+    fn cannot_start(&self, books: &Books, lasting: &Resources, now: Moment) -> bool {
         let mut beside_services = self.needs.clone();
         beside_services.add(lasting, 1);
         let Hindrance {
@@ -177,14 +192,13 @@ impl Applicant {
         } = self.hindrance;
         is_stuck
             || paused_until.is_some_and(|until| now < until)
-            || self.next_pause(now) <= now
             || (self.since.is_some() && excess(&beside_services, &books.hard).is_some())
     }
 
     /// Those that were created together pause together. Each time they do so in another order.
     fn lot(&self, now: Moment) -> Option<String> {
-        let pause = self.next_pause(now);
-        (pause <= now).then(|| digest(&(&self.name, pause)))
+        self.is_in_pause(now)
+            .then(|| digest(&(&self.name, self.next_pause(now))))
     }
 
     /// When its next pause begins, or its present one began.

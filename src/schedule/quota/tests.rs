@@ -74,6 +74,18 @@ fn a_small_one_passes_until_the_first_is_overdue_and_again_in_its_pause() {
 }
 
 #[test]
+fn several_large_ones_do_not_take_turns_at_holding_a_small_one_back() {
+    let all = [
+        waiting("first", 0, 0, 12),
+        waiting("second", 30, 0, 12),
+        waiting("small", 31, 0, 4),
+    ];
+    assert_eq!(verdicts(&all, 8, 0, 59), "first behind behind");
+    assert_eq!(verdicts(&all, 8, 0, 60), "behind behind admitted");
+    assert_eq!(verdicts(&all, 8, 0, 90), "first behind behind");
+}
+
+#[test]
 fn one_that_has_its_pods_and_finds_no_nodes_does_not_keep_the_quota_for_ever() {
     let whole = Applicant {
         since: None,

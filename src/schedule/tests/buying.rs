@@ -85,12 +85,16 @@ fn no_later_round_asks_while_free_room_has_yet_to_be_booked_for_one_whose_head_i
 
 #[test]
 fn no_placeholder_is_let_loose_while_free_room_is_only_booked() {
-    let mut booked = want("1", &[(1, 8)]);
-    (booked.means.pace, booked.footing) = (Pace::OnePerLoop, Footing::Committed);
-    booked.ways[0].demands[0].promised = 1;
-    let wants = [booked, want("2", &[(1, 8)])];
-    assert_eq!(said(&pool(&[0]), &wants), ["place a", "Behind"]);
-    assert_eq!(said(&pool(&[0, 0]), &wants), ["place a", "place b"]);
+    // Its pods are gated, or have been released and wait for the scheduler.
+    for pace in [Pace::OnePerLoop, Pace::AtOnce] {
+        let mut booked = want("1", &[(1, 8)]);
+        (booked.means.pace, booked.means.has_placeholders) = (pace, false);
+        booked.footing = Footing::Committed;
+        booked.ways[0].demands[0].promised = 1;
+        let wants = [booked, want("2", &[(1, 8)])];
+        assert_eq!(said(&pool(&[0]), &wants), ["place a", "Behind"]);
+        assert_eq!(said(&pool(&[0, 0]), &wants), ["place a", "place b"]);
+    }
 }
 
 #[test]

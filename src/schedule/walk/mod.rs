@@ -109,15 +109,9 @@ pub fn run<'a>(
     walk.finish(wants, &order, outcomes)
 }
 
-/// A nomination keeps others off its room, and a booking those that ask the autoscaler. A placeholder
-/// does so only once it is bound.
-fn hold_of(want: &Want) -> Hold {
-    match want.means.pace {
-        _ if !want.is_committed() => Hold::Kept,
-        Pace::AtOnce if want.means.has_placeholders => Hold::Kept,
-        Pace::AtOnce => Hold::Coming,
-        Pace::OnePerLoop | Pace::Queued => Hold::Booked,
-    }
+/// Whether it waits with placeholders. One keeps others off its room only once it is bound.
+fn holds_by_placeholders(want: &Want) -> bool {
+    want.means.has_placeholders && want.means.pace == Pace::AtOnce
 }
 
 impl<'a> Walk<'a> {
@@ -149,7 +143,12 @@ impl<'a> Walk<'a> {
                 self.probes.extend(self.long_shots(want, way));
             }
         } else {
-            self.take_seats(way, 1, hold_of(want));
+            let unbound = if holds_by_placeholders(want) {
+                Hold::Kept
+            } else {
+                Hold::Coming
+            };
+            self.take_seats(way, 1, unbound);
         }
         self.market.count_as_busy(way);
         None
@@ -179,11 +178,12 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// No autoscaler keeps others off the room of pods that it has yet to answer for.
+    /// The autoscaler keeps others off the room of the pods that it has answered for. The scheduler does not.
     fn take_room(&mut self, want: &Want, way: &Way, packing: &Packing) {
+        let has_bookings = want.is_committed() && !holds_by_placeholders(want);
         for (demand, sites) in way.demands.iter().zip(packing) {
-            let hold = if demand.is_promised() {
-                hold_of(want)
+            let hold = if has_bookings && demand.is_promised() {
+                Hold::Booked
             } else {
                 Hold::Kept
             };
