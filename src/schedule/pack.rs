@@ -233,10 +233,11 @@ impl<'a> Packer<'a> {
         }
     }
 
-    /// Whether such a pod fits on that node, once those have gone that are leaving or less urgent.
-    pub fn would_have_room(&mut self, node: &str, pod: &Load) -> bool {
+    /// Whether that node has such a pod's accelerators free, once the pods have gone that are leaving or less urgent.
+    pub fn has_accelerators_for(&mut self, node: &str, pod: &Load) -> bool {
         let survey = self.room.survey;
-        let Some(site) = survey.site(node) else {
+        let of_site = |site: usize| Some((site, survey.sites[site].accelerator?));
+        let Some((site, column)) = survey.site(node).and_then(of_site) else {
             return true;
         };
         let evicts_below = Some(pod.priority).filter(|limit| self.room.lowest_priority < *limit);
@@ -245,7 +246,6 @@ impl<'a> Packer<'a> {
             evicts_below,
             ..View::SOON
         });
-        let mut amounts = survey.amounts(&pod.resources).into_iter().enumerate();
-        amounts.all(|(column, amount)| amount == 0 || amount <= free.amount(site, column))
+        pod.resources.get(survey.columns[column]).thousandths() <= free.amount(site, column).max(0)
     }
 }

@@ -183,6 +183,23 @@ fn one_node_is_collected_and_the_others_stay_open() {
 }
 
 #[test]
+fn on_karpenter_the_last_node_under_the_limit_is_collected_too() {
+    let Some(lane) = Lane::with_node_pools(Lane::wide) else {
+        return;
+    };
+    let policy = lane.watchful("auto", "1ms");
+    lane.start(auto("hog", 2, 8));
+    lane.start(auto("small", 1, 2));
+    lane.apply(auto("big", 2, 8).policy(policy));
+    lane.says("big", "being kept for it");
+    lane.enqueue(auto("later", 1, 8).policy(policy));
+    lane.settle();
+    assert_eq!(lane.nodes("gpu"), 3);
+    lane.delete(CLUSTERS, "small");
+    assert_eq!(lane.first_of(&["later", "big"]), "big");
+}
+
+#[test]
 fn nodes_that_an_urgent_job_cannot_use_stay_open() {
     let lane = Lane::full_pool();
     let class = lane.priority_class(1000, "Never");

@@ -58,15 +58,13 @@ pub fn verdict(
         )
     });
     // Those behind it let others pass too. Otherwise several could take turns at holding a small one back for ever.
-    let pausing = all
-        .iter()
-        .filter(|one| {
-            one.since.is_some() && one.is_in_pause(now) && !one.cannot_start(books, lasting, now)
-        })
-        .min_by_key(|one| one.rank());
+    let only_pauses = |one: &&Applicant| {
+        one.since.is_some() && one.is_in_pause(now) && !one.cannot_start(books, lasting, now)
+    };
+    let pausing: Vec<&Applicant> = all.iter().filter(only_pauses).collect();
     let lets_pass = |one: &Applicant, limit: &str| {
-        gives_way(one)
-            || pausing.is_some_and(|first| first.needs_any(limit) && first.rank() < one.rank())
+        let is_before_it = |first: &&Applicant| first.needs_any(limit) && first.rank() < one.rank();
+        gives_way(one) || pausing.iter().any(is_before_it)
     };
     let mut free = books.hard.clone();
     for one in &all {
@@ -81,7 +79,7 @@ pub fn verdict(
     let (mut own, mut changes_at) = (Verdict::Admitted, None);
     for (position, one) in all.iter().enumerate() {
         let holds_it_back = |(earlier, limit): &&(&Applicant, String)| {
-            !lets_pass(earlier, limit) && earlier.outranks(one, now) && one.needs_any(limit)
+            earlier.outranks(one, now) && one.needs_any(limit) && !lets_pass(earlier, limit)
         };
         let lacking = excess(&one.needs, &free).filter(|_| !one.has_turn);
         let verdict = if let Some(too_large) = one.too_large(books) {

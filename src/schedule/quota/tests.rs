@@ -83,6 +83,14 @@ fn several_large_ones_do_not_take_turns_at_holding_a_small_one_back() {
     assert_eq!(verdicts(&all, 8, 0, 59), "first behind behind");
     assert_eq!(verdicts(&all, 8, 0, 60), "behind behind admitted");
     assert_eq!(verdicts(&all, 8, 0, 90), "first behind behind");
+
+    let of_another_limit = Applicant {
+        needs: Resources::default(),
+        holds: Resources::default(),
+        ..waiting("a", 0, 0, 0)
+    };
+    let all = [&all[..], &[of_another_limit]].concat();
+    assert_eq!(verdicts(&all, 8, 0, 60), "behind behind admitted admitted");
 }
 
 #[test]

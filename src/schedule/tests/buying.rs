@@ -91,9 +91,12 @@ fn no_placeholder_is_let_loose_while_free_room_is_only_booked() {
         (booked.means.pace, booked.means.has_placeholders) = (pace, false);
         booked.footing = Footing::Committed;
         booked.ways[0].demands[0].promised = 1;
-        let wants = [booked, want("2", &[(1, 8)])];
+        let mut wants = [booked, want("2", &[(1, 8)])];
         assert_eq!(said(&pool(&[0]), &wants), ["place a", "Behind"]);
-        assert_eq!(said(&pool(&[0, 0]), &wants), ["place a", "place b"]);
+        for is_exact in [true, false] {
+            wants[1].means.is_exact = is_exact;
+            assert_eq!(said(&pool(&[0, 0]), &wants), ["place a", "place b"]);
+        }
     }
 }
 

@@ -85,6 +85,33 @@ fn what_an_eviction_leaves_of_a_lost_pods_room_is_not_kept() {
 }
 
 #[test]
+fn a_passing_pod_that_takes_only_cpus_does_not_cost_a_lost_pod_its_gpus() {
+    let with_cpus = |gpus: u32, cpus: u32| {
+        let mut shape = shape(gpus);
+        shape
+            .resources
+            .0
+            .insert("cpu".to_owned(), Quantity::ONE.times(cpus));
+        shape
+    };
+    let mut ledger = full_pool(&[0]);
+    let mut node = ledger.fleet().all_nodes().next().unwrap().clone();
+    node.allocatable.0.extend(with_cpus(8, 32).resources.0);
+    ledger.set_node("a", Some(node), now());
+    lodge(
+        &mut ledger,
+        "a",
+        &with_cpus(0, 4),
+        Stay::of_work(now(), true),
+    );
+    let lost = Lodger::new("a", "x", &with_cpus(8, 30), Stay::Lasting);
+    ledger
+        .vacancies
+        .open(Key::new("x", "loser"), None, lost, now());
+    assert_eq!(said(&ledger, &[want("1", &[(1, 8)])]), ["Limit"]);
+}
+
+#[test]
 fn a_services_workers_get_two_nodes() {
     let service = Want {
         service_nodes: Some(Vec::new()),

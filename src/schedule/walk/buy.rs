@@ -85,16 +85,20 @@ impl<'a> Walk<'a> {
             return Some(Cause::Refused);
         }
         let is_measured = want.means.pace != Pace::Queued;
-        let as_placeholder = want.means.pace == Pace::AtOnce;
         let postponed = self.postponed(bid);
-        let mut unsteered = way.demands.iter().zip(missing).filter(|(demand, pods)| {
-            (**pods > demand.promised && !postponed.contains(&demand.shape_id))
-                || (demand.is_contested && !want.means.is_exact)
-        });
-        if self.is_closed(want, way, Closed::Buying)
-            || (is_measured
-                && unsteered.any(|(demand, _)| self.could_trespass(demand, as_placeholder)))
-        {
+        let is_closed = self.is_closed(want, way, Closed::Buying);
+        let could_trespass = |(demand, pods): (&Demand, &u32)| {
+            let lacks_nodes = *pods > demand.promised && !postponed.contains(&demand.shape_id);
+            let is_unsteered = lacks_nodes || (demand.is_contested && !want.means.is_exact);
+            // A placeholder that is meant for a new node goes to the scheduler first.
+            let horizon = if lacks_nodes && want.means.pace == Pace::AtOnce {
+                Horizon::Scheduler
+            } else {
+                Horizon::Autoscaler
+            };
+            is_unsteered && self.could_trespass(demand, horizon)
+        };
+        if is_closed || (is_measured && way.demands.iter().zip(missing).any(could_trespass)) {
             return Some(Cause::Behind);
         }
         if want.is_under_way() {

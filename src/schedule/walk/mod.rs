@@ -50,6 +50,7 @@ struct Walk<'a> {
     yielding: BTreeSet<Key>,
     /// The clusters that take old workers in this pass.
     taking: BTreeSet<&'a Key>,
+    pacing: Pacing,
     now: Moment,
 }
 
@@ -90,12 +91,10 @@ pub fn run<'a>(
         probes: BTreeSet::new(),
         yielding: BTreeSet::new(),
         taking: BTreeSet::new(),
+        pacing,
         now,
     };
-    let mut outcomes: Vec<Option<Outcome>> = wants
-        .iter()
-        .map(|want| walk.take_in(want, pacing))
-        .collect();
+    let mut outcomes: Vec<Option<Outcome>> = wants.iter().map(|want| walk.take_in(want)).collect();
     for want in wants.iter().copied().chain(past) {
         want.ways.iter().for_each(|way| walk.learn(want, way));
     }
@@ -105,7 +104,7 @@ pub fn run<'a>(
     for want in wants {
         walk.has_passed(next_halving(want, now));
     }
-    walk.take_turns(wants, &order, &mut outcomes, pacing);
+    walk.take_turns(wants, &order, &mut outcomes);
     walk.finish(wants, &order, outcomes)
 }
 
@@ -126,18 +125,23 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Counts a round that is under way. One that nobody answers goes on asking, and stands in nobody's way.
-    fn take_in(&mut self, want: &'a Want, pacing: Pacing) -> Option<Outcome> {
+    /// Whether nobody answers what it has asked since then. It goes on asking, and stands in nobody's way.
+    fn is_ignored(&mut self, want: &Want, since: Moment) -> bool {
+        want.means.pace != Pace::AtOnce && self.has_passed(since + self.pacing.patience)
+    }
+
+    /// Counts a round that is under way.
+    fn take_in(&mut self, want: &'a Want) -> Option<Outcome> {
         let way = want.ways.first().filter(|_| want.is_under_way())?;
         if let Footing::Asking(since) = want.footing {
-            if want.means.pace != Pace::AtOnce && self.has_passed(since + pacing.patience) {
+            if self.is_ignored(want, since) {
                 let seating = Seating {
                     domain: way.domain.clone(),
                     ..Seating::default()
                 };
                 return Some(Outcome::Go(Verdict::Buy(seating)));
             }
-            if !self.has_passed(since + pacing.few_loops()) {
+            if !self.has_passed(since + self.pacing.few_loops()) {
                 let fits = self.packer.fit_one_by_one(Task::new(&way.demands));
                 self.ration.count(want, fits);
                 self.probes.extend(self.long_shots(want, way));
@@ -216,13 +220,13 @@ impl<'a> Walk<'a> {
     }
 
     /// Replacements for which the ledger has no vacancy, as after a restart, get room like any released pod.
-    /// So do those whose room others have taken, as by evicting them: what is left of it would only idle.
+    /// So do those whose accelerators others have taken, as by evicting them: the rest would only idle.
     fn keep_vacancies(&mut self, wants: &[&Want], outcomes: &mut [Option<Outcome>]) {
         let (survey, mut clusters) = (self.survey, BTreeSet::new());
         for (cluster, vacancy) in survey.ledger.vacancies.at(self.now) {
             self.has_passed(vacancy.until);
             let Lodger { node, load, .. } = &vacancy.lost;
-            if self.packer.would_have_room(node, load) {
+            if self.packer.has_accelerators_for(node, load) {
                 clusters.insert(cluster);
                 self.packer.take_on(node, &load.resources, 1, Hold::Kept);
             }
@@ -272,14 +276,9 @@ impl<'a> Walk<'a> {
         !want.is_committed() && closures.any(|closed| *closed >= to)
     }
 
-    /// Whether such a pod, if it is not steered, could be given room that is kept for another round.
-    fn could_trespass(&mut self, demand: &Demand, as_placeholder: bool) -> bool {
+    /// Whether one who sees the room so could give such a pod what is meant for another round.
+    fn could_trespass(&mut self, demand: &Demand, horizon: Horizon) -> bool {
         let task = Task::new(&[]);
-        let horizon = if as_placeholder {
-            Horizon::Scheduler
-        } else {
-            Horizon::Autoscaler
-        };
         self.packer.slots(demand, Task { horizon, ..task }) > self.packer.slots(demand, task)
     }
 

@@ -83,10 +83,11 @@ impl<'a> Walk<'a> {
         {
             return None;
         }
+        // It fits beside what is booked, and a booking is of no particular node.
         let could_trespass = !is_seated
             && way
                 .contested()
-                .any(|demand| self.could_trespass(demand, means.has_placeholders));
+                .any(|demand| self.could_trespass(demand, Horizon::Autoscaler));
         if could_trespass && !means.is_exact && !want.is_committed() {
             return None;
         }

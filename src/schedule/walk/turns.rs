@@ -2,7 +2,7 @@
 //! that buy, and the rest collect room from the less urgent. One that is overdue does all three in its place.
 
 use super::{Outcome, Walk};
-use crate::schedule::Pacing;
+
 use crate::schedule::order::are_rivals;
 use crate::schedule::verdict::{Cause, Verdict};
 use crate::schedule::want::{Footing, Want};
@@ -25,7 +25,6 @@ impl<'a> Walk<'a> {
         wants: &[&'a Want],
         order: &[usize],
         outcomes: &mut [Option<Outcome>],
-        pacing: Pacing,
     ) {
         let mut turns = Vec::new();
         for &position in order {
@@ -36,7 +35,7 @@ impl<'a> Walk<'a> {
             let outcome = want
                 .is_committed()
                 .then(|| self.place(want).unwrap_or_else(|| self.buy(want)));
-            if want.is_committed() && !self.could_lose_a_race(want, outcome.as_ref(), pacing) {
+            if want.is_committed() && !self.could_lose_a_race(want, outcome.as_ref()) {
                 outcomes[position] = outcome;
                 continue;
             }
@@ -58,18 +57,12 @@ impl<'a> Walk<'a> {
     }
 
     /// An autoscaler answers in no order. So until it has answered for the rest, a round that is half
-    /// way collects as it did before. One that nobody answers stands in nobody's way.
-    fn could_lose_a_race(
-        &mut self,
-        want: &Want,
-        outcome: Option<&Outcome>,
-        pacing: Pacing,
-    ) -> bool {
+    /// way collects as it did before.
+    fn could_lose_a_race(&mut self, want: &Want, outcome: Option<&Outcome>) -> bool {
         let Footing::HalfWay(since) = want.footing else {
             return false;
         };
-        matches!(outcome, Some(Outcome::Go(Verdict::Buy(_))))
-            && !self.has_passed(since + pacing.patience)
+        matches!(outcome, Some(Outcome::Go(Verdict::Buy(_)))) && !self.is_ignored(want, since)
     }
 
     /// Takes rounds of one urgency.

@@ -201,26 +201,12 @@ pub fn raise_ceilings(request: &mut Request, verdict: Option<&Verdict>, facts: &
         return;
     }
     let seating = current_seating(request, verdict, facts);
-    request.ceilings = request
-        .ceilings
-        .iter()
-        .filter_map(|old| highest_ceiling(&old.shape, request, seating).cloned())
-        .collect();
-}
-
-/// Of the one that the request was made under, and the planner's present one.
-fn highest_ceiling<'a>(
-    shape_id: &str,
-    request: &'a Request,
-    seating: Option<&'a Seating>,
-) -> Option<&'a Ceiling> {
-    let present = seating.into_iter().flat_map(|seating| &seating.ceilings);
-    request
-        .ceilings
-        .iter()
-        .chain(present)
-        .filter(|ceiling| ceiling.shape == shape_id)
-        .max_by_key(|ceiling| ceiling.too_much)
+    for new in seating.iter().flat_map(|seating| &seating.ceilings) {
+        let is_lower = |old: &&mut Ceiling| old.shape == new.shape && old.too_much < new.too_much;
+        if let Some(old) = request.ceilings.iter_mut().find(is_lower) {
+            old.clone_from(new);
+        }
+    }
 }
 
 /// What the refusal shows.
@@ -239,7 +225,14 @@ fn ceilings(
     let covered = || round.pod_sets.iter().filter(|set| refused.covers(set));
     let is_any_short = covered().any(|set| lacks_nodes(&set));
     let ceiling = |set: &PodSet| {
-        let mut ceiling = highest_ceiling(&set.shape_id, refused, seating)?.clone();
+        let all = refused
+            .ceilings
+            .iter()
+            .chain(seating.iter().flat_map(|seating| &seating.ceilings));
+        let mut ceiling = all
+            .filter(|ceiling| ceiling.shape == set.shape_id)
+            .max_by_key(|ceiling| ceiling.too_much)?
+            .clone();
         // An autoscaler buys what it can for placeholders, so even one more than had a node is too many.
         let spare = homeless.map_or(0, |homeless| homeless.missing.saturating_sub(1));
         ceiling.too_much = ceiling.too_much.minus(
