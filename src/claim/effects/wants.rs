@@ -83,7 +83,6 @@ fn of_waiting(
         .filter(|asking| round.short_since.is_none() || asking.open().next().is_some())?;
     let plan = current_plan(round, terms)
         .filter(|plan| !plan.requests.is_empty() && !plan.is_left_to_a_queue(asking))?;
-
     let means = plan.means(round, &facts.snapshot.reaches, terms);
     let way = |domain: Option<&Domain>| {
         let demands = demands(&plan_in(domain, round, terms)?, round, &means, facts, terms);

@@ -70,6 +70,16 @@ fn one_that_would_fit_on_a_kept_node_is_told_for_how_long_at_most() {
 }
 
 #[test]
+fn room_that_passes_from_one_cluster_to_the_next_is_no_news_to_a_third() {
+    let wants = [want("next", &[(1, 8)]), want("third", &[(1, 8)])];
+    let mut ledger = full_pool(&[8]);
+    let before = shortage(&ledger, &wants);
+    assert_eq!(before, Some(Shortage::Busy(Some(count(0)))));
+    lodge(&mut ledger, "a", &shape(8), Stay::Leaving(now()));
+    assert_eq!(shortage(&ledger, &wants), before);
+}
+
+#[test]
 fn far_back_in_the_queue_no_amount_is_told_that_a_departure_would_change() {
     let mut wants: Vec<Want> = (10..21)
         .map(|name| want(&name.to_string(), &[(1, 8)]))

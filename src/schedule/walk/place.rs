@@ -151,7 +151,10 @@ impl<'a> Walk<'a> {
         packing: &Packing,
         cause: Cause,
     ) -> Outcome {
-        self.count_as_tentative(want, way, packing);
+        // Room that is being left passes straight to it, so others are told nothing new.
+        if cause != Cause::Leaving {
+            self.count_as_tentative(want, way, packing);
+        }
         self.take_room(want, way, packing);
         Outcome::Held(cause)
     }
